@@ -1,0 +1,1 @@
+"""The `dgm` command. Modules here import the library inside their functions, to start quickly."""

@@ -1,0 +1,1 @@
+"""Running a fit as Slurm jobs."""

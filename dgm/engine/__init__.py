@@ -1,0 +1,1 @@
+"""Units of work: dispatching them on a Dask bag, committing and resuming them."""

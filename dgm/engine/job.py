@@ -1,0 +1,68 @@
+"""A method's view of the engine."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import psutil
+
+from dgm.data.knowledge import Knowledge
+from dgm.data.table import Table
+from dgm.engine.executors import Executor, Threads
+from dgm.engine.files import Arrays
+from dgm.engine.unit import Round, UnitFunction, random_stream
+from dgm.errors import InputError
+
+
+@dataclass(frozen=True)
+class Job:
+    """The data, the seed, and somewhere to run units.
+
+    A method is ordinary code that calls `map` once per round. To resume, it is run again from the
+    top and finished units are read back, so the code between rounds must be deterministic and cheap.
+    """
+
+    table: Table
+    seed: int = 0
+    knowledge: Knowledge = field(default_factory=Knowledge)
+    executor: Executor = field(default_factory=lambda: Threads(1))
+    folder: Path | None = None  # for units and derived tables; None leaves no files
+
+    def map(
+        self, name: str, function: UnitFunction, tasks: Sequence[Any], *, stamp: str = ""
+    ) -> list[Arrays]:
+        """`function(unit, task)` for every task, each returning a dict of numeric arrays.
+
+        `name` is unique in the job. Tasks follow from the problem, never from the number of workers.
+        If results depend on an option that extends a run, `stamp` holds its value: a unit with a new
+        stamp runs again, and finds its old checkpoint. Tasks added at the end cost only themselves.
+        """
+        folder = self.folder / name if self.folder else None
+        round = Round(name, function, tasks, self.table, self.seed, folder, stamp)
+        results = {i: arrays for i in range(len(tasks)) if (arrays := round.committed(i)) is not None}
+        if missing := [i for i in range(len(tasks)) if i not in results]:
+            results.update(zip(missing, self.executor.run(round, missing), strict=True))
+        return [results[i] for i in range(len(tasks))]
+
+    def within(self, name: str, **changes: Any) -> "Job":
+        """A job for a sub-problem, with its own round names and perhaps its own `table`."""
+        return replace(self, folder=self.folder / name if self.folder else None, **changes)
+
+    def rng(self, *key: int | str) -> np.random.Generator:
+        return random_stream(self.seed, *key)
+
+    def require_memory(self, purpose: str, shared: float, per_unit: float = 0, remedy: str = "") -> None:
+        """Refuse work whose bytes, `shared` by a process plus `per_unit` at a time, do not fit."""
+        needed, available = shared + per_unit * self.executor.workers, psutil.virtual_memory().total
+        if needed > available:
+            raise InputError(
+                f"{purpose} needs about {needed / 1e9:,.1f} GB of memory, and {available / 1e9:,.1f} GB "
+                f"is available. {remedy or 'Use fewer columns or a larger machine.'}"
+            )
+
+
+def blocks(count: int, size: int) -> list[range]:
+    """Cut `range(count)` into consecutive tasks."""
+    return [range(start, min(start + size, count)) for start in range(0, count, size)]

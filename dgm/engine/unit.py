@@ -1,0 +1,80 @@
+"""One piece of work, the same on a thread, a Dask worker or a job-array task."""
+
+import time
+import zlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dgm.data.table import Table
+from dgm.engine.files import Arrays, load_arrays, save_arrays
+
+CHECKPOINT_SECONDS = 10
+
+
+def random_stream(seed: int, *key: int | str) -> np.random.Generator:
+    """Random numbers that depend on the seed and the key alone."""
+    words = [zlib.crc32(part.encode()) if isinstance(part, str) else int(part) for part in key]
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=words))
+
+
+@dataclass
+class Unit:
+    """What a unit's function is handed besides its task."""
+
+    table: Table
+    seed: int
+    checkpoint_path: Path | None = None
+    _saved: float = field(default_factory=time.monotonic, init=False)
+
+    def rng(self, *key: int | str) -> np.random.Generator:
+        return random_stream(self.seed, *key)
+
+    def restore(self) -> Arrays | None:
+        """The last checkpoint. It outlives the unit, so that a longer run can continue from it."""
+        return load_arrays(self.checkpoint_path) if self.checkpoint_path else None
+
+    def checkpoint(self, state: Mapping[str, Any], *, final: bool = False) -> None:
+        """Offer the state after a stretch of work. It is saved if `final` or if a save is due."""
+        if self.checkpoint_path and (final or time.monotonic() - self._saved > CHECKPOINT_SECONDS):
+            save_arrays(self.checkpoint_path, state)
+            self._saved = time.monotonic()
+
+
+UnitFunction = Callable[[Unit, Any], Mapping[str, Any]]
+
+
+@dataclass(frozen=True)
+class Round:
+    """Units that are independent of each other."""
+
+    name: str
+    function: UnitFunction
+    tasks: Sequence[Any]
+    table: Table
+    seed: int
+    folder: Path | None  # where results are committed; None keeps them in memory
+    stamp: str = ""
+
+    def result_path(self, index: int) -> Path | None:
+        suffix = f"-{self.stamp}" if self.stamp else ""
+        return self.folder / f"{index}{suffix}.npz" if self.folder else None
+
+    def committed(self, index: int) -> Arrays | None:
+        path = self.result_path(index)
+        return load_arrays(path) if path else None
+
+    def run(self, index: int) -> Arrays:
+        """Compute and commit one unit, unless that has been done."""
+        result = self.committed(index)
+        if result is None:
+            unit = Unit(
+                self.table, self.seed, self.folder / f"{index}.checkpoint.npz" if self.folder else None
+            )
+            result = {key: np.asarray(value) for key, value in self.function(unit, self.tasks[index]).items()}
+            if path := self.result_path(index):
+                save_arrays(path, result)
+        return result

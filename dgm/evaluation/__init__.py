@@ -1,0 +1,1 @@
+"""Data from a known graph, and accuracy against it."""

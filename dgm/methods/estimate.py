@@ -1,0 +1,47 @@
+"""What a method returns. It is plain data, so a stored run opens without the method's code."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+SMALLEST_PROBABILITY = 0.01  # a run keeps the edges at or above this
+
+
+def edge_table(
+    source: np.ndarray,
+    target: np.ndarray,
+    *,
+    probability: Any = np.nan,
+    weight: Any = np.nan,
+    lower: Any = np.nan,
+    upper: Any = np.nan,
+    directed: Any = False,
+    selected: Any = True,
+    **details: np.ndarray,
+) -> pd.DataFrame:
+    """Candidate edges between column numbers, with source < target unless `directed`.
+
+    `selected` marks the method's own cut. NaN means that the method gives no such figure.
+    `details` are further columns, such as a p-value.
+    """
+    pairs = {"source": np.asarray(source, np.int64), "target": np.asarray(target, np.int64)}
+    figures = {"probability": probability, "weight": weight, "lower": lower, "upper": upper}
+    table = pd.DataFrame(pairs | figures | {"directed": directed, "selected": selected} | details)
+    return table.astype(dict.fromkeys(figures, float) | {"directed": bool, "selected": bool})
+
+
+@dataclass
+class Estimate:
+    edges: pd.DataFrame  # from `edge_table`
+    has_probabilities: bool = False
+    rules: dict[str, pd.DataFrame] = field(default_factory=dict)  # `edges` under each symmetrising rule
+    precision: Any = None  # p x p, dense or scipy.sparse, for columns of variance 1
+    scale: np.ndarray | None = None  # the columns' standard deviations, if not the sample ones
+    dag: np.ndarray | None = None  # (source, target) rows of the DAG behind `Result.network`
+    # Variables appear by name. "nodes" has one row per column; cells are numbers, booleans or text.
+    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+    info: dict[str, Any] = field(default_factory=dict)  # JSON: the learned prior, the penalty chosen...
+    notes: list[str] = field(default_factory=list)  # sentences for the summary
+    warnings: list[str] = field(default_factory=list)  # likewise, for what may make the graph wrong

@@ -1,0 +1,1 @@
+"""The graphical lasso with an elastic-net penalty."""

@@ -1,0 +1,1 @@
+"""Neighbourhood selection by the lasso and the scaled lasso."""

@@ -1,0 +1,1 @@
+"""Spike-and-slab neighbourhood regressions, one quasi-posterior per node."""

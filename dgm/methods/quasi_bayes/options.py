@@ -1,0 +1,8 @@
+"""The options."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class QuasiBayesOptions:
+    pass

@@ -1,0 +1,42 @@
+"""The methods, by name. Only the one that is used gets imported."""
+
+from dataclasses import dataclass
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from dgm.methods.dag_mcmc.options import DagMcmcOptions
+from dgm.methods.glasso.options import GlassoOptions
+from dgm.methods.lasso.options import LassoOptions, ScaledLassoOptions
+from dgm.methods.pc.options import PcOptions
+from dgm.methods.quasi_bayes.options import QuasiBayesOptions
+from dgm.methods.search.options import SearchOptions
+from dgm.methods.shrinkage.options import InverseOptions, ShrinkageOptions
+
+if TYPE_CHECKING:
+    from dgm.engine.job import Job
+    from dgm.methods.estimate import Estimate
+
+
+@dataclass(frozen=True)
+class Method:
+    module: str  # below dgm.methods; defines `fit(job, options) -> Estimate`
+    options: type
+    directed: bool = False  # if not, the table holds only continuous and binary columns
+    posterior: bool = False  # if not, edge confidence can come from the bootstrap
+    version: int = 1  # raise it when units' results change, so that old ones are not resumed
+
+    def fit(self, job: "Job", options: Any) -> "Estimate":
+        return import_module(f"dgm.methods.{self.module}").fit(job, options)
+
+
+METHODS = {
+    "quasi-bayes": Method("quasi_bayes.method", QuasiBayesOptions, posterior=True),
+    "lasso": Method("lasso.method", LassoOptions),
+    "scaled-lasso": Method("lasso.scaled", ScaledLassoOptions),
+    "glasso": Method("glasso.method", GlassoOptions),
+    "shrinkage": Method("shrinkage.method", ShrinkageOptions),
+    "inverse": Method("shrinkage.inverse", InverseOptions),
+    "pc": Method("pc.method", PcOptions, directed=True),
+    "search": Method("search.method", SearchOptions, directed=True),
+    "dag-mcmc": Method("dag_mcmc.method", DagMcmcOptions, directed=True, posterior=True),
+}

@@ -1,0 +1,1 @@
+"""Partial correlations from a shrunk, plain or pseudo-inverse."""

@@ -1,0 +1,1 @@
+"""Bayesian networks: parameters, files, sampling and inference."""

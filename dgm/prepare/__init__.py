@@ -1,0 +1,1 @@
+"""What happens to a table before any method sees it."""

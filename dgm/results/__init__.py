@@ -1,0 +1,1 @@
+"""A finished fit: storing it, cutting it, drawing it and exporting it."""

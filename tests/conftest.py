@@ -1,0 +1,32 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("dgm", deadline=None, derandomize=True, max_examples=25, database=None)
+settings.load_profile("dgm")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of third-party reference data, which lies beside the checkout."""
+    folder = Path(__file__).resolve().parents[2] / "shared"
+    if not folder.is_dir():
+        pytest.skip("needs ../shared")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def run_dgm():
+    """Run the real command, check its exit status, and return the finished process."""
+
+    def run(*arguments, status=0, **options):
+        command = [sys.executable, "-m", "dgm", *map(str, arguments)]
+        done = subprocess.run(command, capture_output=True, text=True, encoding="utf-8", **options)
+        assert done.returncode == status, done.stderr
+        assert "Traceback" not in done.stderr
+        return done
+
+    return run
