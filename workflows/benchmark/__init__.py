@@ -1,0 +1,1 @@
+"""dgm and its peers, side by side: `python -m workflows.benchmark --help`."""
