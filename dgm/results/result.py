@@ -1,46 +1,255 @@
 """A finished fit."""
 
 import os
-from dataclasses import dataclass
+import platform
+import sys
+import warnings
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from dgm.data.moments import moments
 from dgm.data.table import Column, Table
+from dgm.engine.files import atomic_write
+from dgm.errors import DgmWarning, InputError
 from dgm.methods.estimate import Estimate
+from dgm.methods.registry import METHODS
+from dgm.results import cuts, precision, sheets, storage, summary
+from dgm.results.correlations import edge_correlations, pair_keys
+
+if TYPE_CHECKING:
+    import networkx
+
+    from dgm.networks.network import Network
 
 EDGE_COLUMNS = ["source", "target", "probability", "weight", "lower", "upper", "directed"]
+NETWORK_FILE = "network.json"
+_LIBRARIES = ("dgm", "numpy", "scipy", "numba", "pandas", "dask", "zarr")
+_RECORD = ("n", "settings", "directed", "reading", "versions", "correlations")  # stored as they are
+_BULKY = ("precision", "partial_correlations", "correlations", "tables")
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Result:
+    """A learned graph. `dgm.fit` and `dgm.load` return one.
+
+    Where a method takes `**cut`, it takes the `threshold`, `fdr`, `top` and `rule` of `edges`.
+    """
+
     estimate: Estimate
     columns: tuple[Column, ...]
     n: int
     settings: dict[str, Any]  # JSON: the method, the seed and every option
-    table: Table | None = None  # what the method saw; None once loaded from disk
+    directed: bool = False  # whether the method learns arrows
+    reading: list[str] = field(default_factory=list)  # how the data was read
+    versions: dict[str, str] = field(default_factory=dict)
+    correlations: pd.DataFrame | None = None  # from `edge_correlations`
+    fitted: "Network | None" = None
 
     @classmethod
     def build(cls, estimate: Estimate, table: Table, settings: dict[str, Any]) -> "Result":
+        """Add to `estimate` all that is needed later from `table`, which the result does not keep."""
+        versions = {name: sys.modules[name].__version__ for name in _LIBRARIES if name in sys.modules}
+        versions["python"] = platform.python_version()
+        directed = METHODS[settings["method"]].directed
+        result = cls(
+            replace(estimate), table.columns, table.n, settings, directed, list(table.notes), versions
+        )
         if estimate.precision is not None and estimate.scale is None:
-            estimate.scale = table.cached(moments).sd
-        return cls(estimate, table.columns, table.n, settings, table)
+            result.estimate.scale = table.cached(moments).sd
+        if estimate.precision is not None and not directed:
+            result.correlations = edge_correlations(estimate, table)
+        if estimate.dag is not None:
+            from dgm.networks.learn import fit_network
+
+            try:
+                result.fitted = fit_network(table, estimate.dag)
+            except InputError as error:  # the graph is still worth having
+                result.estimate.notes = [*estimate.notes, f"No network was fitted to the graph. {error}"]
+        return result
 
     @property
+    def method(self) -> str:
+        return self.settings["method"]
+
+    @property
+    def p(self) -> int:
+        return len(self.columns)
+
+    @cached_property
     def names(self) -> np.ndarray:
+        """The variables, in the order of the matrices' rows."""
         return np.array([column.name for column in self.columns], dtype=object)
 
-    def edges(self, *, threshold: float | None = None) -> pd.DataFrame:
+    @property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """The method's further results, such as a penalty path or traces."""
+        return self.estimate.tables
+
+    @property
+    def info(self) -> dict[str, Any]:
+        """What the method chose or learned, such as its penalty or prior."""
+        return self.estimate.info
+
+    @property
+    def nodes(self) -> pd.DataFrame:
+        """One row per variable: its name, kind and degree, then the method's own figures."""
         edges = self.estimate.edges
-        edges = edges[edges.selected if threshold is None else edges.probability > threshold]
-        return edges.assign(source=self.names[edges.source], target=self.names[edges.target])[EDGE_COLUMNS]
+        kinds = [column.kind for column in self.columns]
+        nodes = pd.DataFrame(
+            {"name": self.names, "kind": kinds, "degree": self.degrees(edges[edges["selected"]])}
+        )
+        own = self.tables.get("nodes", pd.DataFrame())
+        repeated = {*nodes.columns, "node", "variable"}
+        return nodes.assign(**{name: cells.to_numpy() for name, cells in own.items() if name not in repeated})
 
-    def save(self, run: Path) -> None:
-        self.edges().to_csv(run / "edges.csv", index=False)
+    def degrees(self, edges: pd.DataFrame) -> np.ndarray:
+        """How many of `edges`, which are between column numbers, meet each variable."""
+        return np.bincount(np.concatenate([edges["source"], edges["target"]]), minlength=self.p)
+
+    def cut(self, **cut: Any) -> pd.DataFrame:
+        """Like `edges`, with column numbers for names and with every detail."""
+        return cuts.cut(self.estimate, self.names, **cut)
+
+    def edges(
+        self,
+        *,
+        threshold: float | None = None,
+        fdr: float | None = None,
+        top: int | None = None,
+        rule: str | None = None,
+        details: bool = False,
+    ) -> pd.DataFrame:
+        """The method's own selection of edges or, with no refit, another one.
+
+        `threshold` takes those with a probability above it, `fdr` the largest set whose mean of
+        1 - probability is at most that, and `top` so many of the best. `rule` joins a node-wise
+        method's neighbourhoods in another way. `details` adds the method's own columns.
+        """
+        edges = self.cut(threshold=threshold, fdr=fdr, top=top, rule=rule)
+        columns = {name: edges[name].to_numpy() for name in (edges.columns if details else EDGE_COLUMNS)}
+        return pd.DataFrame(columns | {end: self.names[columns[end]] for end in ("source", "target")})
+
+    def _unit_precision(self) -> Any:
+        if self.estimate.precision is None:
+            raise InputError(
+                "This run has no precision matrix, which takes a Gaussian model of continuous columns. "
+                "The edges' weights are in `edges()`."
+            )
+        return self.estimate.precision
+
+    @cached_property
+    def positive_definite(self) -> bool:
+        """Whether the method's precision matrix is, leaving out constant columns."""
+        matrix = precision.rescaled(self._unit_precision(), np.ones(self.p))
+        varying = np.flatnonzero(np.asarray(self.estimate.scale) > 0)
+        return precision.is_positive_definite(
+            matrix if len(varying) == self.p else matrix[varying][:, varying]
+        )
+
+    def _refit(self, cut: dict[str, Any]) -> Any:
+        from dgm.results.refit import refit
+
+        own, edges = precision.rescaled(self._unit_precision(), np.ones(self.p)), self.cut(**cut)
+        if self.correlations is None:
+            raise InputError("Only the graph of an undirected method can be refitted.")
+        rows = np.searchsorted(self.correlations["pair"], pair_keys(edges, self.p))
+        correlation = self.correlations["correlation"].to_numpy()[rows]
+        return refit(own, edges["source"].to_numpy(), edges["target"].to_numpy(), correlation)
+
+    def precision(self, *, refit: bool = False, **cut: Any) -> Any:
+        """The p x p inverse covariance in the (transformed) data's units: scipy.sparse if it is sparse.
+
+        `refit` gives the maximum likelihood estimate on the selected graph, which is positive definite.
+        """
+        matrix = self._refit(cut) if refit else self._uncut(cut)
+        if not refit and not self.positive_definite:
+            message = (
+                "The precision matrix is not positive definite. `precision(refit=True)` gives one that is."
+            )
+            warnings.warn(message, DgmWarning, stacklevel=2)
+        return precision.rescaled(matrix, np.asarray(self.estimate.scale))
+
+    def partial_correlations(self, *, refit: bool = False, **cut: Any) -> Any:
+        """`precision` as each pair's correlation given all other variables. The diagonal is 1."""
+        matrix = self._refit(cut) if refit else self._uncut(cut)
+        own = None if refit else getattr(self.estimate, "partial_correlations", None)
+        return precision.partial_correlations(matrix) if own is None else own.copy()
+
+    def _uncut(self, cut: dict[str, Any]) -> Any:
+        if any(value is not None for value in cut.values()):
+            raise InputError("The method's own matrix cannot be cut again. Ask for the refit as well.")
+        return self._unit_precision()
+
+    def to_networkx(self, **cut: Any) -> "networkx.Graph":
+        """Every variable, and an edge for each row of `edges`. A directed method gives a DiGraph.
+
+        There, an edge whose direction is open appears once, with the attribute `directed=False`.
+        """
+        import networkx
+
+        graph = networkx.DiGraph() if self.directed else networkx.Graph()
+        graph.add_nodes_from((column.name, {"kind": column.kind}) for column in self.columns)
+        edges = self.edges(**cut)
+        for source, target, *figures in zip(*(cells.tolist() for _, cells in edges.items()), strict=True):
+            known = {
+                key: value for key, value in zip(EDGE_COLUMNS[2:], figures, strict=True) if value == value
+            }
+            graph.add_edge(source, target, **known)
+        return graph
+
+    def network(self) -> "Network":
+        """The Bayesian network of a directed method, with its parameters fitted to the data."""
+        if self.fitted is None:
+            remedy = "Its summary says why." if self.directed else "Use --method search, pc or dag-mcmc."
+            raise InputError(f"This {self.method} run has no Bayesian network. {remedy}")
+        return self.fitted
+
+    def summary(self) -> str:
+        """What was found, with the notes and warnings."""
+        return summary.summary(self)
+
+    def __repr__(self) -> str:
+        return f"<dgm.Result {summary.headline(self)[:-1]}>"
+
+    def save(self, run: str | os.PathLike[str]) -> None:
+        """Write the files that `load` reads, and then edges.csv."""
+        run = Path(run)
+        run.mkdir(parents=True, exist_ok=True)
+        if self.fitted is not None:
+            from dgm.networks.files import write_network
+
+            write_network(self.fitted, run / NETWORK_FILE)
+        else:
+            (run / NETWORK_FILE).unlink(missing_ok=True)
+        stored = {item.name: getattr(self.estimate, item.name) for item in fields(Estimate)}
+        stored |= {name: getattr(self, name) for name in _RECORD}
+        stored["columns"] = [(column.name, column.kind, column.levels) for column in self.columns]
+        storage.write_fields(run, stored | {"has_network": self.fitted is not None})
+        edges = self.edges()
+        if sheets.formulas(self.names):
+            with atomic_write(run / "edges.xlsx") as file:
+                sheets.write_excel({"edges": edges.head(sheets.EXCEL_ROWS)}, file)
+        with atomic_write(run / "edges.csv") as file:
+            sheets.write_csv(edges, file)
 
 
-def load(run: str | os.PathLike[str]) -> Result:
-    raise NotImplementedError
+def load(run: str | os.PathLike[str], *, edges_only: bool = False) -> Result:
+    """Open a finished run. `edges_only` saves time by leaving out matrices, tables and the network."""
+    run = Path(run).expanduser()
+    stored = storage.read_fields(run, _BULKY if edges_only else ())
+    stored["tables"] = stored["tables"] or {}
+    result = Result(
+        Estimate(**{item.name: stored[item.name] for item in fields(Estimate)}),
+        tuple(Column(name, kind, tuple(levels)) for name, kind, levels in stored["columns"]),
+        **{name: stored[name] for name in _RECORD},
+    )
+    if stored["has_network"] and not edges_only:
+        from dgm.networks.files import read_network
+
+        result.fitted = read_network(run / NETWORK_FILE)
+    return result

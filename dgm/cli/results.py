@@ -1,0 +1,72 @@
+"""`dgm edges`, `dgm report` and `dgm export`: what to do with a finished run."""
+
+import sys
+from typing import Any
+
+import click
+
+_CUT_FLAGS = (
+    click.option("--threshold", metavar="P", help="The edges with a probability above P."),
+    click.option(
+        "--fdr", metavar="Q", help="The most edges of which a share Q at most is expected to be false."
+    ),
+    click.option("--top", metavar="K", help="The K best edges."),
+    click.option("--rule", metavar="R", help="How a node-wise method's neighbourhoods join: mean, and, or."),
+)
+
+
+def cut_flags(command: Any) -> Any:
+    for flag in reversed(_CUT_FLAGS):
+        command = flag(command)
+    return command
+
+
+@click.command()
+@click.argument("run")
+@cut_flags
+@click.option("--details", is_flag=True, help="Add the method's own columns, such as p-values.")
+def edges(run: str, **options: Any) -> None:
+    """Print another cut of a finished run as CSV, with no refit."""
+    from dgm.results.result import load
+    from dgm.results.sheets import write_csv
+
+    write_csv(load(run, edges_only=True).edges(**options), sys.stdout.buffer)
+    sys.stdout.buffer.flush()
+
+
+@click.command()
+@click.argument("run")
+def report(run: str) -> None:
+    """Write RUN/report.html, an interactive page that works offline."""
+    from pathlib import Path
+
+    from dgm.results.result import load
+
+    path = Path(run).expanduser() / "report.html"
+    load(run).export(path)
+    click.echo(path)
+
+
+@click.command()
+@click.argument("run")
+@click.argument("file")
+@cut_flags
+@click.option(
+    "--matrix",
+    metavar="M",
+    help="What a .mtx file holds: weights (the default), probabilities, adjacency, partial-correlations, "
+    "precision, or refit, the positive definite precision matrix on the selected graph.",
+)
+def export(run: str, file: str, **options: Any) -> None:
+    """Write a run in another format, chosen by FILE's extension.
+
+    \b
+    Graphs    .graphml .dot .gv .json
+    Tables    .csv .xlsx .parquet
+    Matrices  .mtx
+    Networks  .bif
+    Pictures  .png .svg .pdf .html
+    """
+    from dgm.results.result import load
+
+    load(run).export(file, **options)
