@@ -23,7 +23,7 @@ _HOMES = {
     "RunError": "dgm.errors",
     "DgmWarning": "dgm.errors",
 }
-_SUBPACKAGES = ("graphs", "independence", "networks")
+_SUBPACKAGES = ("graphs", "independence", "networks", "scores")
 
 __all__ = [*_HOMES, *_SUBPACKAGES]
 

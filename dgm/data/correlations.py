@@ -1,0 +1,100 @@
+"""Correlations on demand, so that neither a p x p matrix nor all the rows need be in memory.
+
+Get them with `table.cached(correlations)`.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from dgm.data.moments import correlation_matrix, moments, unit_columns
+from dgm.data.table import BATCH_CELLS, Table
+from dgm.jit import kernel
+
+DENSE_COLUMNS = 3_000  # up to here the whole matrix is small, and quicker
+HELD_BYTES = 2e9  # beyond this the table is read again for each request
+
+
+class Correlations:
+    def rows(self, indices: np.ndarray) -> np.ndarray:
+        """These columns' correlations with every column, as float32."""
+        raise NotImplementedError
+
+    def among_each(self, sets: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        """For each row of `sets`, the float64 matrix among its first `sizes` columns, padded with zeros."""
+        raise NotImplementedError
+
+    def among(self, indices: np.ndarray) -> np.ndarray:
+        """The float64 matrix among these columns."""
+        return self.among_each(np.asarray(indices, np.int64)[None], np.array([len(indices)]))[0]
+
+
+class _Dense(Correlations):
+    def __init__(self, table: Table) -> None:
+        self.matrix = table.cached(correlation_matrix)
+
+    def rows(self, indices: np.ndarray) -> np.ndarray:
+        return self.matrix[indices].astype(np.float32)
+
+    def among_each(self, sets: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        matrices = np.zeros((*sets.shape, sets.shape[1]))
+        _gather(self.matrix, sets, sizes, matrices)
+        return matrices
+
+
+@kernel
+def _gather(matrix: np.ndarray, sets: np.ndarray, sizes: np.ndarray, out: np.ndarray) -> None:
+    for s in range(len(sets)):
+        for a in range(sizes[s]):
+            row = np.uint64(sets[s, a])
+            for b in range(a + 1):
+                out[s, a, b] = out[s, b, a] = matrix[row, np.uint64(sets[s, b])]
+
+
+class _Products(Correlations):
+    """Products of the standardised columns."""
+
+    def __init__(self, table: Table) -> None:
+        self.table = table
+
+    def _slabs(self) -> Iterator[np.ndarray]:
+        """All the columns, as rows, over successive stretches of the observations."""
+        table = self.table
+        if 4 * table.n * table.p <= HELD_BYTES:
+            yield table.cached(unit_columns)
+        else:
+            for _, block in table.batches():
+                yield table.cached(moments).standardise(block, table.n).T.astype(np.float32, order="C")
+
+    def rows(self, indices: np.ndarray) -> np.ndarray:
+        products = (slab[indices] @ slab.T for slab in self._slabs())
+        total = next(products)
+        for product in products:
+            total += product
+        total[np.arange(len(indices)), indices] = 1
+        return total
+
+    def among_each(self, sets: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        matrices = np.zeros((*sets.shape, sets.shape[1]))
+        for slab in self._slabs():
+            for matrix, indices, size in zip(matrices, sets, sizes, strict=True):
+                columns = slab[indices[:size]].astype(float)
+                matrix[:size, :size] += columns @ columns.T
+        diagonal = np.arange(sets.shape[1])
+        matrices[:, diagonal, diagonal] = diagonal < sizes[:, None]
+        return matrices
+
+
+def _is_dense(table: Table) -> bool:
+    smaller = 8 * table.p**2 <= min(4 * table.n * table.p, HELD_BYTES)
+    return table.p <= DENSE_COLUMNS or smaller or bool(table.covariance_of)
+
+
+def correlations(table: Table) -> Correlations:
+    return _Dense(table) if _is_dense(table) else _Products(table)
+
+
+def correlation_bytes(table: Table) -> int:
+    """The memory that `correlations` needs in each process."""
+    held = 16 * table.p**2 if _is_dense(table) else min(4 * table.n * table.p, int(HELD_BYTES))
+    return held + 32 * min(BATCH_CELLS, table.n * table.p)

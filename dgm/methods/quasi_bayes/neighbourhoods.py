@@ -1,0 +1,37 @@
+"""What a sampler learns about each node, before anything is symmetrised."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+
+
+@dataclass
+class Neighbourhoods:
+    """Regressions on columns of variance 1. A Gaussian response has variance 1 too; any other is as stored.
+
+    `pairs` has a row for each neighbour worth keeping:
+
+        node, neighbour   column numbers
+        inclusion         the quasi-posterior probability that the neighbour is in the node's regression
+        coefficient       its posterior mean, given that it is in
+        variance          its posterior variance, likewise
+        z, spread         optional, for calibration: the evidence as a signed normal score, and the
+                          neighbour's variance given the node and the node's other neighbours
+
+    `nodes` has a row for every column, in order:
+
+        dispersion        1 / E[1 / sigma^2] for a Gaussian node, 1 for any other
+        iterations        per chain
+        rhat              the largest among its neighbours; NaN with one chain
+        settled           whether the chains can be trusted
+        residual          with `spread`: its variance given its neighbours, in a linear regression
+
+    Further columns of either are passed on to the user.
+    """
+
+    pairs: pd.DataFrame
+    nodes: pd.DataFrame
+    floor: float = 0.0  # a neighbour that is not listed has |z| below this
+    tables: dict[str, pd.DataFrame] = field(default_factory=dict)  # passed on to the estimate
+    info: dict[str, Any] = field(default_factory=dict)  # likewise
