@@ -4,6 +4,9 @@ Get them with `table.cached(correlations)`.
 """
 
 from collections.abc import Iterator
+from functools import reduce
+from operator import iadd
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +21,10 @@ HELD_BYTES = 2e9  # beyond this the table is read again for each request
 class Correlations:
     def rows(self, indices: np.ndarray) -> np.ndarray:
         """These columns' correlations with every column, as float32."""
+        raise NotImplementedError
+
+    def combined(self, weights: Any) -> np.ndarray:
+        """`weights @ R` as float32, for a scipy.sparse matrix. Each of its rows costs as much as one of `rows`."""
         raise NotImplementedError
 
     def among_each(self, sets: np.ndarray, sizes: np.ndarray) -> np.ndarray:
@@ -35,6 +42,9 @@ class _Dense(Correlations):
 
     def rows(self, indices: np.ndarray) -> np.ndarray:
         return self.matrix[indices].astype(np.float32)
+
+    def combined(self, weights: Any) -> np.ndarray:
+        return (weights @ self.matrix).astype(np.float32)
 
     def among_each(self, sets: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         matrices = np.zeros((*sets.shape, sets.shape[1]))
@@ -67,12 +77,12 @@ class _Products(Correlations):
                 yield table.cached(moments).standardise(block, table.n).T.astype(np.float32, order="C")
 
     def rows(self, indices: np.ndarray) -> np.ndarray:
-        products = (slab[indices] @ slab.T for slab in self._slabs())
-        total = next(products)
-        for product in products:
-            total += product
+        total = reduce(iadd, (slab[indices] @ slab.T for slab in self._slabs()))
         total[np.arange(len(indices)), indices] = 1
         return total
+
+    def combined(self, weights: Any) -> np.ndarray:
+        return reduce(iadd, ((weights.astype(np.float32) @ slab) @ slab.T for slab in self._slabs()))
 
     def among_each(self, sets: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         matrices = np.zeros((*sets.shape, sets.shape[1]))
@@ -85,16 +95,17 @@ class _Products(Correlations):
         return matrices
 
 
-def _is_dense(table: Table) -> bool:
+def is_dense(table: Table) -> bool:
+    """Whether `correlations` holds the whole `correlation_matrix`."""
     smaller = 8 * table.p**2 <= min(4 * table.n * table.p, HELD_BYTES)
     return table.p <= DENSE_COLUMNS or smaller or bool(table.covariance_of)
 
 
 def correlations(table: Table) -> Correlations:
-    return _Dense(table) if _is_dense(table) else _Products(table)
+    return _Dense(table) if is_dense(table) else _Products(table)
 
 
 def correlation_bytes(table: Table) -> int:
     """The memory that `correlations` needs in each process."""
-    held = 16 * table.p**2 if _is_dense(table) else min(4 * table.n * table.p, int(HELD_BYTES))
+    held = 16 * table.p**2 if is_dense(table) else min(4 * table.n * table.p, int(HELD_BYTES))
     return held + 32 * min(BATCH_CELLS, table.n * table.p)

@@ -38,6 +38,7 @@ class Estimate:
     has_probabilities: bool = False
     rules: dict[str, pd.DataFrame] = field(default_factory=dict)  # `edges` under each symmetrising rule
     precision: Any = None  # p x p, dense or scipy.sparse, for columns of variance 1
+    partial_correlations: Any = None  # p x p, only where they do not follow from `precision`
     scale: np.ndarray | None = None  # the columns' standard deviations, if not the sample ones
     dag: np.ndarray | None = None  # (source, target) rows of the DAG behind `Result.network`
     # Variables appear by name. "nodes" has one row per column; cells are numbers, booleans or text.

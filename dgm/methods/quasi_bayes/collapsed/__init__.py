@@ -1,0 +1,1 @@
+"""The default sampler: coefficients are integrated out, and chains move among sets of neighbours."""
