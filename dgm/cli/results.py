@@ -1,4 +1,4 @@
-"""`dgm edges`, `dgm report` and `dgm export`: what to do with a finished run."""
+"""`dgm edges`, `dgm why`, `dgm report` and `dgm export`: what to do with a finished run."""
 
 import sys
 from typing import Any
@@ -32,6 +32,17 @@ def edges(run: str, **options: Any) -> None:
 
     write_csv(load(run, edges_only=True).edges(**options), sys.stdout.buffer)
     sys.stdout.buffer.flush()
+
+
+@click.command()
+@click.argument("run")
+@click.argument("a")
+@click.argument("b")
+def why(run: str, a: str, b: str) -> None:
+    """Say why a pc run did or did not join the variables A and B."""
+    from dgm.results.result import load
+
+    click.echo(load(run).why(a, b))
 
 
 @click.command()

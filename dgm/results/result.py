@@ -23,7 +23,9 @@ from dgm.results.correlations import edge_correlations, pair_keys
 
 if TYPE_CHECKING:
     import networkx
+    from matplotlib.axes import Axes
 
+    from dgm.methods.pc.explain import Explanation
     from dgm.networks.network import Network
 
 EDGE_COLUMNS = ["source", "target", "probability", "weight", "lower", "upper", "directed"]
@@ -88,7 +90,7 @@ class Result:
     @property
     def tables(self) -> dict[str, pd.DataFrame]:
         """The method's further results, such as a penalty path or traces."""
-        return self.estimate.tables
+        return {name: table for name, table in self.estimate.tables.items() if not name.startswith("_")}
 
     @property
     def info(self) -> dict[str, Any]:
@@ -209,12 +211,39 @@ class Result:
             raise InputError(f"This {self.method} run has no Bayesian network. {remedy}")
         return self.fitted
 
+    def why(self, a: str, b: str) -> "Explanation":
+        """Why the pc method did or did not join two variables."""
+        from dgm.methods.pc.explain import why
+
+        if self.method != "pc":
+            raise InputError(f"Only a pc run records why an edge is absent, and this one used {self.method}.")
+        return why(self.estimate, self.names, a, b)
+
+    def plot(self, *, ax: "Axes | None" = None, labels: bool | None = None, **cut: Any) -> "Axes":
+        """Draw the graph with matplotlib. `labels` names all nodes or none; by default, those that fit."""
+        from dgm.results.pictures import figure
+
+        if ax is None:
+            from matplotlib import pyplot
+
+            ax = figure.new_axes(pyplot.figure(**figure.canvas(self)))
+        return figure.draw(self, ax, labels, cut)
+
+    def export(self, file: str | os.PathLike[str], *, matrix: str | None = None, **cut: Any) -> None:
+        """Write a graph, table, matrix, network, figure or report, by the extension of `file`."""
+        from dgm.results.export import export
+
+        export(self, Path(file).expanduser(), matrix, cut)
+
     def summary(self) -> str:
         """What was found, with the notes and warnings."""
         return summary.summary(self)
 
     def __repr__(self) -> str:
         return f"<dgm.Result {summary.headline(self)[:-1]}>"
+
+    def _repr_html_(self) -> str:
+        return summary.notebook_html(self)
 
     def save(self, run: str | os.PathLike[str]) -> None:
         """Write the files that `load` reads, and then edges.csv."""

@@ -1,5 +1,6 @@
 """A few lines that say what a fit found."""
 
+import html
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -62,3 +63,22 @@ def cautions(result: "Result") -> list[str]:
 def summary(result: "Result") -> str:
     warned = [f"Warning: {line}" for line in cautions(result)]
     return "\n".join([headline(result), *findings(result), *notes(result), *warned])
+
+
+def notebook_html(result: "Result", rows: int = 10) -> str:
+    first, *rest = map(html.escape, summary(result).split("\n"))
+    edges = result.edges()
+    shown = (
+        edges.head(rows)
+        .dropna(axis=1, how="all")
+        .drop(columns=[] if result.directed else "directed", errors="ignore")
+    )
+    table = (
+        shown.to_html(index=False, border=0, float_format="{:.3g}".format, na_rep="") if len(edges) else ""
+    )
+    more = f"<p>The first {rows} edges; <code>.edges()</code> has all.</p>" if len(edges) > rows else ""
+    # The classes keep MathJax from typesetting what lies between two dollar signs in names.
+    return (
+        f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{first}</b><br>{"<br>".join(rest)}</p>'
+        f"{table}{more}</div>"
+    )

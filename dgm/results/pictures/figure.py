@@ -1,0 +1,123 @@
+"""The graph as a matplotlib figure."""
+
+from typing import IO, TYPE_CHECKING, Any
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection, PolyCollection
+from matplotlib.colors import to_rgba_array
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from dgm.results.pictures import scene as look
+from dgm.results.pictures.scene import Scene, build_scene
+
+if TYPE_CHECKING:
+    from dgm.results.result import Result
+
+_ALL_LABELS_UP_TO = 150
+_HUB_LABELS = 30
+
+
+def _frame(ax: Axes, points: np.ndarray) -> float:
+    """Fit the axes to the points. Gives the printer's points per unit of the layout."""
+    low, high = points.min(axis=0), points.max(axis=0)
+    margin = 0.4 + 0.02 * (high - low).max()
+    ax.set(xlim=(low[0] - margin, high[0] + margin), ylim=(low[1] - margin, high[1] + margin), aspect="equal")
+    ax.set_axis_off()
+    ax.apply_aspect()
+    return ax.bbox.width / (high[0] - low[0] + 2 * margin) * 72 / ax.figure.dpi
+
+
+def _edges(ax: Axes, scene: Scene, points: np.ndarray, radius: np.ndarray, unit: float) -> None:
+    edges = scene.edges[::-1]  # the best on top
+    start, end = points[edges["source"]], points[edges["target"]]
+    along = (end - start) / np.hypot(*(end - start).T).clip(1e-9)[:, None]
+    widths = np.clip(unit / 28, 0.7, 2.2) * (0.3 + edges["strength"].to_numpy())
+    colours = to_rgba_array(edges["colour"].tolist(), edges["opacity"].to_numpy())
+    arrow = edges["directed"].to_numpy()
+    head = along * ((np.clip(unit / 10, 2, 5) + 2.2 * widths) / unit * arrow)[:, None]
+    tip = end - along * (radius[edges["target"]] / unit * arrow)[:, None]
+    base, wing = tip - head, 0.42 * head[:, ::-1] * (1, -1)
+    ax.add_collection(LineCollection(list(np.stack([start, base], 1)), colors=colours, linewidths=widths))
+    heads = np.stack([tip, base + wing, base - wing], 1)[arrow]
+    ax.add_collection(PolyCollection(list(heads), facecolors=colours[arrow], linewidths=0))
+
+
+def _labels(ax: Axes, scene: Scene, radius: np.ndarray, unit: float, labels: bool | None) -> None:
+    """Best connected first, each above or below its node, wherever it covers no other label."""
+    nodes, size = scene.nodes, float(np.clip(unit / 5, 5.5, 10))
+    nodes = nodes.sort_values("degree", ascending=False, kind="stable")
+    hubs_only = not labels and len(nodes) > _ALL_LABELS_UP_TO
+    if hubs_only:
+        nodes = nodes[nodes["degree"] > nodes["degree"].iloc[_HUB_LABELS]]
+    taken = np.empty((0, 3))
+    for j, node in nodes.iterrows():
+        half_width, rise = 0.32 * size * len(node.label), radius[j] + 0.7 * size
+        for offset in (node.side * rise, -node.side * rise):
+            x, y = node.x * unit, node.y * unit + offset
+            if not ((abs(taken[:, 0] - x) < taken[:, 2] + half_width) & (abs(taken[:, 1] - y) < size)).any():
+                break
+        else:
+            if hubs_only:
+                continue
+        taken = np.vstack([taken, (x, y, half_width)])
+        ax.text(
+            node.x,
+            y / unit,
+            node.label,
+            size=size,
+            color=look.INK if node.degree else look.UNSIGNED,
+            ha="center",
+            va="center",
+            parse_math=False,
+            usetex=False,
+            bbox={"boxstyle": "round,pad=0.1", "facecolor": "white", "linewidth": 0, "alpha": 0.7},
+        )
+
+
+def _legend(ax: Axes, scene: Scene) -> None:
+    signs = {look.POSITIVE: "positive", look.NEGATIVE: "negative"}
+    used = set(scene.edges["colour"])
+    keys = [Line2D([], [], color=c, linewidth=2, label=sign) for c, sign in signs.items() if c in used]
+    if keys:
+        ax.legend(
+            handles=keys, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=2, frameon=False, fontsize=8
+        )
+    ax.set_title(scene.caption or ("" if len(scene.edges) else "No edges"), size=8, color=look.UNSIGNED)
+
+
+def draw(result: "Result", ax: Axes, labels: bool | None, cut: dict[str, Any]) -> Axes:
+    scene = build_scene(result, result.cut(**cut).assign(selected=True))
+    points, degree = scene.nodes[["x", "y"]].to_numpy(), scene.nodes["degree"].to_numpy()
+    unit = _frame(ax, points)
+    radius = np.clip(unit / 10, 1.4, 6) * (0.7 + 0.9 * np.sqrt(degree / max(degree.max(), 8)))
+    if len(scene.edges):
+        _edges(ax, scene, points, radius, unit)
+    colours = np.where(degree > 0, look.NODE, look.LOOSE_NODE)
+    ax.scatter(
+        *points.T, s=(2 * radius) ** 2, c=colours, edgecolors="white", linewidths=radius / 5, zorder=2.5
+    )
+    if labels is not False:
+        _labels(ax, scene, radius, unit, labels)
+    _legend(ax, scene)
+    return ax
+
+
+def canvas(result: "Result") -> dict[str, Any]:
+    """Arguments for a new figure: a column of a paper for a small graph, up to a page for a large one."""
+    width = float(np.clip(2.5 + 0.6 * np.sqrt(result.p), 4, 10))
+    return {"figsize": (width, 0.78 * width)}
+
+
+def new_axes(figure: Figure) -> Axes:
+    return figure.add_axes((0.02, 0.08, 0.96, 0.85))
+
+
+def write_figure(result: "Result", file: IO[bytes], format: str, cut: dict[str, Any]) -> None:
+    figure = Figure(**canvas(result))
+    draw(result, new_axes(figure), None, cut)
+    # Text stays text, which journals and drawing programs want.
+    with matplotlib.rc_context({"svg.fonttype": "none", "pdf.fonttype": 42}):
+        figure.savefig(file, format=format, dpi=300, bbox_inches="tight")
