@@ -1,43 +1,185 @@
-"""A table on disk: a chunked, checksummed zarr group."""
+"""A table on disk: a chunked, checksummed zarr group that xarray can open.
 
+zarr is imported only when a store is used, since that takes longer than a small fit.
+"""
+
+import errno
 import hashlib
-from dataclasses import astuple
+import json
+import os
+import shutil
+import uuid
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
-import zarr
-from zarr.codecs import Crc32cCodec
+import numpy as np
 
-from dgm.data.table import Column, Table
+from dgm.data.table import BATCH_CELLS, Column, Digest, Table
+from dgm.errors import InputError
 
 FORMAT_VERSION = 1
+CHUNK_CELLS = 500_000
+# zarr reads a lost chunk as the fill value, so the fill value is one that no table holds.
+LOST = np.inf
+
+
+class DamagedStore(InputError):
+    def __init__(self, path: Path, cause: object) -> None:
+        super().__init__(f"The store {path} is damaged ({cause}). Delete it, and import the data again.")
+        self.details = path, str(cause)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return DamagedStore, self.details
+
+
+@dataclass
+class Stored:
+    """The cells of a store. It pickles as a handle."""
+
+    path: Path
+    shape: tuple[int, int]
+    digest: str
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Stored, (self.path, self.shape, self.digest)
+
+    @cached_property
+    def _array(self) -> Any:
+        import zarr
+
+        return zarr.open_array(self.path / "values", mode="r")
+
+    def __getitem__(self, key: tuple[slice, slice]) -> np.ndarray:
+        try:
+            cells = self._array[key]
+        except (ValueError, TypeError, KeyError, FileNotFoundError) as error:
+            raise DamagedStore(self.path, "a chunk is cut or corrupt") from error
+        if (cells == LOST).any():
+            raise DamagedStore(self.path, "a chunk is missing")
+        return cells
+
+
+def _description(path: Path) -> dict[str, Any] | None:
+    try:
+        return dict(json.loads((path / "zarr.json").read_bytes())["attributes"]["dgm"])
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
 
 
 def is_store(path: Path) -> bool:
-    return (path / "zarr.json").is_file()
+    return _description(path) is not None
 
 
-def write_store(table: Table, path: Path) -> Table:
-    group = zarr.create_group(path, overwrite=True)
-    array = group.create_array(
-        "values", shape=table.values.shape, dtype="f8", chunks=(1024, 1024), compressors=Crc32cCodec()
-    )
-    digest = hashlib.sha256(repr((table.columns, table.covariance_of)).encode())
-    for rows, block in table.batches():
-        array[rows] = block
-        digest.update(block.tobytes())
-    group.update_attributes(
-        {
-            "format_version": FORMAT_VERSION,
-            "columns": [astuple(column) for column in table.columns],
-            "digest": digest.hexdigest(),
-            "covariance_of": table.covariance_of,
-        }
-    )
-    return open_store(path)
+def _checksum(about: dict[str, Any], shape: tuple[int, ...], names: list[str]) -> str:
+    return hashlib.sha256(json.dumps([about, shape, names], sort_keys=True).encode()).hexdigest()
 
 
 def open_store(path: Path) -> Table:
-    group = zarr.open_group(path, mode="r")
-    about = group.attrs.asdict()
-    columns = tuple(Column(name, kind, tuple(levels)) for name, kind, levels in about["columns"])
-    return Table(group["values"], columns, about["digest"], path.absolute(), about["covariance_of"])
+    import zarr
+
+    about = _description(path)
+    if about is None:
+        raise DamagedStore(path, "its zarr.json is missing or unreadable")
+    version, checksum = about.get("format_version"), about.pop("checksum", None)
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise InputError(
+            f"The store {path} has format {version}, and this dgm reads up to {FORMAT_VERSION}. Upgrade dgm."
+        )
+    try:
+        shape = zarr.open_array(path / "values", mode="r").shape
+        names = np.asarray(zarr.open_array(path / "variable", mode="r")[:]).tolist()
+    except (ValueError, TypeError, KeyError, FileNotFoundError) as error:
+        raise DamagedStore(path, "its description is unreadable") from error
+    if checksum != _checksum(about, shape, names):
+        raise DamagedStore(path, "its description fails the checksum")
+    columns = [Column(name) for name in names]
+    for j, kind, levels, knots in about["typed"]:
+        columns[j] = Column(names[j], kind, tuple(levels), tuple(map(tuple, knots)))
+    cells = Stored(path.absolute(), (shape[0], shape[1]), about["digest"])
+    return Table(cells, tuple(columns), about["covariance_of"], tuple(about["notes"]))
+
+
+def _write(table: Table, path: Path) -> str:
+    import zarr
+    from zarr.codecs import Crc32cCodec
+
+    n, p = shape = table.values.shape
+    rows = min(n, max(1, BATCH_CELLS // p))  # a batch is then a whole number of chunks
+    across = -(-rows * p // CHUNK_CELLS)
+    group = zarr.create_group(path)
+    common: dict[str, Any] = {"compressors": Crc32cCodec(), "config": {"write_empty_chunks": True}}
+    chunks, dimensions = (rows, -(-p // across)), ("observation", "variable")
+    values = group.create_array(
+        "values",
+        shape=shape,
+        dtype="f8",
+        chunks=chunks,
+        fill_value=LOST,
+        dimension_names=dimensions,
+        **common,
+    )
+    digest = Digest(table)
+    for part, block in table.batches():
+        values[part] = block
+        digest.add(block)
+    names = group.create_array(
+        "variable", shape=(p,), dtype=str, chunks=(p,), dimension_names=["variable"], **common
+    )
+    names[:] = table.names
+    about = {
+        "format_version": FORMAT_VERSION,
+        "digest": str(digest),
+        "covariance_of": table.covariance_of,
+        "notes": table.notes,
+        "typed": [
+            (j, column.kind, column.levels, column.knots)
+            for j, column in enumerate(table.columns)
+            if column.levels or column.knots
+        ],
+    }
+    group.update_attributes({"dgm": about | {"checksum": _checksum(about, shape, table.names.tolist())}})
+    for file in path.rglob("*"):  # zarr never flushes to the disk
+        if file.is_file():
+            with file.open("r+b") as opened:
+                os.fsync(opened.fileno())
+    return str(digest)
+
+
+def is_intact(path: Path) -> bool:
+    """Whether every chunk of the store can be read."""
+    try:
+        for _ in open_store(path).batches():
+            pass
+    except DamagedStore:
+        return False
+    return True
+
+
+def require_free(path: Path) -> None:
+    """Refuse a path that holds anything but an empty folder or a store."""
+    if path.exists() and not is_store(path) and (not path.is_dir() or any(path.iterdir())):
+        raise InputError(f"{path} exists and is not a dgm store. Choose another name.")
+
+
+def write_store(table: Table, path: Path) -> Table:
+    """Store the table, wholly or not at all. Only a damaged copy of the same table is ever replaced."""
+    require_free(path)
+    path = path.absolute()
+    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial")
+    try:
+        digest = _write(table, partial)
+        if existing := _description(path):
+            if existing.get("digest") != digest:
+                raise InputError(f"{path} already holds another table. Delete it, or choose another name.")
+            if not is_intact(path):
+                shutil.rmtree(path)
+        try:
+            partial.rename(path)
+        except OSError as error:  # the same table is there already, perhaps from a concurrent job
+            if error.errno != errno.ENOTEMPTY or (_description(path) or {}).get("digest") != digest:
+                raise
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+    return open_store(path)
