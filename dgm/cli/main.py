@@ -17,6 +17,7 @@ COMMANDS = {
     "edges": "results.edges",
     "report": "results.report",
     "export": "results.export",
+    "why": "results.why",
     "query": "query.query",
     "submit": "cluster.submit",
     "status": "cluster.status",

@@ -58,20 +58,20 @@ class _Sides:
 
 def _blend(overlap: np.ndarray) -> np.ndarray:
     """The two sides' shares in the estimate of least variance. A hub's leaves know the edge best."""
-    shares = overlap[::-1] * (1 - overlap + BLEND)
+    shares = overlap[::-1] * (1 - overlap + 0.03)  # the constant: equal shares where both are near 1
     return shares / shares.sum(axis=0)
 
 
-BLEND = 0.05
-
-
 def _scores(sides: _Sides) -> dict[str, np.ndarray]:
-    """Each rule's |z|. Under `mean` it is standard normal for a pair with no edge."""
+    """Each rule's |z|. For a pair with no edge, that of `mean` is close to standard normal."""
     overlap, z = sides.overlap(), sides.pair("z", 0)
     correlation = np.sqrt(overlap.prod(axis=0))
     unlisted = np.clip(correlation * z[::-1], -0.8 * sides.found.floor, 0.8 * sides.found.floor)
     z = np.where(sides.rows >= 0, z, unlisted)
     shares = _blend(overlap) * np.sqrt(overlap)
+    # Where the two ends share neighbours, doubt about a real edge misleads both sides alike, so their
+    # agreement counts for less. The factor 0.8 errs on the cautious side everywhere.
+    correlation = 1 - 0.8 * (1 - correlation) * sides.pair("spread", 1).prod(axis=0)
     deviation = np.sqrt((shares**2).sum(axis=0) + 2 * correlation * shares.prod(axis=0))
     pooled = np.abs((shares * z).sum(axis=0)) / deviation
     return {"mean": pooled, "and": np.abs(z).min(axis=0), "or": np.abs(z).max(axis=0)}

@@ -234,7 +234,7 @@ def advance(
                 state.unsure[node, chain],
                 state.seeds[node, chain],
             )
-            while (segment := state.segments[node, chain]) < until[node]:
+            for segment in range(state.segments[node, chain], until[node]):
                 for step in range(SEGMENT):
                     review = step == SEGMENT // 2 and (segment == 0 or segment % _REVIEW == 1)
                     for k in range(1, m):
