@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from dgm.methods.dag_mcmc.options import DagMcmcOptions
 from dgm.methods.glasso.options import GlassoOptions
-from dgm.methods.lasso.options import LassoOptions, ScaledLassoOptions
+from dgm.methods.lasso.options import LassoOptions
 from dgm.methods.pc.options import PcOptions
 from dgm.methods.quasi_bayes.options import QuasiBayesOptions
 from dgm.methods.search.options import SearchOptions
@@ -32,7 +32,7 @@ class Method:
 METHODS = {
     "quasi-bayes": Method("quasi_bayes.method", QuasiBayesOptions, posterior=True),
     "lasso": Method("lasso.method", LassoOptions),
-    "scaled-lasso": Method("lasso.scaled", ScaledLassoOptions),
+    "scaled-lasso": Method("lasso.scaled", LassoOptions),
     "glasso": Method("glasso.method", GlassoOptions),
     "shrinkage": Method("shrinkage.method", ShrinkageOptions),
     "inverse": Method("shrinkage.inverse", InverseOptions),

@@ -1,13 +1,15 @@
-"""The options."""
+"""The options of the methods that invert a matrix."""
 
 from dataclasses import dataclass
+
+from dgm.options import FRACTION, option
 
 
 @dataclass(frozen=True)
 class InverseOptions:
-    pass
+    fdr: float = option(0.05, FRACTION, "The false discovery rate of the selected edges.")
 
 
 @dataclass(frozen=True)
 class ShrinkageOptions:
-    pass
+    local_fdr: float = option(0.2, FRACTION, "Select edges whose chance of being false is below this.")

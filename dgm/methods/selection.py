@@ -1,0 +1,155 @@
+"""Choose one penalty for many nodes: by the extended BIC, cross-validation or StARS.
+
+A penalty that is large enough to keep false edges out shrinks the true ones, so a penalised fit's own
+likelihood favours the wrong graph. The first two criteria score its unpenalised refit instead.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dgm.data.moments import moments
+from dgm.data.table import BATCH_CELLS, Table
+from dgm.engine.files import Arrays
+from dgm.engine.job import Job, blocks
+from dgm.engine.unit import Unit
+from dgm.errors import InputError
+from dgm.methods.lasso.options import PenaltyOptions
+from dgm.methods.regressions import COLLINEAR, Regressions
+
+NAMES = {"ebic": "the extended BIC", "cv": "cross-validation", "stars": "StARS"}
+GAMMA = 0.4
+STAGE = 6  # penalties in a round; the dense end of a path costs the most, so look before going on
+DEPTH = 1e-4  # the smallest penalty tried, as a share of the largest
+
+
+@dataclass(frozen=True)
+class Family:
+    """The graphs to choose from."""
+
+    fit: Callable[[Table, np.ndarray], Regressions]  # every node at each of some falling penalties
+    top: float  # a penalty that leaves no optional edge
+    nodes: int  # how many `fit` fits
+    joint: bool = False  # an edge is one parameter, which its two nodes share
+    logistic: bool = False
+
+
+def model_cost(size: np.ndarray, possible: float, n: int, gamma: float | None) -> np.ndarray:
+    """The extended BIC's charge, size log n + 2 gamma log C(possible, size) (Chen and Chen, 2008).
+
+    The second term does not fall beyond half of the possible, or a graph could gain by being nearly
+    complete. With no `gamma` it is `GAMMA`, but the k-th parameter costs at least 2 log(possible / k) - 1.
+    The k-th best of pure noise gains a little less, so noise does not fill a graph that is nearly empty.
+    """
+    k = np.arange(1, size.max() + 1)
+    choices = np.log(np.maximum((possible - k + 1) / k, 1))
+    charges = np.log(n) + 2 * (GAMMA if gamma is None else gamma) * choices
+    if gamma is None:
+        charges = np.maximum(charges, 2 * choices - 1)
+    return np.r_[0, np.cumsum(charges)][size]
+
+
+def _rows_of(table: Table, keep: np.ndarray) -> Table:
+    return Table(np.concatenate([block[keep[rows]] for rows, block in table.batches()]), table.columns)
+
+
+def _by_penalty(fits: Regressions, values: np.ndarray, family: Family) -> np.ndarray:
+    """One value per fit, as penalties x nodes."""
+    return values[np.lexsort((fits.node, -fits.penalty))].reshape(-1, family.nodes)
+
+
+def _score_whole(family: Family, penalties: np.ndarray, unit: Unit, _: int) -> Arrays:
+    fits = family.fit(unit.table, penalties)
+    return {name: _by_penalty(fits, getattr(fits, name), family).sum(1) for name in ("size", "deviance")}
+
+
+def _score_fold(family: Family, penalties: np.ndarray, folds: int, unit: Unit, fold: int) -> Arrays:
+    held = unit.rng("folds").permutation(unit.table.n) % folds == fold
+    training, test = _rows_of(unit.table, ~held), _rows_of(unit.table, held)
+    fits = family.fit(training, penalties)
+    weights, loss = fits.matrix(fits.refitted, test.p), np.zeros(len(fits.node))
+    for block in blocks(test.n, max(1, BATCH_CELLS // max(len(loss), test.p))):
+        cells = test.read(slice(block.start, block.stop))
+        z = training.cached(moments).standardise(cells, training.n).T * np.sqrt(training.n)
+        predicted = weights @ z + fits.refitted_intercept[:, None]
+        if family.logistic:
+            loss += 2 * (np.logaddexp(0, predicted) - cells.T[fits.node] * predicted).sum(1)
+        else:
+            loss += ((z[fits.node] - predicted) ** 2).sum(1)
+    return {"size": _by_penalty(fits, fits.size, family).sum(1), "loss": _by_penalty(fits, loss, family)}
+
+
+def _score_subsample(family: Family, penalties: np.ndarray, unit: Unit, number: int) -> Arrays:
+    n, p = unit.table.n, unit.table.p
+    keep = unit.rng("subsample", number).permutation(n) < int(min(10 * np.sqrt(n), 0.8 * n))
+    fits = family.fit(_rows_of(unit.table, keep), penalties)
+    step = np.repeat(np.searchsorted(-penalties, -fits.penalty), fits.size)
+    chosen = (step * p + fits.owner) * p + fits.neighbour
+    return {"size": _by_penalty(fits, fits.size, family).sum(1), "chosen": chosen}
+
+
+def _stage(job: Job, options: PenaltyOptions, family: Family, penalties: np.ndarray) -> tuple[Any, Any]:
+    """The number of parameters, and the criterion, at each penalty."""
+    n, p, uses = job.table.n, job.table.p, 1 + family.joint
+    possible = family.nodes * max(p - 1, 1)
+    if options.selection == "cv":
+        folds = min(options.folds or 5, n)
+        parts = job.map("folds", partial(_score_fold, family, penalties, folds), range(folds))
+        loss = np.sum([part["loss"] for part in parts], axis=0)
+        criterion = (loss if family.logistic else n * np.log(loss / n + COLLINEAR)).sum(1) / uses
+    elif options.selection == "stars":
+        parts = job.map(
+            "subsamples", partial(_score_subsample, family, penalties), range(options.subsamples or 20)
+        )
+        keys, counts = np.unique(np.concatenate([part["chosen"] for part in parts]), return_counts=True)
+        share = counts / len(parts)
+        criterion = np.bincount(keys // p**2, 2 * share * (1 - share), len(penalties)) / possible
+    else:
+        parts = job.map("ebic", partial(_score_whole, family, penalties), [0])
+        criterion = parts[0]["deviance"] / uses + model_cost(
+            parts[0]["size"] // uses, possible / uses, n, options.ebic_gamma
+        )
+    return np.mean([part["size"] for part in parts], axis=0) / uses, criterion
+
+
+def _check_resampling(job: Job, selection: str) -> None:
+    table = job.table
+    if table.covariance_of:
+        raise InputError(
+            f"--selection {selection} resamples rows, and a covariance matrix has none. "
+            "Use --selection ebic or --penalty, or give the observations."
+        )
+    if table.n < 10:
+        raise InputError(f"--selection {selection} needs 10 rows or more. Use --selection ebic or --penalty.")
+    rows = table.n if selection == "cv" else min(table.n, 10 * np.sqrt(table.n))
+    job.require_memory(f"--selection {selection}", 0, 24 * rows * table.p, "Use --selection ebic.")
+
+
+def choose_penalty(job: Job, options: PenaltyOptions, family: Family) -> tuple[float, pd.DataFrame]:
+    """The penalty, and the path that was tried: penalty, edges, criterion, chosen."""
+    selection = options.selection or "ebic"
+    if selection != "ebic":
+        _check_resampling(job, selection)
+    ratio = 0.95 if selection == "ebic" else 0.92
+    grid = family.top * ratio ** np.arange(np.log(DEPTH) / np.log(ratio))
+    sizes, criterion = np.empty(0), np.empty(0)
+    for stage in blocks(len(grid), STAGE):
+        found = _stage(job.within(f"path-{stage.start}"), options, family, grid[stage])
+        sizes, criterion = np.r_[sizes, found[0]], np.r_[criterion, found[1]]
+        if selection == "stars":
+            stable = np.maximum.accumulate(criterion) <= (options.instability or 0.025)
+            best, past = max(int(stable.sum()) - 1, 0), not stable[-1]
+        else:
+            # Of equal graphs take the least shrunk. A plateau is no reason to stop: only more edges are.
+            best = int(np.flatnonzero(criterion <= criterion.min() + 1e-6)[-1])
+            past = sizes[-1] - sizes[0] > 1.5 * (sizes[best] - sizes[0]) + 10
+        if past or sizes[-1] * (1 + family.joint) >= family.nodes * (job.table.p - 1):
+            break
+    # A node-wise family counts neighbours, of some nodes only. Scale that to edges of the whole graph.
+    edges = sizes if family.joint else sizes * job.table.p / family.nodes / 2
+    path = pd.DataFrame({"penalty": grid[: len(sizes)], "edges": edges, "criterion": criterion})
+    return float(grid[best]), path.assign(chosen=path.index == best)
