@@ -36,6 +36,11 @@ def ranked(edges: pd.DataFrame, names: np.ndarray) -> pd.DataFrame:
     return pd.DataFrame({name: cells[order] for name, cells in columns.items()}, copy=False)
 
 
+def is_calibrated(estimate: Estimate) -> bool:
+    """Whether 1 - probability is the chance that an edge is false, which a bootstrap's share is not."""
+    return estimate.has_probabilities and "bootstrap" not in estimate.info
+
+
 def candidates(estimate: Estimate, rule: str | None) -> pd.DataFrame:
     if rule is None:
         return estimate.edges
@@ -64,6 +69,10 @@ def cut(
         return ranked(edges, names).head(convert("top", COUNT, top))
     if not estimate.has_probabilities:
         raise InputError(f"{given[0]} needs edge probabilities, and this run has none. Use --top.")
+    if fdr is not None and not is_calibrated(estimate):
+        raise InputError(
+            "--fdr needs posterior probabilities, and this run has bootstrap shares. Use --threshold."
+        )
     edges = ranked(edges, names)
     probability = edges["probability"].to_numpy()
     if fdr is not None:

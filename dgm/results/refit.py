@@ -76,13 +76,19 @@ def _newton(size: int, source: np.ndarray, target: np.ndarray, correlation: np.n
 
 def _leaves(p: int, source: np.ndarray, target: np.ndarray) -> np.ndarray:
     """Which edges go when leaves are plucked until none is left. They have a closed form."""
-    left = np.arange(len(source))
-    while True:
-        degree = np.bincount(np.concatenate([source[left], target[left]]), minlength=p)
-        inner = (degree[source[left]] > 1) & (degree[target[left]] > 1)
-        if inner.all():
-            return ~np.isin(np.arange(len(source)), left)
-        left = left[inner]
+    ends = np.concatenate([source, target])
+    # Each node keeps the sum of its edges' numbers: once one edge is left, that is its number.
+    degree, total = np.bincount(ends, minlength=p), np.zeros(p, np.int64)
+    np.add.at(total, ends, np.tile(np.arange(len(source)), 2))
+    plucked = np.zeros(len(source), bool)
+    for node in np.flatnonzero(degree == 1):
+        while degree[node] == 1:
+            edge = total[node]
+            plucked[edge], degree[node] = True, 0
+            node = source[edge] + target[edge] - node
+            degree[node] -= 1
+            total[node] -= edge
+    return plucked
 
 
 def _damped(matrix: Any) -> Any:

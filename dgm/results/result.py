@@ -179,7 +179,7 @@ class Result:
     def partial_correlations(self, *, refit: bool = False, **cut: Any) -> Any:
         """`precision` as each pair's correlation given all other variables. The diagonal is 1."""
         matrix = self._refit(cut) if refit else self._uncut(cut)
-        own = None if refit else getattr(self.estimate, "partial_correlations", None)
+        own = None if refit else self.estimate.partial_correlations
         return precision.partial_correlations(matrix) if own is None else own.copy()
 
     def _uncut(self, cut: dict[str, Any]) -> Any:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from dgm.errors import listing
+from dgm.results.cuts import is_calibrated
 from dgm.results.sheets import formulas
 
 if TYPE_CHECKING:
@@ -26,7 +27,7 @@ def findings(result: "Result") -> list[str]:
     if edges.empty:
         return ["No edge was selected."]
     lines = []
-    if result.estimate.has_probabilities:
+    if is_calibrated(result.estimate):
         false = (1 - edges["probability"]).sum()
         lines.append(f"Expected false edges: {false:,.1f} ({false / len(edges):.1%}).")
     if result.directed and (reversible := int((~edges["directed"]).sum())):

@@ -89,7 +89,7 @@ def _component(graph: sparse.csr_array, aspect: float) -> np.ndarray:
 
 
 def _shelves(sizes: np.ndarray, width: float) -> tuple[np.ndarray, float]:
-    """Stack boxes, tallest first, into columns on centred shelves. Gives their top left corners and the depth."""
+    """Stack boxes, tallest first, on centred shelves. Gives their top left corners and the depth."""
     corners, depth = np.zeros_like(sizes), 0.0
     waiting = list(np.argsort(-sizes[:, 1], kind="stable"))
     while waiting:

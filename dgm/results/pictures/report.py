@@ -87,6 +87,7 @@ def report(result: "Result", cut: dict[str, Any]) -> str:
         "nodes": _columns(scene.nodes.round(3)),
         "edges": _columns(scene.edges[["source", "target", *figures]].round({"strength": 2, "opacity": 2})),
         "hasProbabilities": result.estimate.has_probabilities,
+        "calibrated": cuts.is_calibrated(result.estimate),
         "partial": len(scene.nodes) < result.p,
         "colours": {"node": look.NODE, "loose": look.LOOSE_NODE},
         "network": json_item(network_plot()),

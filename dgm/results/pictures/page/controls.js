@@ -110,7 +110,7 @@ function update() {
   for (const node of nodes) node.links = 0;
   for (const edge of state.shown) for (const end of [edge.source, edge.target]) end.links++;
   const wrong = state.shown.reduce((sum, edge) => sum + 1 - edge.probability, 0);
-  const share = data.hasProbabilities && state.shown.length ? (100 * wrong) / state.shown.length : null;
+  const share = data.calibrated && state.shown.length ? (100 * wrong) / state.shown.length : null;
   byId("count").textContent =
     `${counted(state.shown.length, "edge")} shown` + (share === null ? "" : `, ${share.toFixed(1)}% expected to be false`);
   byId("limit").value = data.hasProbabilities ? slider.valueAsNumber.toFixed(2) : slider.value;
