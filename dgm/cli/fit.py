@@ -1,5 +1,11 @@
 """`dgm fit`."""
 
+import os
+import signal
+import socket
+import threading
+import time
+from collections.abc import Callable
 from typing import Any
 
 import click
@@ -9,18 +15,69 @@ from dgm.data.options import ReadOptions
 from dgm.methods.registry import METHODS
 from dgm.prepare.options import PrepareOptions
 
+GRACE_SECONDS = 3
+INTERRUPTED = "Interrupted. Finished work is kept: repeat the command to resume."
+
+
+def fit_parameters(workers: str) -> Callable[[Any], Any]:
+    """What `fit` and `submit` both take. They differ in the meaning of `--workers`."""
+    parameters = [
+        click.argument("data"),
+        click.option(
+            "--out", required=True, metavar="RUN", help="The run's folder. Repeat the command to resume it."
+        ),
+        click.option(
+            "--method", default="quasi-bayes", metavar="NAME", help=f"One of: {', '.join(METHODS)}."
+        ),
+        click.option("--seed", default=0, help="The seed of all random numbers. The default is 0."),
+        click.option("--workers", type=int, help=workers),
+        click.option("--scheduler", metavar="ADDRESS", help="Use the Dask cluster that is running there."),
+        click.option(
+            "--dashboard", is_flag=True, help="Work on a Dask cluster, and print its dashboard's address."
+        ),
+        flags(ReadOptions, PrepareOptions, **{name: method.options for name, method in METHODS.items()}),
+    ]
+
+    def decorate(command: Any) -> Any:
+        for parameter in reversed(parameters):
+            command = parameter(command)
+        return command
+
+    return decorate
+
+
+def _stop_promptly() -> None:
+    """Python sees a signal only between compiled calls, so a thread ends a process that stays in one.
+
+    That is safe, since a run survives being killed at any moment.
+    """
+    reader, writer = socket.socketpair()
+    writer.setblocking(False)
+    signal.set_wakeup_fd(writer.detach())
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
+
+    def watch() -> None:
+        while reader.recv(1)[0] not in (signal.SIGINT, signal.SIGTERM):
+            pass
+        click.echo(f"\n{INTERRUPTED}", err=True)
+        time.sleep(GRACE_SECONDS)
+        os._exit(1)
+
+    threading.Thread(target=watch, name="dgm-signals", daemon=True).start()
+
 
 @click.command()
-@click.argument("data")
-@click.option(
-    "--out", required=True, metavar="RUN", help="The folder for the run. Repeat the command to resume it."
-)
-@click.option("--method", default="quasi-bayes", metavar="NAME", help=f"One of: {', '.join(METHODS)}.")
-@click.option("--seed", default=0, help="The seed of all random numbers.")
-@click.option("--workers", type=int, help="How many cores to use. The default is all that are allocated.")
-@flags(ReadOptions, PrepareOptions, **{name: method.options for name, method in METHODS.items()})
+@fit_parameters(workers="How many cores to use. The default is all that are allocated.")
 def fit(data: str, **options: Any) -> None:
     """Learn a graph from a table, and write RUN/edges.csv."""
-    from dgm import fitting
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # spares starting a thread per core that would never work
+    _stop_promptly()
+    try:
+        from dgm import fitting
 
-    fitting.fit(data, **options)
+        result = fitting.fit(data, **options)
+    except KeyboardInterrupt:
+        raise SystemExit(1) from None
+    click.echo(result.summary())
+    click.echo(f"The graph is in {os.path.join(options['out'], 'edges.csv')}.", err=True)  # noqa: PTH118

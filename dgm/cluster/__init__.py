@@ -1,1 +1,1 @@
-"""Running a fit as Slurm jobs."""
+"""The same fit as Slurm jobs."""

@@ -1,28 +1,72 @@
 """Where units run."""
 
-from collections.abc import Sequence
-from typing import Protocol
+import threading
+import uuid
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING, Any, Protocol
 
 from dgm.engine.files import Arrays
+from dgm.engine.resources import allocated_memory
 from dgm.engine.unit import Round
+
+if TYPE_CHECKING:
+    from dask.bag import Bag
+
+Deliver = Callable[[int, Arrays], None]
 
 
 class Executor(Protocol):
-    workers: int  # how many units share one machine's memory
+    workers: int  # how many units share one process's memory
 
-    def run(self, round: Round, missing: Sequence[int]) -> list[Arrays]:
-        """The results of the units numbered `missing`, in that order."""
+    def reserve(self, shared: float, per_unit: float) -> tuple[float, float]:
+        """The bytes that such work needs in one process, and the bytes that there are."""
+
+    def run(self, round: Round, missing: Sequence[int], deliver: Deliver) -> None:
+        """Run the units numbered `missing`, and deliver each number and result as it arrives."""
+
+
+def unit_bag(name: str, function: Callable[..., Any], indices: Sequence[int], *shared: Any) -> "Bag":
+    """A partition `function(index, *shared)` for each unit, shown on the dashboard as `name`.
+
+    The graph is written out, since `Bag.map` would hash the arguments and choose its own name.
+    """
+    from dask.bag import Bag
+
+    name = f"{name}-{uuid.uuid4().hex}"
+    graph = {(name, place): (function, index, *shared) for place, index in enumerate(indices)}
+    return Bag(graph, name, len(indices))
 
 
 class Threads:
     """This process's threads. Kernels release the GIL, so no worker process has to start."""
 
-    def __init__(self, workers: int) -> None:
-        self.workers = workers
+    def __init__(self, workers: int, memory: float | None = None) -> None:
+        self.workers, self.memory = workers, memory
 
-    def run(self, round: Round, missing: Sequence[int]) -> list[Arrays]:
-        import dask.bag
+    def reserve(self, shared: float, per_unit: float) -> tuple[float, float]:
+        """Run fewer units at a time if that makes the work fit."""
+        memory = self.memory or allocated_memory()
+        if per_unit:
+            self.workers = max(1, min(self.workers, int((memory - shared) // per_unit)))
+        return shared + per_unit * self.workers, memory
 
-        bag = dask.bag.from_sequence(missing, partition_size=1).map(lambda index: round.run(index))
-        scheduler = "threads" if self.workers > 1 else "synchronous"
-        return list(bag.compute(scheduler=scheduler, num_workers=self.workers))
+    def run(self, round: Round, missing: Sequence[int], deliver: Deliver) -> None:
+        stop = threading.Event()
+
+        def run_unit(index: int) -> None:
+            deliver(index, round.run(index, stop.is_set))
+
+        if self.workers == 1 or len(missing) == 1:
+            for index in missing:
+                run_unit(index)
+            return
+
+        import dask.threaded
+
+        bag = unit_bag(round.name, run_unit, missing)
+        with ThreadPoolExecutor(self.workers, "dgm") as pool:
+            try:
+                dask.threaded.get(bag.dask, bag.__dask_keys__(), pool=pool)
+            finally:
+                stop.set()  # after Ctrl-C or a failure, the other units save their state and end

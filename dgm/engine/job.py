@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import psutil
 
 from dgm.data.knowledge import Knowledge
 from dgm.data.table import Table
 from dgm.engine.executors import Executor, Threads
 from dgm.engine.files import Arrays
+from dgm.engine.progress import Progress
 from dgm.engine.unit import Round, UnitFunction, random_stream
 from dgm.errors import InputError
 
@@ -29,6 +29,7 @@ class Job:
     knowledge: Knowledge = field(default_factory=Knowledge)
     executor: Executor = field(default_factory=lambda: Threads(1))
     folder: Path | None = None  # for units and derived tables; None leaves no files
+    progress: Progress = field(default_factory=Progress)
 
     def map(
         self, name: str, function: UnitFunction, tasks: Sequence[Any], *, stamp: str = ""
@@ -42,8 +43,15 @@ class Job:
         folder = self.folder / name if self.folder else None
         round = Round(name, function, tasks, self.table, self.seed, folder, stamp)
         results = {i: arrays for i in range(len(tasks)) if (arrays := round.committed(i)) is not None}
-        if missing := [i for i in range(len(tasks)) if i not in results]:
-            results.update(zip(missing, self.executor.run(round, missing), strict=True))
+        missing = [i for i in range(len(tasks)) if i not in results]
+
+        def deliver(index: int, arrays: Arrays) -> None:
+            results[index] = arrays
+            self.progress.advance(index)
+
+        self.progress.begin(round, len(missing))
+        if missing:
+            self.executor.run(round, missing, deliver)
         return [results[i] for i in range(len(tasks))]
 
     def within(self, name: str, **changes: Any) -> "Job":
@@ -55,10 +63,10 @@ class Job:
 
     def require_memory(self, purpose: str, shared: float, per_unit: float = 0, remedy: str = "") -> None:
         """Refuse work whose bytes, `shared` by a process plus `per_unit` at a time, do not fit."""
-        needed, available = shared + per_unit * self.executor.workers, psutil.virtual_memory().total
+        needed, available = self.executor.reserve(shared, per_unit)
         if needed > available:
             raise InputError(
-                f"{purpose} needs about {needed / 1e9:,.1f} GB of memory, and {available / 1e9:,.1f} GB "
+                f"{purpose} needs about {needed / 1e9:,.2f} GB of memory, and {available / 1e9:,.2f} GB "
                 f"is available. {remedy or 'Use fewer columns or a larger machine.'}"
             )
 

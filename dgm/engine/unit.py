@@ -3,6 +3,7 @@
 import time
 import zlib
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import CancelledError
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ import numpy as np
 
 from dgm.data.table import Table
 from dgm.engine.files import Arrays, load_arrays, save_arrays
+from dgm.errors import InputError, RunError
 
 CHECKPOINT_SECONDS = 10
 
@@ -28,6 +30,7 @@ class Unit:
     table: Table
     seed: int
     checkpoint_path: Path | None = None
+    cancelled: Callable[[], bool] = bool  # whether the run has been told to stop
     _saved: float = field(default_factory=time.monotonic, init=False)
 
     def rng(self, *key: int | str) -> np.random.Generator:
@@ -38,13 +41,23 @@ class Unit:
         return load_arrays(self.checkpoint_path) if self.checkpoint_path else None
 
     def checkpoint(self, state: Mapping[str, Any], *, final: bool = False) -> None:
-        """Offer the state after a stretch of work. It is saved if `final` or if a save is due."""
-        if self.checkpoint_path and (final or time.monotonic() - self._saved > CHECKPOINT_SECONDS):
+        """Offer the state after a stretch of work. It is saved if `final` or if a save is due.
+
+        This is also where a unit stops if the run is cancelled.
+        """
+        stop = not final and self.cancelled()
+        if self.checkpoint_path and (final or stop or time.monotonic() - self._saved > CHECKPOINT_SECONDS):
             save_arrays(self.checkpoint_path, state)
             self._saved = time.monotonic()
+        if stop:
+            raise CancelledError
 
 
 UnitFunction = Callable[[Unit, Any], Mapping[str, Any]]
+
+
+def result_name(index: int, stamp: str) -> str:
+    return f"{index}-{stamp}.npz" if stamp else f"{index}.npz"
 
 
 @dataclass(frozen=True)
@@ -60,21 +73,27 @@ class Round:
     stamp: str = ""
 
     def result_path(self, index: int) -> Path | None:
-        suffix = f"-{self.stamp}" if self.stamp else ""
-        return self.folder / f"{index}{suffix}.npz" if self.folder else None
+        return self.folder / result_name(index, self.stamp) if self.folder else None
 
     def committed(self, index: int) -> Arrays | None:
         path = self.result_path(index)
         return load_arrays(path) if path else None
 
-    def run(self, index: int) -> Arrays:
+    def run(self, index: int, cancelled: Callable[[], bool] = bool) -> Arrays:
         """Compute and commit one unit, unless that has been done."""
         result = self.committed(index)
         if result is None:
-            unit = Unit(
-                self.table, self.seed, self.folder / f"{index}.checkpoint.npz" if self.folder else None
-            )
-            result = {key: np.asarray(value) for key, value in self.function(unit, self.tasks[index]).items()}
+            result = self._compute(index, cancelled)
             if path := self.result_path(index):
                 save_arrays(path, result)
         return result
+
+    def _compute(self, index: int, cancelled: Callable[[], bool]) -> Arrays:
+        checkpoint = self.folder / f"{index}.checkpoint.npz" if self.folder else None
+        try:
+            result = self.function(Unit(self.table, self.seed, checkpoint, cancelled), self.tasks[index])
+        except (InputError, RunError, OSError, CancelledError):
+            raise
+        except Exception as error:
+            raise RunError(f"Unit {index} of {self.name} failed: {type(error).__name__}: {error}") from error
+        return {key: np.asarray(value) for key, value in result.items()}

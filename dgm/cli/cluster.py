@@ -1,0 +1,52 @@
+"""`dgm submit`, `dgm status` and `dgm cancel`."""
+
+from typing import Any
+
+import click
+
+from dgm.cli.fit import fit_parameters
+
+
+@click.command()
+@click.option("--cluster", required=True, metavar="CONFIG", help="A dask-jobqueue YAML file for Slurm.")
+@click.option(
+    "--mode",
+    metavar="dask|array",
+    help="dask (the default): a driver job and worker jobs. array: job arrays that share only files.",
+)
+@click.option("--wait", is_flag=True, help="Stay until the run ends, and print its summary.")
+@click.option("--dry-run", is_flag=True, help="Print the job scripts, and submit nothing.")
+@fit_parameters(workers="How many jobs share the work. The default is the configuration's, or 4.")
+def submit(data: str, **options: Any) -> None:
+    """Run a fit as Slurm jobs, which outlive this shell."""
+    from dgm.cluster import submit
+
+    try:
+        outcome = submit.submit(data, **options)
+    except KeyboardInterrupt:
+        raise SystemExit(
+            "\nInterrupted. Any jobs that were submitted go on: `dgm cancel` stops them."
+        ) from None
+    if outcome is not None:
+        click.echo(outcome if isinstance(outcome, str) else outcome.summary())
+
+
+@click.command()
+@click.argument("run")
+def status(run: str) -> None:
+    """Show a run's units done, time left and failures."""
+    from dgm.cluster import monitor
+    from dgm.engine.run import Run
+
+    click.echo(monitor.status(Run.existing(run)))
+
+
+@click.command()
+@click.argument("run")
+def cancel(run: str) -> None:
+    """Stop a run's jobs. Finished work is kept."""
+    from dgm.cluster import monitor
+    from dgm.engine.run import Run
+
+    stopped = monitor.cancel(Run.existing(run))
+    click.echo("Cancelled. Repeat the command to resume." if stopped else "Nothing was running.", err=True)

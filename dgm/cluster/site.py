@@ -1,0 +1,192 @@
+"""A cluster's configuration file, and the job scripts that follow from it."""
+
+import os
+import shlex
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from dgm.errors import InputError, listing
+from dgm.options import COUNT, choice, convert
+
+MODES = ("dask", "array")
+LARGEST_FILE = 100_000
+
+_LISTS = ("job_script_prologue", "job_extra_directives", "job_directives_skip", "worker_extra_args")
+_TEXTS = (
+    "memory",
+    "job_mem",
+    "walltime",
+    "queue",
+    "account",
+    "interface",
+    "local_directory",
+    "shebang",
+    "python",
+)
+_COUNTS = ("cores", "job_cpu", "death_timeout")
+_RENAMED = {
+    "project": "account",
+    "extra": "worker_extra_args",
+    "env_extra": "job_script_prologue",
+    "job_extra": "job_extra_directives",
+    "header_skip": "job_directives_skip",
+}
+# dask-jobqueue's settings that dgm decides: names, logs and keys belong to the run, and a job is one process.
+_DECIDED = (
+    "name",
+    "job_name",
+    "processes",
+    "nanny",
+    "log_directory",
+    "shared_temp_directory",
+    "worker_command",
+)
+_LISTENING = ("host", "interface", "port", "dashboard_address")
+_OWN = ("mode", "workers", "driver_walltime", "driver_memory")
+
+
+def _section(value: Any, title: str, known: Sequence[str]) -> dict[str, Any]:
+    """The settings that have values, with underscores in their names."""
+    if not isinstance(value or {}, dict):
+        raise InputError(f"`{title}` must hold settings, one `name: value` to an indented line.")
+    section = {str(name).lower().replace("-", "_"): item for name, item in (value or {}).items()}
+    section = {
+        _RENAMED.get(name, name): item for name, item in section.items() if item not in (None, "", [], {})
+    }
+    if unknown := [name.replace("_", "-") for name in section if name not in known]:
+        names = ", ".join(name.replace("_", "-") for name in known)
+        raise InputError(f"`{title}` has no setting {listing(unknown)}. It takes {names}.")
+    return section
+
+
+def _text(name: str, value: Any) -> str:
+    if not isinstance(value, str):
+        raise InputError(f"`{name.replace('_', '-')}` must be text. Put it in quotes.")
+    return value
+
+
+class _Loader(yaml.SafeLoader):
+    """Reads numbers as text, since YAML takes a walltime of 12:00:00 for a number in base 60."""
+
+
+for _tag in ("int", "float"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", yaml.SafeLoader.construct_yaml_str)
+
+
+@dataclass(frozen=True)
+class Site:
+    mode: str
+    workers: int  # worker jobs, or tasks of an array
+    job: dict[str, Any]  # for dask-jobqueue's SLURMJob
+    driver: dict[str, Any]  # what the driver job has otherwise
+    listen: dict[str, Any]  # where the scheduler does
+
+    @classmethod
+    def read(cls, path: str | os.PathLike[str], mode: str | None, workers: int | None) -> "Site":
+        """From a dask-jobqueue YAML file. `mode` and `workers` override its `dgm` section."""
+        mode = mode and convert("mode", choice(*MODES), mode)
+        workers = None if workers is None else convert("workers", COUNT, workers)
+        try:
+            with Path(path).expanduser().open("rb") as file:
+                if len(text := file.read(LARGEST_FILE + 1)) > LARGEST_FILE:
+                    raise InputError(f"it is over {LARGEST_FILE:,} bytes long.")
+            site = cls._parse(yaml.load(text, _Loader), mode, workers)
+            site.script(["true"], driver=True)  # dask-jobqueue checks the rest
+            site.script(["true"])
+        except (OSError, ValueError, RecursionError, yaml.YAMLError) as error:
+            raise InputError(f"Cannot use {path} as a cluster's configuration: {error}") from None
+        return site
+
+    @classmethod
+    def _parse(cls, document: Any, mode: str | None, workers: int | None) -> "Site":
+        try:
+            slurm = document["jobqueue"]["slurm"]
+        except (KeyError, TypeError):
+            raise InputError("it needs a `jobqueue:` section with `slurm:` inside.") from None
+        given = _section(slurm, "slurm", (*_COUNTS, *_TEXTS, *_LISTS, "scheduler_options", *_DECIDED))
+        own = {name: _text(name, value) for name, value in _section(document.get("dgm"), "dgm", _OWN).items()}
+        if not {"cores", "memory"} <= set(given):
+            raise InputError("it must give each job's `cores` and `memory`.")
+        job: dict[str, Any] = {
+            name: _text(name, given[name]) for name in (*_TEXTS, *_COUNTS) if name in given
+        }
+        job |= {name: convert(name, COUNT, job[name]) for name in _COUNTS if name in job}
+        for name in _LISTS:
+            items = given.get(name, [])
+            job[name] = [_text(name, item) for item in (items if isinstance(items, list) else [items])]
+        if job["memory"].isdigit() and int(job["memory"]) < 1e6:
+            raise InputError("`memory` needs a unit, as in 16GB.")
+        listen = _section(given.get("scheduler_options"), "scheduler-options", _LISTENING)
+        return cls(
+            mode or convert("mode", choice(*MODES), own.get("mode", "dask")),
+            workers or convert("workers", COUNT, own.get("workers", 4)),
+            job,
+            {name: own[f"driver_{name}"] for name in ("walltime", "memory") if f"driver_{name}" in own},
+            {name: _text(name, value) for name, value in listen.items()},
+        )
+
+    @property
+    def cores(self) -> int:
+        return self.job["cores"]
+
+    @property
+    def memory(self) -> int:
+        from dask.utils import parse_bytes
+
+        return parse_bytes(self.job["memory"])
+
+    def _slurm_job(self, **changes: Any) -> Any:
+        from dask_jobqueue.slurm import SLURMJob
+
+        # The name and the log's path go to sbatch as arguments, where they need no quoting.
+        skipped = [*self.job["job_directives_skip"], "#SBATCH -J", "#SBATCH -e", "#SBATCH -o"]
+        fixed = {"processes": 1, "nanny": False, "python": self._python, "job_directives_skip": skipped}
+        return SLURMJob(**self.job | fixed | changes)
+
+    @property
+    def _python(self) -> str:
+        # A configured `python` is shell text, as in dask-jobqueue. -P keeps the user's files from shadowing modules.
+        return f"{self.job.get('python') or shlex.quote(sys.executable)} -P"
+
+    def script(self, arguments: Sequence[str], *, driver: bool = False) -> str:
+        """A job that runs `python -m dgm.cluster`. The driver of a Dask cluster needs one core."""
+        changes = {}
+        if driver:
+            changes = self.driver | ({"job_mem": None} if "memory" in self.driver else {})
+            changes |= {"cores": 1, "job_cpu": 1} if self.mode == "dask" else {}
+        return self._assemble(
+            self._slurm_job(**changes), f"{self._python} -m dgm.cluster {shlex.join(arguments)}"
+        )
+
+    def worker_script(self, scheduler: str, keys: Path) -> str:
+        """dask-jobqueue's worker job, with TLS, and with its HTTP server on loopback."""
+        key, certificate = str(keys / "key.pem"), str(keys / "certificate.pem")
+        extra = [
+            "--protocol",
+            "tls",
+            "--tls-key",
+            key,
+            "--tls-cert",
+            certificate,
+            "--tls-ca-file",
+            certificate,
+        ]
+        # A worker near its memory limit would pause for ever. Slurm enforces the limit instead.
+        extra += ["--no-dashboard", "--dashboard-address", "127.0.0.1:0", "--memory-limit", "0"]
+        address = [] if "interface" in self.job else ["--host", '"$(hostname)"']
+        job = self._slurm_job(
+            scheduler=shlex.quote(scheduler),
+            name='"$SLURM_JOB_ID"',
+            worker_command="distributed.cli.dask_worker",
+            worker_extra_args=[*address, shlex.join(extra), *self.job["worker_extra_args"]],
+        )
+        return self._assemble(job, job._command_template)
+
+    def _assemble(self, job: Any, command: str) -> str:
+        prologue = [*self.job["job_script_prologue"], "export OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1"]
+        return "\n".join([job.shebang, job.job_header, "", *prologue, f"exec {command}", ""])

@@ -1,0 +1,80 @@
+"""What a run's units were computed from, so that two runs are never mixed."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from dgm.options import FILE, flag, specs
+
+
+def _contents(value: Any) -> str:
+    """Identify an option's file by its bytes, or the object given in its place by its value."""
+    if isinstance(value, str | os.PathLike) and Path(value).expanduser().is_file():
+        with Path(value).expanduser().open("rb") as file:
+            return f"<contents {hashlib.file_digest(file, 'sha256').hexdigest()[:16]}>"
+    from dask.base import tokenize
+
+    return f"<contents {tokenize(value)[:16]}>"
+
+
+def _shown(value: Any) -> str:
+    return "unset" if value in (None, []) else str(value)
+
+
+@dataclass(frozen=True)
+class Fingerprint:
+    data: str  # the table's digest
+    version: int  # of the method's algorithm
+    settings: dict[str, Any]  # these must stay as they are
+    extents: dict[str, int | None]  # these may grow; None leaves the choice to the method
+
+    @classmethod
+    def of(cls, data: str, version: int, *groups: Any, **settings: Any) -> "Fingerprint":
+        """From options dataclasses and further settings."""
+        extents = {}
+        for group in groups:
+            for name, spec in specs(group).items():
+                value = getattr(group, name)
+                if callable(value) or (spec.type is FILE and value is not None):
+                    value = _contents(value)
+                (extents if spec.extends else settings)[name] = value
+        return cls(data, version, json.loads(json.dumps(settings, default=str)), extents)
+
+    def conflicts(
+        self, before: "Fingerprint", reached: Mapping[str, int] | None, *, checkpoints: bool
+    ) -> list[str]:
+        """Why this cannot carry on from `before`. If that finished, its automatic extents came to `reached`."""
+        if self.data != before.data:
+            return ["it was made from other data, or from the same file read with other options"]
+        if self.settings["method"] != before.settings["method"]:
+            return [f"its --method is {before.settings['method']}"]
+        if self.version != before.version:
+            return ["it was made by another version of the method"]
+        return [*self._changed(before), *self._shrunk(before, reached, checkpoints)]
+
+    def _changed(self, before: "Fingerprint") -> Iterator[str]:
+        for name, value in self.settings.items():
+            if value != (old := before.settings.get(name)):
+                yield f"its {flag(name)} is {_shown(old)}, not {_shown(value)}"
+
+    def _shrunk(
+        self, before: "Fingerprint", reached: Mapping[str, int] | None, checkpoints: bool
+    ) -> Iterator[str]:
+        """An extent may fall only where that costs no result and no checkpoint."""
+        for name, value in self.extents.items():
+            old = before.extents.get(name)
+            least = old or (reached or {}).get(name, 0)
+            costly = checkpoints if value is None else value < least and (checkpoints or reached is not None)
+            if value != old and costly:
+                yield f"it has reached {flag(name)} {least}, which can only be repeated or raised"
+
+    def continues(self, before: "Fingerprint", reached: Mapping[str, int]) -> bool:
+        """Whether old checkpoints are sure to lie on the way. An automatic run may have gone further."""
+        return all(
+            value is None or before.extents.get(name) is not None or name in reached
+            for name, value in self.extents.items()
+        )

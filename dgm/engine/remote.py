@@ -1,0 +1,214 @@
+"""Run units on a Dask cluster, whose workers may die, and may not see the run's folder."""
+
+import hashlib
+import os
+import pickle
+import queue
+import socket
+import threading
+import time
+import uuid
+import warnings
+from collections import OrderedDict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+import cloudpickle
+from distributed import Client, Future, KilledWorker
+
+import dgm
+from dgm.data.store import open_store
+from dgm.data.table import Table
+from dgm.engine.executors import Deliver, unit_bag
+from dgm.engine.files import Arrays, save_arrays
+from dgm.engine.resources import serial_blas
+from dgm.engine.unit import Round
+from dgm.errors import InputError, RunError
+
+SENT_BYTES = 1_000_000_000  # the largest table that goes through the scheduler
+KEPT_PARCELS = 4  # per worker process
+
+
+@cache
+def installed_code() -> str:
+    """The version and a digest of the source, since two checkouts can share a version."""
+    digest = hashlib.sha256()
+    for path in sorted(Path(dgm.__file__).parent.rglob("*.py")):
+        digest.update(path.read_bytes())
+    return f"{dgm.__version__} ({digest.hexdigest()[:8]})"
+
+
+class Parcel(NamedTuple):
+    """An object on its way to the workers, each of which unpacks it once."""
+
+    key: str
+    contents: bytes
+
+
+_unpacked: OrderedDict[str, Any] = OrderedDict()
+_unpacking = threading.Lock()
+
+
+def _unpack(parcel: Parcel, read: Callable[[bytes], Any]) -> Any:
+    with _unpacking:
+        if parcel.key not in _unpacked:
+            _unpacked[parcel.key] = read(parcel.contents)
+        _unpacked.move_to_end(parcel.key)
+        while len(_unpacked) > KEPT_PARCELS:
+            _unpacked.popitem(last=False)
+        return _unpacked[parcel.key]
+
+
+def _forget(owner: str) -> None:
+    with _unpacking:
+        for key in [key for key in _unpacked if owner in key]:
+            del _unpacked[key]
+
+
+def _visible_table(contents: bytes) -> Table | None:
+    """None if the table's store is not here, or if that path holds other data on this machine."""
+    try:
+        table = pickle.loads(contents)
+        return table if not table.path or open_store(table.path).digest == table.digest else None
+    except (OSError, InputError):
+        return None
+
+
+def _run_unit(index: int, code: str, marker: str, sent_round: Parcel, sent_table: Parcel) -> Arrays | None:
+    """On a worker. None asks the driver for the data itself."""
+    if code != installed_code():
+        raise InputError(
+            f"A worker on {socket.gethostname()} has dgm {installed_code()}, and this is {code}."
+        )
+    if (table := _unpack(sent_table, _visible_table)) is None:
+        return None
+    round = replace(_unpack(sent_round, pickle.loads), table=table)
+    with serial_blas():
+        if os.access(marker, os.W_OK):
+            return round.run(index, cancelled=lambda: not Path(marker).exists())
+        return replace(round, folder=None).run(index)
+
+
+@contextmanager
+def _marker(folder: Path | None) -> Iterator[str]:
+    """A file by which workers know that they share the driver's folder, and that the round is still on."""
+    if folder is None:
+        yield ""
+        return
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / f".{uuid.uuid4().hex}.partial"
+    path.touch()
+    try:
+        yield str(path)
+    finally:
+        path.unlink(missing_ok=True)
+
+
+class Remote:
+    """An executor on a `client`. `watch` is called about once a second during a round, and may raise."""
+
+    def __init__(self, client: Client, workers: int, memory: float, watch: Callable[[], None]) -> None:
+        self.client, self.workers, self.memory, self.watch = client, workers, memory, watch
+        self._owner, self._watched = uuid.uuid4().hex, 0.0
+        self._handles: WeakKeyDictionary[Table, Future] = WeakKeyDictionary()
+        self._copies: WeakKeyDictionary[Table, Future] = WeakKeyDictionary()
+
+    def reserve(self, shared: float, per_unit: float) -> tuple[float, float]:
+        return shared + per_unit * self.workers, self.memory
+
+    def release(self) -> None:
+        """Free the memory that this fit holds on a cluster that outlives it."""
+        self._handles.clear()
+        self._copies.clear()
+        with suppress(Exception):  # the cluster may be what failed
+            self.client.run(_forget, self._owner, wait=True, on_error="ignore", callback_timeout=2)
+
+    def _send(self, name: str, value: Any) -> Future:
+        """The scheduler keeps a task's arguments, so unlike scattered data this survives every worker."""
+        key = f"{name}-{self._owner}{uuid.uuid4().hex[:8]}"
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            return self.client.submit(Parcel, f"parcel {key}", cloudpickle.dumps(value), key=key)
+
+    def _handle(self, table: Table) -> Future:
+        if table.path is None or table in self._copies:
+            return self._copy(table)
+        if table not in self._handles:
+            self._handles[table] = self._send("table", table)
+        return self._handles[table]
+
+    def _copy(self, table: Table) -> Future:
+        if table not in self._copies:
+            if (size := 8 * table.values.shape[0] * table.p) > SENT_BYTES:
+                unseen = f"A worker cannot read {table.path}" if table.path else "The data is not in a store"
+                raise InputError(
+                    f"{unseen}, and {size / 1e9:,.1f} GB is too much to send. "
+                    "Put the data and --out on a file system that all workers share."
+                )
+            self._copies[table] = self._send("table", replace(table, values=table.read(), path=None))
+        return self._copies[table]
+
+    def run(self, round: Round, missing: Sequence[int], deliver: Deliver) -> None:
+        sent_round = self._send("settings", replace(round, table=None))  # type: ignore[arg-type]
+        pending: dict[Future, int] = {}
+        finished: queue.SimpleQueue[Future] = queue.SimpleQueue()
+
+        def submit(indices: Sequence[int], table: Future) -> None:
+            bag = unit_bag(round.name, _run_unit, indices, installed_code(), marker, sent_round, table)
+            futures = self.client.get(bag.dask, bag.__dask_keys__(), sync=False)
+            pending.update(zip(futures, indices, strict=True))
+            for future in futures:
+                future.add_done_callback(finished.put)
+
+        with _marker(round.folder) as marker:
+            try:
+                submit(missing, self._handle(round.table))
+                while pending:
+                    self._look_around()
+                    try:
+                        future = finished.get(timeout=1)
+                        arrays = _outcome(future, f"Unit {pending[future]} of {round.name}")
+                    except queue.Empty:
+                        continue
+                    except TimeoutError:  # its worker has died since, and the cluster needs watching
+                        future.add_done_callback(finished.put)
+                        continue
+                    index = pending.pop(future)
+                    future.release()  # or losing its worker would run it again
+                    if arrays is None:
+                        submit([index], self._copy(round.table))
+                        continue
+                    if (path := round.result_path(index)) and round.committed(index) is None:
+                        save_arrays(path, arrays)
+                    deliver(index, arrays)
+            finally:
+                for future in pending:
+                    future.release()
+
+    def _look_around(self) -> None:
+        if time.monotonic() - self._watched >= 1:
+            if self.client.status != "running":
+                raise RunError("The connection to the Dask scheduler was lost. Finished work is kept.")
+            self.watch()
+            self._watched = time.monotonic()
+
+
+def _outcome(future: Future, unit: str) -> Arrays | None:
+    if future.status == "lost" or not future.done():
+        raise TimeoutError
+    try:
+        return future.result(timeout=2)
+    except (InputError, RunError, OSError):
+        raise
+    except KilledWorker as error:
+        raise RunError(
+            f"{unit} was on {error.allowed_failures + 1} workers when they died. They may have run out of "
+            "memory or time: see their logs. Finished work is kept."
+        ) from error
+    except Exception as error:
+        raise RunError(f"{unit} failed on the cluster: {type(error).__name__}: {error}") from error

@@ -1,0 +1,79 @@
+"""The cores and memory that this process may use, which can be fewer than its machine has."""
+
+import math
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
+from pathlib import Path
+
+import psutil
+from threadpoolctl import threadpool_limits
+
+MEMBERSHIP, CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+
+
+def _cgroup_limits(controller: str, *names: str) -> Iterator[list[int]]:
+    """The numbers in the named files of this process's control group and of each one above it."""
+    with suppress(FileNotFoundError):
+        for line in MEMBERSHIP.read_text().splitlines():
+            _, controllers, group = line.split(":", 2)
+            if controllers and controller not in controllers.split(","):  # version 2 names none
+                continue
+            own = Path(group.lstrip("/"))
+            for folder in (own, *own.parents):
+                with suppress(OSError, ValueError):  # no such file, or "max"
+                    texts = [(CGROUPS / controllers / folder / name).read_text() for name in names]
+                    yield [int(word) for text in texts for word in text.split()]
+
+
+def _slurm(name: str) -> int:
+    value = os.environ.get(f"SLURM_{name}", "")
+    return int(value) if value.isdigit() else 0
+
+
+def _slurm_cores() -> int:
+    return _slurm("CPUS_PER_TASK") or _slurm("CPUS_ON_NODE")
+
+
+@cache
+def allocated_cores() -> int:
+    """The least of the CPU affinity, the control groups' quotas and the Slurm allocation."""
+    affinity = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    quotas = [
+        *_cgroup_limits("cpu", "cpu.max"),
+        *_cgroup_limits("cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us"),
+    ]
+    limits = [affinity, _slurm_cores(), *(math.ceil(quota / period) for quota, period in quotas)]
+    return min(limit for limit in limits if limit > 0)
+
+
+@cache
+def allocated_memory() -> int:
+    """The least of the machine's memory, the control groups' limits and the Slurm allocation, in bytes."""
+    groups = [*_cgroup_limits("memory", "memory.max"), *_cgroup_limits("memory", "memory.limit_in_bytes")]
+    mebibytes = _slurm("MEM_PER_NODE") or _slurm("MEM_PER_CPU") * _slurm_cores()
+    limits = [psutil.virtual_memory().total, mebibytes << 20, *(limit for (limit,) in groups)]
+    return min(limit for limit in limits if limit > 0)
+
+
+_blas_lock, _blas_limits, _blas_users = threading.Lock(), ExitStack(), [0]
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Hold BLAS to one thread until the last user leaves: units fill the cores, and sums keep their order."""
+    import scipy.linalg  # noqa: F401  SciPy has its own BLAS, and only a loaded one can be limited.
+
+    with _blas_lock:
+        if not _blas_users[0]:
+            _blas_limits.enter_context(threadpool_limits(1))
+        _blas_users[0] += 1
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            _blas_users[0] -= 1
+            if not _blas_users[0]:
+                _blas_limits.close()

@@ -1,0 +1,201 @@
+"""A run folder: one driver at a time, and one set of data and settings for good.
+
+run.json       what the units were computed from
+units/         each round's results and checkpoints
+data.zarr      the imported data, unless it is small or was a store already
+progress.json  the state, for `dgm status`
+logs/          dgm.log, and the output of Slurm jobs
+"""
+
+import errno
+import os
+import shutil
+import time
+import traceback
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from dgm.data.store import open_store
+from dgm.data.table import Table
+from dgm.engine.files import load_record, save_record
+from dgm.engine.fingerprint import Fingerprint
+from dgm.engine.progress import PROGRESS_FILE, Progress
+from dgm.errors import InputError, RunError
+
+RUN_FILE, LOCK_FILE = "run.json", ".lock"
+# Everything that a run holds before it has a result. The first one marks the folder, and goes last.
+CONTENTS = (RUN_FILE, PROGRESS_FILE, "units", "data.zarr", "incoming.zarr", "slurm", "logs")
+BRIEF_SECONDS = 60  # a first attempt that meets bad input sooner than this is not worth keeping
+
+
+def remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+class Run:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path).expanduser().resolve()
+        self.units = self.path / "units"
+        self.incoming = self.path / "incoming.zarr"  # data is imported here, and kept only if it matches
+        self.progress = Progress(self.path)
+
+    @classmethod
+    def existing(cls, path: str | os.PathLike[str]) -> "Run":
+        run = cls(path)
+        if run.record() is None:
+            raise InputError(f"{path} is not a run. Name the folder that was given as --out.")
+        return run
+
+    def record(self) -> dict[str, Any] | None:
+        return load_record(self.path / RUN_FILE)
+
+    def state(self) -> dict[str, Any]:
+        return load_record(self.path / PROGRESS_FILE) or {"state": "stopped"}
+
+    def has_driver(self) -> bool:
+        try:
+            with FileLock(self.path / LOCK_FILE, timeout=0):
+                return False
+        except Timeout:
+            return True
+        except OSError:  # a reader who may not write has only the driver's word
+            return self.state()["state"] == "running"
+
+    @contextmanager
+    def driving(self, patience: float = 1) -> Iterator[None]:
+        """Hold the lock and log any failure. Bad input to a new run leaves the folder as it was."""
+        created = self._create()
+        lock = FileLock(self.path / LOCK_FILE, timeout=patience)
+        try:
+            lock.acquire()
+        except Timeout:
+            driver = self.state()
+            raise RunError(
+                f"{self.path} is in use by process {driver.get('pid')} on {driver.get('host')}. "
+                "Follow it with `dgm status`, or stop it with `dgm cancel`."
+            ) from None
+        started, new = time.monotonic(), not self.record()
+        try:
+            if new:
+                save_record(self.path / RUN_FILE, {})
+            yield
+        except InputError as error:
+            if new and time.monotonic() - started < BRIEF_SECONDS:
+                self._discard(created)
+            else:
+                self.report(error)
+            raise
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                self.report(error)
+                raise
+            full = RunError(
+                f"Cannot write to {self.path}: {error.strerror}. "
+                "Free some space and repeat the command: finished work is kept."
+            )
+            self.report(full)
+            raise full from error
+        except (Exception, KeyboardInterrupt) as error:
+            self.report(error)
+            raise
+        finally:
+            remove(self.incoming)
+            lock.release()
+
+    def _create(self) -> list[Path]:
+        """Make the folder, or check that it is empty or a run. Returns the folders made, innermost first."""
+        if self.path.exists() and not self.path.is_dir():
+            raise InputError(f"{self.path} is a file. --out names a folder for the run.")
+        record = self.record()
+        if record is None and self.path.exists():
+            if any(not entry.name.startswith(".") for entry in self.path.iterdir()):
+                # A rival that is just starting has written its record by now.
+                record = self.record()
+                if record is None:
+                    raise InputError(
+                        f"{self.path} is not empty, and has no readable {RUN_FILE}. Choose another --out."
+                    )
+        if record and set(record) != {"fingerprint", "reached"}:
+            raise InputError(f"{self.path / RUN_FILE} is damaged, or is not dgm's. Choose another --out.")
+        created = [folder for folder in (self.path, *self.path.parents) if not folder.exists()]
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+        except (PermissionError, NotADirectoryError, FileExistsError) as error:
+            raise InputError(f"Cannot create {self.path}: {error.strerror}. Choose another --out.") from None
+        return created
+
+    def _discard(self, created: list[Path]) -> None:
+        for name in (*reversed(CONTENTS), LOCK_FILE):
+            remove(self.path / name)
+        with suppress(OSError):
+            for folder in created:
+                folder.rmdir()
+
+    def report(self, error: BaseException) -> None:
+        """Record how the attempt ended. One that was refused before it began leaves the state alone."""
+        if not self.progress.record:
+            return
+        if isinstance(error, KeyboardInterrupt):
+            self.progress.write("Interrupted.")
+            self.progress.update(state="stopped")
+            return
+        expected = isinstance(error, InputError | RunError | OSError)
+        message = str(error) if expected else f"{type(error).__name__}: {error}"
+        self.progress.fail(message)
+        if error.__cause__ or not expected:
+            self.progress.write("".join(traceback.format_exception(error)))
+        self.progress.update(state="failed", error=message, bad_input=isinstance(error, InputError))
+
+    def bind(self, fingerprint: Fingerprint) -> None:
+        """Start, resume or extend the run, or refuse if it holds work on something else."""
+        record = self.record()
+        reached = None  # what the automatic options came to; None until there is a result
+        if record and self._holds_work(record):
+            reached, before = record["reached"], Fingerprint(**record["fingerprint"])
+            checkpoints = list(self.units.rglob("*.checkpoint.npz"))
+            if conflicts := fingerprint.conflicts(before, reached, checkpoints=bool(checkpoints)):
+                raise InputError(
+                    f"{self.path} holds another run: {'; '.join(conflicts)}. "
+                    "Choose another --out, or delete that folder."
+                )
+            if not fingerprint.continues(before, reached or {}):
+                for checkpoint in checkpoints:
+                    checkpoint.unlink()
+        else:
+            remove(self.units)
+        if record != (new := {"fingerprint": vars(fingerprint), "reached": reached}):
+            save_record(self.path / RUN_FILE, new)
+        self.progress.claim()
+
+    def _holds_work(self, record: Mapping[str, Any]) -> bool:
+        return (
+            record["reached"] is not None
+            or self.state()["state"] == "queued"
+            or any(self.units.rglob("*.npz"))
+        )
+
+    def keep(self, table: Table) -> Table:
+        """Move freshly imported data to its lasting place, which also mends a damaged copy."""
+        if table.path != self.incoming:
+            return table
+        remove(store := self.path / "data.zarr")
+        return open_store(self.incoming.rename(store))
+
+    def finish(self, info: Mapping[str, Any]) -> None:
+        """Record that the result is written, and sweep up what killed writers left."""
+        record = self.record() or {}
+        reached = {
+            name: int(info[name]) for name in record["fingerprint"]["extents"] if info.get(name) is not None
+        }
+        save_record(self.path / RUN_FILE, record | {"reached": reached})
+        for partial in [*self.path.glob(".*.partial"), *self.units.rglob(".*.partial")]:
+            remove(partial)
+        self.progress.write("Finished.")
+        self.progress.update(state="finished")
