@@ -23,6 +23,7 @@ class Method:
     options: type
     directed: bool = False  # if not, the table holds only continuous and binary columns
     posterior: bool = False  # if not, edge confidence can come from the bootstrap
+    logistic: bool = False  # binary columns are logistic nodes, not Gaussian ones
     version: int = 1  # raise it when units' results change, so that old ones are not resumed
 
     def fit(self, job: "Job", options: Any) -> "Estimate":
@@ -30,8 +31,8 @@ class Method:
 
 
 METHODS = {
-    "quasi-bayes": Method("quasi_bayes.method", QuasiBayesOptions, posterior=True),
-    "lasso": Method("lasso.method", LassoOptions),
+    "quasi-bayes": Method("quasi_bayes.method", QuasiBayesOptions, posterior=True, logistic=True),
+    "lasso": Method("lasso.method", LassoOptions, logistic=True),
     "scaled-lasso": Method("lasso.scaled", LassoOptions),
     "glasso": Method("glasso.method", GlassoOptions),
     "shrinkage": Method("shrinkage.method", ShrinkageOptions),

@@ -64,6 +64,6 @@ def fit_mixture(z: np.ndarray, pairs: int, floor: float, q: float) -> Mixture:
     slab = np.full(len(_MEANS) - 1, 1 / (len(_MEANS) - 1))
     weights = np.concatenate([[1 - q], q * slab])
     # A few imagined edges of every strength keep EM from declaring that weak ones do not exist.
-    imagined = np.concatenate([[10], (1 + 0.02 * q * pairs) * slab])
+    imagined = np.concatenate([[10], (1 + 0.01 * q * pairs) * slab])
     _maximise(counts, np.maximum(-np.diff(beyond, axis=0), 0), imagined, weights)
     return Mixture(weights)

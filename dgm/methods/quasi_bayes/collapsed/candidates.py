@@ -12,7 +12,7 @@ import numpy as np
 from dgm.data.correlations import correlations
 from dgm.data.moments import moments
 from dgm.data.table import Table
-from dgm.jit import fast_kernel
+from dgm.jit import fast_kernel, inner
 from dgm.methods.quasi_bayes.collapsed import gaussian
 from dgm.methods.quasi_bayes.collapsed.sweep import Regression, add, workspace
 from dgm.methods.quasi_bayes.prior import Prior
@@ -42,7 +42,7 @@ class Candidates:
         return prior.odds(self.sets[:, :1], self.sets) * ((position > 0) & (position < self.sizes[:, None]))
 
 
-@fast_kernel
+@inner
 def _score(
     fit: Regression, s: int, node: int, n: int, ridge: float, entry: float, scores: np.ndarray
 ) -> None:
@@ -59,7 +59,7 @@ def _score(
             scores[k] = max(scores[k], (gain - loss) * per_rss + entry)
 
 
-@fast_kernel
+@inner
 def _count(scores: np.ndarray, cut: float) -> int:
     count = 0
     for k in range(len(scores)):

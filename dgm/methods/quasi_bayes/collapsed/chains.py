@@ -10,7 +10,7 @@ import numpy as np
 
 from dgm.engine.files import Arrays
 from dgm.engine.unit import Unit
-from dgm.jit import fast_kernel, kernel
+from dgm.jit import fast_kernel, inner
 
 # Weighted sums per candidate: of P(in), of P(out), and of P(in) times the coefficient, its square and its
 # unscaled variance. Position 0 is the node itself, whose COEFFICIENT sums 1 / sigma^2.
@@ -33,7 +33,7 @@ class State(NamedTuple):
     sums: np.ndarray
 
 
-@kernel
+@inner
 def uniform(seed: np.uint64) -> tuple[np.uint64, float]:
     """The next seed and a draw from [0, 1), by SplitMix64: a chain's generator is one number."""
     seed += np.uint64(0x9E3779B97F4A7C15)
@@ -42,7 +42,7 @@ def uniform(seed: np.uint64) -> tuple[np.uint64, float]:
     return seed, np.int64((bits ^ (bits >> np.uint64(31))) >> np.uint64(11)) * 2.0**-53
 
 
-@fast_kernel
+@inner
 def close_segment(state: State, node: int, chain: int, segment: np.ndarray, m: int) -> None:
     """Move a segment's sums into the chain's."""
     sums = state.sums[node, chain]

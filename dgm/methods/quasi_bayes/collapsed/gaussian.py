@@ -10,7 +10,7 @@ leaves at rate 1. No move is rejected, and a state weighs the time spent in it, 
 
 import numpy as np
 
-from dgm.jit import fast_kernel
+from dgm.jit import fast_kernel, inner
 from dgm.methods.quasi_bayes.collapsed import chains as tally
 from dgm.methods.quasi_bayes.collapsed.chains import State, close_segment, uniform
 from dgm.methods.quasi_bayes.collapsed.sweep import Regression, add_from, drop, start
@@ -26,7 +26,7 @@ def scratch(m: int) -> np.ndarray:
     return np.zeros((6, m))
 
 
-@fast_kernel
+@inner
 def _conditionals(
     fit: Regression, m: int, n: int, ridge: float, prior: np.ndarray, shift: float, out: np.ndarray
 ) -> float:
@@ -49,7 +49,7 @@ def _conditionals(
     return total
 
 
-@fast_kernel
+@inner
 def _birth_rates(fit: Regression, m: int, n: int, ridge: float, prior: np.ndarray, out: np.ndarray) -> float:
     """`_conditionals`, rescaled if need be so that overwhelming odds keep their ratios."""
     total = _conditionals(fit, m, n, ridge, prior, 0.0, out)
@@ -62,7 +62,7 @@ def _birth_rates(fit: Regression, m: int, n: int, ridge: float, prior: np.ndarra
     return _conditionals(fit, m, n, ridge, prior, max(largest - _OVERFLOW, 0.0), out)
 
 
-@fast_kernel
+@inner
 def _record(out: np.ndarray, m: int, n: int, weight: float, sums: np.ndarray) -> None:
     """Add conditional expectations, which vary far less than the draws themselves."""
     per_row = 1 / max(n - 3, 1)

@@ -1,88 +1,154 @@
-"""The posterior of a non-Gaussian node's neighbours, with Laplace's approximation of each set's evidence.
+"""The evidence for a set of neighbours of a non-Gaussian node, by Laplace's approximation.
 
-For a set S with a flat intercept and N(0, 1 / penalty_k) slabs, at the mode b with Hessian H,
+With a flat intercept and N(0, 1 / penalty_k) slabs, at the posterior mode b with Hessian H,
 
     log evidence = loglik(b) - sum_k (penalty_k b_k^2 - log penalty_k) / 2 - log det(H) / 2
 
-A step is a Gibbs update of each candidate in doubt, then proposals to swap a member for a look-alike.
+The response enters only through X'y. So when the neighbours are binary, rows with the same pattern merge.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from dgm.jit import fast_kernel
-from dgm.methods.quasi_bayes.collapsed import chains as tally
-from dgm.methods.quasi_bayes.collapsed.chains import State, close_segment, uniform
-from dgm.vectormath import exp
+from dgm.data.moments import moments, unit_columns
+from dgm.data.table import Table
+from dgm.independence.counts import popcount
+from dgm.jit import inner
+from dgm.methods.quasi_bayes.collapsed.chains import uniform
 
-SEGMENT = 16
-_REVIEW = 4  # every candidate, in doubt or not, is updated once in this many segments
-_DOUBT = 0.02
-_ALIKE = 0.5  # the correlation from which two candidates are offered as swaps
 _REMEMBERED = 2048
+_PATTERN_BITS = 8  # rows merge for up to this many neighbours
 
 
-class Workspace(NamedTuple):
-    design: np.ndarray  # candidate x observation; row 0, the node's own place, is the intercept
-    vectors: np.ndarray  # the response and four scratch rows
-    small: np.ndarray  # the penalties, the starting point, and scratch
+class Columns(NamedTuple):
+    unit: np.ndarray  # standardised to length 1
+    bits: np.ndarray  # column x level x word; the rows that have that level
+    levels: np.ndarray  # column x level, at variance 1; NaN unless the column is binary
+
+
+def predictors(table: Table) -> Columns:
+    unit, (mean, sd) = table.cached(unit_columns), table.cached(moments)
+    bits = np.zeros((table.p, 2, -(-table.n // 64) * 8), np.uint8)
+    for level, rows in enumerate((unit <= 0, unit > 0)):
+        bits[:, level, : -(-table.n // 8)] = np.packbits(rows, axis=1)
+    scale = np.where((table.kinds == "binary") & (sd > 0), sd, np.nan)
+    return Columns(unit, bits.view(np.uint64), (np.arange(2) - mean[:, None]) / scale[:, None])
+
+
+class Model(NamedTuple):
+    """One node's problem, and room to solve it. Candidate 0, the node's own place, is the intercept."""
+
+    columns: Columns
+    candidates: np.ndarray  # their column numbers
+    penalties: np.ndarray
+    products: np.ndarray  # X'y
+    origin: np.ndarray  # where Newton's method starts
+    used: np.ndarray  # the candidates in the set being fitted
+    design: np.ndarray  # their values, by row or by pattern
+    masks: np.ndarray
+    by_row: np.ndarray
+    by_coefficient: np.ndarray
     hessian: np.ndarray
-    used: np.ndarray
-    keys: np.ndarray  # a direct-mapped cache of the sets that have been fitted
+    keys: np.ndarray  # from here on, a direct-mapped cache of the sets that have been fitted
     evidence: np.ndarray
     coefficients: np.ndarray
     variances: np.ndarray
 
 
-def workspace(m: int, n: int) -> Workspace:
-    coefficients, variances = np.empty((2, _REMEMBERED, m))
-    return Workspace(
-        np.ones((m, n)),
-        np.empty((5, n)),
-        np.empty((5, m)),
-        np.empty((m, m)),
-        np.empty(m, np.int64),
-        np.empty(_REMEMBERED, np.int64),
-        np.empty(_REMEMBERED),
-        coefficients,
-        variances,
+def workspace(columns: Columns, m: int) -> Model:
+    n, words = columns.unit.shape[1], columns.bits.shape[2]
+    return Model(
+        columns,
+        candidates=np.empty(m, np.int64),
+        penalties=np.empty(m),
+        products=np.empty(m),
+        origin=np.empty(m),
+        used=np.empty(m, np.int64),
+        design=np.empty((m, n)),
+        masks=np.empty((2**_PATTERN_BITS, words), np.uint64),
+        by_row=np.empty((5, n)),
+        by_coefficient=np.empty((3, m)),
+        hessian=np.empty((m, m)),
+        keys=np.empty(_REMEMBERED, np.int64),
+        evidence=np.empty(_REMEMBERED),
+        coefficients=np.empty((_REMEMBERED, m)),
+        variances=np.empty((_REMEMBERED, m)),
     )
 
 
-@fast_kernel
-def _derivatives(cumulant: Any, work: Workspace, s: int) -> float:
-    """The log posterior at the point in small[2]; its gradient goes to small[3], with its Hessian."""
-    x, used, hessian, n = work.design, work.used, work.hessian, work.design.shape[1]
-    y, eta, mean = work.vectors[0], work.vectors[1], work.vectors[2]
-    variance, weighted = work.vectors[3], work.vectors[4]
-    penalty, point, gradient = work.small[0], work.small[2], work.small[3]
-    value = 0.0
+@inner
+def _lay_out_rows(model: Model, s: int) -> int:
+    x, counts, n = model.design, model.by_row[0], model.design.shape[1]
     for i in range(n):
+        x[0, i], counts[i] = 1, 1
+    for a in range(1, s):
+        column, scale = model.columns.unit[model.candidates[model.used[a]]], np.sqrt(n - 1)
+        for i in range(n):
+            x[a, i] = column[i] * scale
+    return n
+
+
+@inner
+def _lay_out_patterns(model: Model, s: int) -> int:
+    """Bit a - 1 of a pattern's number is the level of neighbour a."""
+    masks, bits, words = model.masks, model.columns.bits, model.masks.shape[1]
+    for word in range(words):
+        masks[0, word] = bits[0, 0, word] | bits[0, 1, word]
+    for a in range(1, s):
+        ones, half = bits[model.candidates[model.used[a]], 1], 1 << (a - 1)
+        for pattern in range(half):
+            low, high = masks[pattern], masks[half + pattern]
+            for word in range(words):
+                high[word] = low[word] & ones[word]
+                low[word] &= ~ones[word]
+    seen = 0
+    for pattern in range(1 << (s - 1)):
+        count = 0
+        for word in range(words):
+            count += popcount(masks[pattern, word])
+        if count:
+            model.design[0, seen], model.by_row[0, seen] = 1, count
+            for a in range(1, s):
+                level = (pattern >> (a - 1)) & 1
+                model.design[a, seen] = model.columns.levels[model.candidates[model.used[a]], level]
+            seen += 1
+    return seen
+
+
+@inner
+def _derivatives(cumulant: Any, model: Model, s: int, rows: int) -> float:
+    """The log posterior at the present point. Fills in its gradient and the Hessian's lower triangle."""
+    x, used, scratch = model.design, model.used, model.by_row
+    counts, eta, mean, variance, weighted = scratch[0], scratch[1], scratch[2], scratch[3], scratch[4]
+    point, gradient, value = model.by_coefficient[0], model.by_coefficient[1], 0.0
+    for i in range(rows):
         eta[i] = 0
     for a in range(s):
-        column, coefficient = x[used[a]], point[a]
-        value -= penalty[used[a]] * coefficient * coefficient / 2
-        for i in range(n):
-            eta[i] += coefficient * column[i]
-    value -= cumulant(eta, mean, variance)
-    for i in range(n):
-        value += y[i] * eta[i]
+        coefficient = point[a]
+        value += coefficient * (model.products[used[a]] - model.penalties[used[a]] * coefficient / 2)
+        for i in range(rows):
+            eta[i] += coefficient * x[a, i]
+    if rows == len(eta):
+        value -= cumulant(eta, mean, variance)
+    else:
+        for i in range(rows):
+            value -= counts[i] * cumulant(eta[i : i + 1], mean[i : i + 1], variance[i : i + 1])
     for a in range(s):
-        column, slope = x[used[a]], -penalty[used[a]] * point[a]
-        for i in range(n):
-            slope += (y[i] - mean[i]) * column[i]
-            weighted[i] = variance[i] * column[i]
+        slope = model.products[used[a]] - model.penalties[used[a]] * point[a]
+        for i in range(rows):
+            slope -= counts[i] * mean[i] * x[a, i]
+            weighted[i] = counts[i] * variance[i] * x[a, i]
         gradient[a] = slope
         for b in range(a + 1):
-            other, total = x[used[b]], penalty[used[a]] + 1e-12 if a == b else 0.0
-            for i in range(n):
-                total += weighted[i] * other[i]
-            hessian[a, b] = total
+            total = model.penalties[used[a]] if a == b else 0.0
+            for i in range(rows):
+                total += weighted[i] * x[b, i]
+            model.hessian[a, b] = total
     return value
 
 
-@fast_kernel
+@inner
 def _invert(matrix: np.ndarray, s: int) -> float:
     """Invert in place a positive-definite matrix given by its lower triangle; return its log determinant."""
     for a in range(s):
@@ -103,146 +169,55 @@ def _invert(matrix: np.ndarray, s: int) -> float:
     return log_determinant
 
 
-@fast_kernel
-def _fit(cumulant: Any, work: Workspace, chosen: np.ndarray, m: int) -> int:
-    """Where the cache holds this set's fit, after running damped Newton if it was not there."""
-    used, s, key = work.used, np.int64(0), np.uint64(0)
-    for k in range(m):
-        if k == 0 or chosen[k]:
-            used[s] = k
-            s += 1
-            key = np.uint64(uniform(key + np.uint64(k))[1] * 2.0**53)
-    slot = np.int64(key) % _REMEMBERED
-    if work.keys[slot] == np.int64(key):
-        return slot
-    point, gradient, step = work.small[2], work.small[3], work.small[4]
+@inner
+def _newton(cumulant: Any, model: Model, s: int, rows: int) -> float:
+    """Find the mode, and return the log posterior there less half the Hessian's log determinant."""
+    point, gradient, step = model.by_coefficient[0], model.by_coefficient[1], model.by_coefficient[2]
     for a in range(s):
-        point[a], step[a] = work.small[1, used[a]], 0
+        point[a], step[a] = model.origin[model.used[a]], 0
     best, decrement, log_determinant = -np.inf, 0.0, 0.0
     for _ in range(100):
-        value = _derivatives(cumulant, work, s)
+        value = _derivatives(cumulant, model, s, rows)
         if value < best:
             for a in range(s):
                 step[a] /= 2
                 point[a] -= step[a]
             continue
-        best, decrement, log_determinant = value, 0.0, _invert(work.hessian, s)
+        best, decrement, log_determinant = value, 0.0, _invert(model.hessian, s)
+        excess = 1.0  # where the likelihood is flat, a full step would run off to infinity
         for a in range(s):
             step[a] = 0
             for b in range(s):
-                step[a] += work.hessian[a, b] * gradient[b]
+                step[a] += model.hessian[a, b] * gradient[b]
             decrement += step[a] * gradient[a]
-        longest = 1.0  # far from the mode a flat likelihood would send Newton's step off to infinity
+            excess = max(excess, abs(step[a]) / 3)
         for a in range(s):
-            longest = max(longest, abs(step[a]) / 3)
-        for a in range(s):
-            step[a] /= longest
+            step[a] /= excess
             point[a] += step[a]
         if decrement < 3e-3:
             break
-    evidence = best + decrement / 2 - log_determinant / 2
+    return best + (decrement - log_determinant) / 2
+
+
+@inner
+def fitted(cumulant: Any, model: Model, chosen: np.ndarray, m: int) -> int:
+    """Where the cache holds the fit of the `chosen` candidates, after computing it if need be."""
+    used, s, key, binary = model.used, np.int64(0), np.int64(0), True
+    for k in range(m):
+        if k == 0 or chosen[k]:
+            used[s] = k
+            s += 1
+            key = np.int64(uniform(np.uint64(key + k))[1] * 2.0**53)
+    slot = key % _REMEMBERED
+    if model.keys[slot] == key:
+        return slot
+    for a in range(1, s):
+        binary &= not np.isnan(model.columns.levels[model.candidates[used[a]], 0])
+    merge = binary and s <= _PATTERN_BITS + 1 and 2 << s < model.design.shape[1]
+    evidence = _newton(cumulant, model, s, _lay_out_patterns(model, s) if merge else _lay_out_rows(model, s))
     for a in range(s):
-        evidence += np.log(work.small[0, used[a]]) / 2 if a else 0.0
-        work.coefficients[slot, used[a]], work.variances[slot, used[a]] = point[a], work.hessian[a, a]
-    work.keys[slot], work.evidence[slot] = np.int64(key), evidence
+        evidence += np.log(model.penalties[used[a]]) / 2 if a else 0.0
+        model.coefficients[slot, used[a]] = model.by_coefficient[0, a]
+        model.variances[slot, used[a]] = model.hessian[a, a]
+    model.keys[slot], model.evidence[slot] = key, evidence
     return slot
-
-
-@fast_kernel
-def _update(
-    cumulant: Any, work: Workspace, chosen: np.ndarray, m: int, k: int, prior: float, sums: np.ndarray
-) -> float:
-    """Record and return k's probability given the others."""
-    chosen[k] = False
-    without = work.evidence[_fit(cumulant, work, chosen, m)]
-    chosen[k] = True
-    slot = _fit(cumulant, work, chosen, m)
-    odds = prior * exp(work.evidence[slot] - without)
-    inside, coefficient, variance = odds / (1 + odds), work.coefficients[slot, k], work.variances[slot, k]
-    sums[tally.IN, k] += inside
-    sums[tally.OUT, k] += 1 / (1 + odds)
-    sums[tally.COEFFICIENT, k] += inside * coefficient
-    sums[tally.SQUARE, k] += inside * (coefficient * coefficient + variance)
-    sums[tally.VARIANCE, k] += inside * variance
-    return inside
-
-
-@fast_kernel
-def _swap(
-    cumulant: Any, work: Workspace, chosen: np.ndarray, m: int, gram: np.ndarray, prior: np.ndarray, seed: Any
-) -> Any:
-    """Metropolis moves over a fixed random subset of look-alike pairs, which is its own reverse."""
-    for a in range(2, m):
-        seed, draw = uniform(seed)
-        b, alike = 0, 0
-        for other in range(1, a):
-            if abs(gram[a, other]) > _ALIKE:
-                alike += 1
-                seed, draw = uniform(seed)
-                b = other if draw * alike < 1 else b
-        if b and chosen[a] != chosen[b]:
-            before = work.evidence[_fit(cumulant, work, chosen, m)]
-            chosen[a], chosen[b] = chosen[b], chosen[a]
-            ratio = exp(work.evidence[_fit(cumulant, work, chosen, m)] - before)
-            seed, draw = uniform(seed)
-            if draw >= ratio * (prior[a] / prior[b] if chosen[a] else prior[b] / prior[a]):
-                chosen[a], chosen[b] = chosen[b], chosen[a]
-    return seed
-
-
-@fast_kernel
-def advance(
-    cumulant: Any,
-    columns: np.ndarray,
-    responses: np.ndarray,
-    intercepts: np.ndarray,
-    sets: np.ndarray,
-    sizes: np.ndarray,
-    grams: np.ndarray,
-    priors: np.ndarray,
-    penalties: np.ndarray,
-    modes: np.ndarray,
-    work: Workspace,
-    state: State,
-    until: np.ndarray,
-) -> None:
-    """Run each node's chains to the end of its segment number `until`. `columns` have length 1."""
-    n = columns.shape[1]
-    sums = np.zeros((tally.RAW_SUMS, sets.shape[1]))
-    for node in range(len(sets)):
-        m, prior = sizes[node], priors[node]
-        if state.segments[node, -1] >= until[node]:
-            continue
-        for slot in range(_REMEMBERED):
-            work.keys[slot] = -1
-        for i in range(n):
-            work.vectors[0, i] = responses[node, i]
-        work.small[0, 0], work.small[1, 0] = 0, intercepts[node]
-        for k in range(1, m):
-            work.small[0, k], work.small[1, k] = penalties[node, k], 0
-            column, scale = columns[sets[node, k]], np.sqrt(n - 1)
-            for i in range(n):
-                work.design[k, i] = column[i] * scale
-        # Every fit starts from the mode's, so a set's evidence does not depend on the chain's path.
-        slot = _fit(cumulant, work, modes[node], m)
-        for k in range(m):
-            if k == 0 or modes[node, k]:
-                work.small[1, k] = work.coefficients[slot, k]
-        for chain in range(state.segments.shape[1]):
-            chosen, unsure, seed = (
-                state.chosen[node, chain],
-                state.unsure[node, chain],
-                state.seeds[node, chain],
-            )
-            for segment in range(state.segments[node, chain], until[node]):
-                for step in range(SEGMENT):
-                    review = step == SEGMENT // 2 and (segment == 0 or segment % _REVIEW == 1)
-                    for k in range(1, m):
-                        if review or unsure[k] or (segment == step == 0 and modes[node, k]):
-                            inside = _update(cumulant, work, chosen, m, np.int64(k), prior[k], sums)
-                            unsure[k] |= _DOUBT < inside < 1 - _DOUBT or (inside > 0.5) != modes[node, k]
-                            seed, draw = uniform(seed)
-                            chosen[k] = draw < inside
-                    seed = _swap(cumulant, work, chosen, m, grams[node], prior, seed)
-                close_segment(state, node, chain, sums, m)
-            state.seeds[node, chain] = seed

@@ -5,10 +5,10 @@ from functools import partial
 import numpy as np
 
 from dgm.data.correlations import correlations
-from dgm.data.moments import moments, unit_columns
+from dgm.data.moments import moments
 from dgm.engine.files import Arrays
 from dgm.engine.unit import Unit
-from dgm.methods.quasi_bayes.collapsed import gaussian, laplace
+from dgm.methods.quasi_bayes.collapsed import gaussian, gibbs, laplace
 from dgm.methods.quasi_bayes.collapsed.candidates import find_candidates
 from dgm.methods.quasi_bayes.collapsed.chains import Chains
 from dgm.methods.quasi_bayes.collapsed.sweep import workspace
@@ -53,13 +53,16 @@ class NodeSampler:
         return 1 / (self.prior.coupling * np.maximum(spread, 1e-9)) ** 2
 
     def _laplace_chains(self) -> Chains:
-        found, n, nodes = self.found, self.table.n, self.nodes
-        columns, (mean, sd) = self.table.cached(unit_columns), self.table.cached(moments)
-        responses = mean[nodes, None] + (sd[nodes] * np.sqrt(n - 1))[:, None] * columns[nodes]
-        data = (self.family.callback, columns, responses, self.family.link(mean[nodes]))
-        problem = (found.sets, found.sizes, self.grams, self.odds, self._penalties(), found.modes)
-        advance = partial(laplace.advance, *data, *problem, laplace.workspace(found.sets.shape[1], n))
-        return Chains(advance, np.full(len(nodes), laplace.SEGMENT), found.sizes, found.modes, self.seeds)
+        found, n = self.found, self.table.n
+        mean, sd = (moment[self.nodes] for moment in self.table.cached(moments))
+        products = (n - 1) * sd[:, None] * self.grams[:, 0]
+        products[:, 0] = n * mean
+        model = laplace.workspace(self.table.cached(laplace.predictors), found.sets.shape[1])
+        problem = (found.sets, found.sizes, self.grams, self.odds, self._penalties(), products)
+        advance = partial(
+            gibbs.advance, self.family.callback, *problem, self.family.link(mean), found.modes, model
+        )
+        return Chains(advance, np.full(len(mean), gibbs.SEGMENT), found.sizes, found.modes, self.seeds)
 
     def summary(self) -> Arrays:
         """The columns of `Neighbourhoods`, each prefixed with its table's name."""

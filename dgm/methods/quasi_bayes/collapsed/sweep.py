@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dgm.jit import fast_kernel
+from dgm.jit import inner
 
 
 class Regression(NamedTuple):
@@ -28,7 +28,7 @@ def workspace(variables: int, most_members: int) -> Regression:
     return Regression(c, d, pivot, np.zeros((most_members, variables)), np.zeros(most_members, np.int64))
 
 
-@fast_kernel
+@inner
 def _sweep(fit: Regression, m: int, s: int, k: int) -> None:
     c, d, u, rows = fit.c, fit.d, fit.pivot, fit.rows
     inverse = 1 / u[k]
@@ -44,7 +44,7 @@ def _sweep(fit: Regression, m: int, s: int, k: int) -> None:
     c[k], d[k] = entry * abs(inverse), -inverse
 
 
-@fast_kernel
+@inner
 def add(fit: Regression, m: int, s: int, k: int, ridge: float) -> None:
     """Make k member number s. The caller has put k's correlations in `fit.pivot`."""
     u, rows, members = fit.pivot, fit.rows, fit.members
@@ -64,7 +64,7 @@ def add(fit: Regression, m: int, s: int, k: int, ridge: float) -> None:
     rows[s, k], members[s] = -inverse, k
 
 
-@fast_kernel
+@inner
 def drop(fit: Regression, m: int, s: int, i: int) -> None:
     """Remove member number i of s; the last one takes its place."""
     u, rows, k = fit.pivot, fit.rows, fit.members[i]
@@ -76,14 +76,14 @@ def drop(fit: Regression, m: int, s: int, i: int) -> None:
     _sweep(fit, m, s - 1, k)
 
 
-@fast_kernel
+@inner
 def add_from(fit: Regression, gram: np.ndarray, m: int, s: int, k: int, ridge: float) -> None:
     for a in range(m):
         fit.pivot[a] = gram[k, a]
     add(fit, m, s, k, ridge)
 
 
-@fast_kernel
+@inner
 def start(fit: Regression, gram: np.ndarray, m: int, chosen: np.ndarray, ridge: float) -> int:
     """Regress variable 0 of `gram` on those `chosen`, and return how many they are."""
     for a in range(m):
