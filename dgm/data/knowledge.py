@@ -52,6 +52,10 @@ class Knowledge:
             allowed &= (self.tiers[source] <= self.tiers[target]) | (self.tiers[target] < 0)
         return allowed
 
+    def may_join(self, a: Any, b: Any) -> np.ndarray:
+        """Whether each pair may be adjacent."""
+        return self.allows(a, b) | self.allows(b, a)
+
     def requires(self, a: Any, b: Any) -> np.ndarray:
         """Whether each pair must be adjacent."""
         return _among(np.minimum(a, b), np.maximum(a, b), pair_keys(*self.always_adjacent.T))

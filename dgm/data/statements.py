@@ -3,12 +3,14 @@
 import difflib
 import os
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from dgm.data.delimited import clean, read_rows
 from dgm.data.knowledge import Knowledge, pair_keys
 from dgm.errors import InputError, listing
 from dgm.graphs.order import CycleError, as_pairs, topological_order
@@ -36,37 +38,46 @@ class Statement(NamedTuple):
         return InputError(f"{self.where}: {cause}")
 
 
-def _word(text: Any) -> str:
+@lru_cache(maxsize=64)
+def _word(text: str) -> str:
     """A heading or rule, whatever its letter case, spacing or number."""
-    word = " ".join(str(text).lower().replace("_", " ").replace("-", " ").split()).removesuffix("s")
+    word = " ".join(text.lower().replace("_", " ").replace("-", " ").split()).removesuffix("s")
     return _SPELLINGS.get(word, word)
 
 
 def statements(source: Any) -> Iterator[Statement]:
     if isinstance(source, str | os.PathLike):
-        rows = pd.read_csv(Path(source), header=None, dtype=str, keep_default_na=False).to_numpy().tolist()
-        return _from_rows(rows, str(source))
+        return _from_rows(
+            [(f"{source}, line {line}", row) for line, row in read_rows(Path(source))], str(source)
+        )
     if isinstance(source, pd.DataFrame):
-        cells = source.astype(object).where(source.notna(), "").to_numpy().tolist()
-        return _from_rows([list(source.columns), *cells], "The knowledge table")
+        cells = [list(source.columns), *source.astype(object).where(source.notna(), "").to_numpy().tolist()]
+        origin = "The knowledge table"
+        return _from_rows([(f"{origin}, row {number}", row) for number, row in enumerate(cells)], origin)
     if isinstance(source, Mapping):
         return (statement for key, items in source.items() for statement in _from_entry(key, items))
     raise InputError(f"Prior knowledge is a file, a DataFrame or a dict, not {type(source).__name__}.")
 
 
-def _from_rows(rows: list[list[Any]], origin: str) -> Iterator[Statement]:
-    header = next((i for i, row in enumerate(rows) if {"rule", "source"} <= set(map(_word, row))), None)
+def _from_rows(rows: list[tuple[str, list[Any]]], origin: str) -> Iterator[Statement]:
+    header = next(
+        (i for i, (_, row) in enumerate(rows) if {"rule", "source"} <= set(map(_word, map(str, row)))), None
+    )
     if header is None:
         raise InputError(f"{origin} has no header. Its first row should be: {','.join(COLUMNS)}")
-    headings = [_word(cell) for cell in rows[header]]
-    for row in rows[header + 1 :]:
-        cells = [dict(zip(headings, row, strict=False)).get(heading, "") for heading in COLUMNS]
-        if (text := ",".join(map(str, cells)).strip(", ")) and not text.startswith("#"):
-            yield Statement(f"{origin}, in the row {text!r}", *cells)
+    headings = [_word(str(cell)) for cell in rows[header][1]]
+    for where, row in rows[header + 1 :]:
+        if len(row) > len(headings):
+            raise InputError(
+                f"{where} has more cells than the header. Quote any cell that holds a separator."
+            )
+        cells = dict(zip(headings, row, strict=False))
+        if any(cell != "" for cell in row):
+            yield Statement(where, *(cells.get(heading, "") for heading in COLUMNS))
 
 
 def _from_entry(key: Any, items: Any) -> Iterator[Statement]:
-    where, rule = f"knowledge[{key!r}]", _word(key)
+    where, rule = f"knowledge[{key!r}]", _word(str(key))
     if isinstance(items, pd.DataFrame):
         items = items.to_numpy()
     try:
@@ -101,13 +112,13 @@ class _Gathered:
 
     def __init__(self, names: list[str]) -> None:
         self.names = names
-        self.numbers = {name.strip(): j for j, name in enumerate(names)} | {n: j for j, n in enumerate(names)}
+        self.numbers = {clean(name): j for j, name in enumerate(names)} | {n: j for j, n in enumerate(names)}
         self.pairs: dict[str, list[tuple[int, int]]] = {rule: [] for rule in RULES[:4]}
         self.tiers: dict[int, float] = {}
         self.priors: dict[tuple[int, int], float] = {}
 
     def add(self, statement: Statement) -> None:
-        rule = _word(statement.rule)
+        rule = _word(str(statement.rule))
         if rule not in RULES:
             raise statement.refused(f"{statement.rule!r} is not a rule. The rules are {listing(RULES)}.")
         if rule == "tier":
@@ -143,7 +154,7 @@ class _Gathered:
         return [(a, b) for a in sources for b in targets if a != b]
 
     def _column(self, statement: Statement, cell: Any) -> int:
-        name = str(cell) if str(cell) in self.numbers else str(cell).strip()
+        name = str(cell) if str(cell) in self.numbers else clean(str(cell))
         if name in self.numbers:
             return self.numbers[name]
         if not name:
@@ -213,8 +224,6 @@ def reconcile(stated: Iterator[Statement], names: list[str]) -> Knowledge:
     uncertain = (probabilities > 0) & (probabilities < 1)
     weighted, probabilities = weighted[uncertain], probabilities[uncertain]
     knowledge = Knowledge(_with_reverses(arcs, edges), forbidden, tiers, weighted, probabilities)
-    settled = knowledge.requires(*weighted.T) | ~(
-        limits.allows(*weighted.T) | limits.allows(*weighted.T[::-1])
-    )
+    settled = knowledge.requires(*weighted.T) | ~limits.may_join(*weighted.T)
     refuse(weighted[settled], "the edge between {} and {} has a probability, but is required or forbidden")
     return knowledge

@@ -82,19 +82,23 @@ def extension(p: int, arcs: Any, edges: Any, rank: Any = None) -> tuple[np.ndarr
         return 0 if safe else len(graph.neighbours[node])
 
     # Taking nodes away only ever lowers the harm, so a node's newest entry leaves the heap first.
-    heap = sorted((harm(node), -rank[node], node) for node in range(p) if not graph.children[node])
-    consistent = True
-    while heap:
+    heap: list[tuple[int, int, int]] = []
+    harmless: set[int] = set()
+    changed, consistent = list(range(p)), True
+    while True:
+        for node in changed:
+            if node not in harmless and not graph.children[node]:
+                heapq.heappush(heap, (cost := harm(node), -rank[node], node))
+                if not cost:
+                    harmless.add(node)
+        if not heap:
+            return as_pairs(sorted(dag)), consistent
         cost, _, node = heapq.heappop(heap)
         consistent &= not (cost and graph.neighbours[node])
         dag += [[other, node] for other in graph.neighbours[node]]
-        around = list(graph.adjacent[node])
-        for other in around:
+        changed = list(graph.adjacent[node])
+        for other in changed:
             graph.remove(node, other)
-        for other in around:
-            if not graph.children[other]:
-                heapq.heappush(heap, (harm(other), -rank[other], other))
-    return as_pairs(sorted(dag)), consistent
 
 
 def hamming_distance(first: Pdag, second: Pdag) -> int:

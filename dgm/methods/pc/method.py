@@ -1,0 +1,103 @@
+"""The PC algorithm (Spirtes and Glymour, 1991): an equivalence class from conditional-independence tests."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from dgm.data.knowledge import pair_keys
+from dgm.engine.job import Job
+from dgm.errors import InputError, listing
+from dgm.graphs.equivalence import extension
+from dgm.graphs.pdag import Pdag
+from dgm.independence.choice import chosen_test, make_tester
+from dgm.independence.tester import Tester
+from dgm.methods.estimate import Estimate, edge_table
+from dgm.methods.pc.colliders import collider_evidence
+from dgm.methods.pc.explain import separation_tables
+from dgm.methods.pc.options import PcOptions
+from dgm.methods.pc.orientation import Orientation
+from dgm.methods.pc.skeleton import Skeleton, find_skeleton
+
+EDGE_BYTES = 250  # for each edge left after depth 0, over all the arrays of a depth
+MANY_CHANCE_NEIGHBOURS = 20
+
+
+def fit(job: Job, options: PcOptions) -> Estimate:
+    table = job.table
+    options = replace(options, test=chosen_test(table, options))
+    tester = make_tester(table, options)
+    if tester.deepest < 0:
+        raise InputError(f"The test needs at least {table.n - tester.deepest} rows, and there are {table.n}.")
+    shared, per_unit = tester.memory(0)
+    chance_neighbours = options.alpha * table.p
+    shared += EDGE_BYTES * chance_neighbours * table.p / 2
+    job.require_memory("PC", shared, per_unit, "Give a smaller --alpha.")
+
+    skeleton = find_skeleton(job, options, tester)
+    test, depth = "a function" if callable(options.test) else options.test, len(skeleton.depths) - 1
+    estimate = Estimate(
+        edge_table(*skeleton.pairs.T),
+        tables={"depths": pd.DataFrame(skeleton.depths)}
+        | separation_tables(skeleton.separations, job.knowledge),
+        info={"test": test, "alpha": options.alpha, "depth": depth},
+        notes=[f"Tested with {test} at alpha {options.alpha:g}, given up to {depth} variables at a time."],
+        warnings=skeleton.warnings,
+    )
+    if chance_neighbours > MANY_CHANCE_NEIGHBOURS:
+        estimate.warnings.append(
+            f"Among {table.p:,} variables, alpha {options.alpha:g} lets many edges through by chance. "
+            f"Try --alpha {1 / table.p:.0e}."
+        )
+    graph = _orient(job, options, tester, skeleton, estimate)
+    arcs, edges = graph.arcs(), graph.edges()
+    pairs = np.concatenate([arcs, edges])
+    log_p = skeleton.log_p[
+        np.searchsorted(pair_keys(*skeleton.pairs.T), pair_keys(*np.sort(pairs, axis=1).T))
+    ]
+    p_value = np.where(job.knowledge.requires(*pairs.T), np.nan, np.exp(log_p))
+    estimate.edges = edge_table(*pairs.T, directed=np.arange(len(pairs)) < len(arcs), p_value=p_value)
+    if not skeleton.crowded:
+        _add_model(job, options, graph, skeleton, estimate)
+    return estimate
+
+
+def _orient(job: Job, options: PcOptions, tester: Tester, skeleton: Skeleton, estimate: Estimate) -> Pdag:
+    orientation = Orientation(job.table.p, skeleton.pairs)
+    skeleton.drop(orientation.follow_knowledge(job.knowledge, skeleton.pairs, skeleton.log_p))
+    if skeleton.crowded:
+        estimate.warnings.append(
+            "The graph is too dense to look for colliders, so it has no arrows from the data and no network. "
+            "Give a larger --max-depth or a smaller --alpha."
+        )
+    else:
+        triples, evidence = collider_evidence(job, options, tester, skeleton)
+        orientation.follow_colliders(triples, evidence)
+        orientation.follow_rules()
+        estimate.info["undecided_triples"] = int((evidence == 0).sum())
+    conflicts = estimate.tables["conflicts"] = orientation.conflict_table(job.table.names, skeleton.rank)
+    if len(conflicts):
+        estimate.notes.append(
+            f"Conflicts between arrows: {len(conflicts):,}. The stronger evidence was followed; "
+            "the table 'conflicts' lists what gave way."
+        )
+    return orientation.graph
+
+
+def _add_model(job: Job, options: PcOptions, graph: Pdag, skeleton: Skeleton, estimate: Estimate) -> None:
+    """A DAG of the class and, for continuous columns, weights and a precision matrix."""
+    table, arcs, edges = job.table, graph.arcs(), graph.edges()
+    estimate.dag, consistent = extension(table.p, arcs, edges, skeleton.rank)
+    estimate.info["extendable"] = consistent
+    if not consistent:
+        estimate.notes.append("No DAG has exactly these v-structures, so the network's DAG has a few more.")
+    if (table.kinds == "continuous").any():
+        from dgm.methods.pc.weights import dag_precision, edge_weights
+
+        estimate.edges["weight"] = edge_weights(table, graph, arcs, edges)
+        estimate.precision, collinear = dag_precision(table, estimate.dag)
+        if collinear.any() and not callable(options.test):
+            estimate.warnings.append(
+                f"{listing(table.names[collinear])} are collinear. No test can separate a column from "
+                "another given those that determine it, so such edges stay. Drop the redundant columns."
+            )
