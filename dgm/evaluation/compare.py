@@ -1,6 +1,7 @@
 """How close an estimated graph is to the true one."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,8 @@ from scipy.sparse.linalg import norm
 from dgm.errors import InputError, listing
 from dgm.evaluation.simulate import variable_names
 from dgm.evaluation.truth import read_edges, read_truth
+from dgm.graphs.graph import Graph
+from dgm.graphs.order import CycleError
 from dgm.results.result import Result, load
 
 Pair = tuple[str, str]
@@ -36,7 +39,7 @@ def _agreement(found: set[Any], true: set[Any], prefix: str = "") -> dict[str, f
 
 
 def _average_precision(edges: pd.DataFrame, true: set[Pair]) -> float:
-    """The precision at each true edge's probability, averaged. Ties enter together; unlisted edges count 0."""
+    """The precision at each true edge's probability, averaged. Ties enter together; absent edges score 0."""
     ranked = edges.assign(pair=_pairs(edges))
     # The two arcs of a pair exclude each other, so their probabilities add up.
     by_pair = ranked.groupby("pair").probability
@@ -51,26 +54,17 @@ def _signed(edges: pd.DataFrame) -> set[tuple[Pair, float]]:
     return set(zip(_pairs(edges), np.sign(edges.weight), strict=True))
 
 
-def _class_marks(edges: pd.DataFrame) -> dict[Pair, Pair | None]:
-    """Each adjacent pair's arrow, if it has one. A DAG stands for its equivalence class."""
-    import networkx
-
-    from dgm.graphs.equivalence import equivalence_class
-
-    if edges.directed.all() and networkx.is_directed_acyclic_graph(networkx.DiGraph(_arcs(edges))):
-        numbers, names = pd.factorize(edges[["source", "target"]].drop_duplicates().to_numpy().ravel())
-        pairs, directed = equivalence_class(len(names), numbers.reshape(-1, 2))
-        edges = pd.DataFrame(
-            {"source": names[pairs[:, 0]], "target": names[pairs[:, 1]], "directed": directed}
-        )
-    marks = zip(_pairs(edges), _arcs(edges), edges.directed, strict=True)
-    return {pair: arc if directed else None for pair, arc, directed in marks}
+def _equivalence_class(edges: pd.DataFrame) -> Graph:
+    """A DAG stands for its class; a partially directed graph is taken to be one already."""
+    graph = Graph.from_edges(edges)
+    return graph.equivalence_class() if graph.is_dag else graph
 
 
 def _arrows(found: pd.DataFrame, true: pd.DataFrame) -> dict[str, float]:
     scores = _agreement(set(_arcs(found[found.directed])), set(_arcs(true[true.directed])), "arrow_")
-    ours, theirs = _class_marks(found), _class_marks(true)
-    return scores | {"shd": len({pair for pair, _ in ours.items() ^ theirs.items()})}
+    with suppress(CycleError):  # arcs with a cycle have no class
+        scores["shd"] = _equivalence_class(found).hamming_distance(_equivalence_class(true))
+    return scores
 
 
 def _relative_error(result: Result, precision: sparse.csr_array) -> dict[str, float]:

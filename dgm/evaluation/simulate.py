@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 import click
 import numpy as np
 import pandas as pd
-import psutil
 from scipy import sparse
 from scipy.io import mmwrite
 
+from dgm.engine.resources import allocated_memory
 from dgm.errors import InputError, listing
 from dgm.evaluation.models import DRAWS, Design
 from dgm.evaluation.options import MODELS, SimulateOptions
@@ -34,7 +34,7 @@ class Simulation:
     precision: sparse.csr_array | None = None  # of a Gaussian model, in the order of the columns
 
     def save(self, out: str | os.PathLike[str], format: str = "csv") -> None:
-        """Write the files into a folder. Repeating that is harmless, and other contents are never replaced."""
+        """Write the files into a folder. That can be repeated, but never replaces other contents."""
         folder = Path(out)
         if folder.exists() and not folder.is_dir():
             raise InputError(f"{folder} is a file. Give --out a folder.")
@@ -73,7 +73,7 @@ def network_truth(network: "Network") -> pd.DataFrame:
 
 
 def _require_memory(n: int, p: int, edges: float) -> None:
-    needed, available = 24 * n * p + 200 * edges, psutil.virtual_memory().total
+    needed, available = 24 * n * p + 200 * edges, allocated_memory()
     if needed > available:
         raise InputError(
             f"This simulation needs about {needed / 1e9:,.1f} GB of memory, and {available / 1e9:,.1f} GB "
@@ -97,6 +97,7 @@ def _from_network(model: Any, options: SimulateOptions, seed: int) -> Simulation
         raise InputError(
             f"A network fixes its own variables and graph: drop {', '.join(given) or '--format'}."
         )
+    _require_memory(options.n, len(model.names), 0)
     return Simulation(model.sample(options.n, seed=seed), network_truth(model))
 
 

@@ -9,10 +9,14 @@ import pandas as pd
 from scipy import sparse
 from scipy.io import mmread
 
+from dgm.data.delimited import read_rows
 from dgm.errors import InputError, listing
 from dgm.evaluation.simulate import PRECISION_FILE, TRUTH_FILE, Simulation, network_truth
 
-_FLAGS = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
+_ENDS, _NUMBERS, _FLAGS = ("source", "target"), ("weight", "probability"), ("directed", "selected")
+_TRUTH_VALUES = dict.fromkeys(("true", "t", "1", "yes", "y"), 1) | dict.fromkeys(
+    ("false", "f", "0", "no", "n"), 0
+)
 
 
 @dataclass(frozen=True)
@@ -21,34 +25,55 @@ class Truth:
     precision: sparse.csr_array | None = None  # of the variables v0, v1...
 
 
+def _read_table(path: str | os.PathLike[str]) -> pd.DataFrame:
+    """The rows below the first one that names both ends, by line number."""
+    rows = read_rows(path)
+    for place, (_, header) in enumerate(rows):
+        if {"source", "target"} <= set(map(_heading, header)):
+            for line, fields in rows[place + 1 :]:
+                if len(fields) > len(header):
+                    raise InputError(
+                        f"{path}, line {line}: {len(fields)} fields under {len(header)} headings."
+                    )
+            body = [(line, fields) for line, fields in rows[place + 1 :] if fields != header]
+            cells = [fields + [""] * (len(header) - len(fields)) for _, fields in body]
+            return pd.DataFrame(cells, [line for line, _ in body], header, dtype=object)
+    raise InputError(f"{path} needs a header with the columns source and target.")
+
+
+def _heading(name: object) -> str:
+    heading = str(name).strip().lower()
+    return {"from": "source", "to": "target"}.get(heading, heading)
+
+
 def read_edges(source: Any) -> pd.DataFrame:
-    """`source` and `target` as text, with `weight`, `probability`, `directed` and `selected` if they are filled."""
-    where = "The table of edges"
-    if not isinstance(source, pd.DataFrame):
-        where = str(source)
-        try:
-            source = pd.read_csv(source, dtype=str, keep_default_na=False)
-        except (OSError, ValueError) as error:
-            raise InputError(f"{where} cannot be read as a table of edges: {error}") from None
-    table = source.rename(columns=lambda name: str(name).strip().lower())
-    if "source" not in table:
-        table = table.rename(columns={"from": "source", "to": "target"})
-    if not {"source", "target"} <= set(table):
-        raise InputError(f"{where} needs the columns source and target. It has {listing(source.columns)}.")
-    edges = table[["source", "target"]].astype(str)
-    for name in ("weight", "probability", "directed", "selected"):
-        if name not in table:
-            continue
-        text = table[name].astype(object).fillna("").astype(str).str.strip().str.lower()
-        is_flag = name in ("directed", "selected")
-        values = text.map(_FLAGS) if is_flag else pd.to_numeric(text, errors="coerce")
-        if (bad := values.isna() & ~text.isin(["", "na", "nan"])).any():
-            wanted = "true or false" if is_flag else "a number"
-            raise InputError(
-                f"{where}: the column {name} holds {listing(text[bad], 1)}, where {wanted} belongs."
-            )
+    """`source` and `target` as text, and those of `_NUMBERS` and `_FLAGS` that are filled in."""
+    is_file = not isinstance(source, pd.DataFrame)
+    table = (_read_table(source) if is_file else source).rename(columns=_heading)
+    where = f"{source}, line" if is_file else "The table of edges, row"
+    if any(list(table).count(name) > 1 for name in (*_ENDS, *_NUMBERS, *_FLAGS)) or {*_ENDS} - {*table}:
+        raise InputError(f"A table of edges needs source and target, once each. It has {listing(table, 12)}.")
+
+    def require(good: pd.Series, name: str, wanted: str) -> None:
+        if not good.all():
+            row, value = next(table[name][~good].items())
+            raise InputError(f"{where} {row}: {name} is {value!r}, where {wanted} belongs.")
+
+    edges = table[list(_ENDS)].astype(str)
+    for name in _ENDS:
+        require(table[name].notna() & (edges[name] != ""), name, "a variable's name")
+    require(edges.source != edges.target, "target", "a variable other than the source")
+    for name in (name for name in (*_NUMBERS, *_FLAGS) if name in table):
+        text = table[name].astype(object).where(table[name].notna(), "").astype(str).str.lower()
+        if name in _FLAGS:
+            values, wanted = text.map(_TRUTH_VALUES), "true or false"
+        else:  # a comma can only be a decimal mark in numbers this small
+            values, wanted = pd.to_numeric(text.str.replace(",", "."), errors="coerce"), "a number"
+        require(values.notna() | text.isin(["", "na", "nan"]), name, wanted)
         if values.notna().any() or not len(values):
-            edges[name] = values.fillna(name == "selected").astype(bool) if is_flag else values.astype(float)
+            edges[name] = values.astype(float)
+            if name in _FLAGS:
+                edges[name] = edges[name].fillna(float(name == "selected")).astype(bool)
     return edges
 
 

@@ -10,6 +10,18 @@ import click
 from dgm.options import POSITIVE, Either, choice, option
 
 
+def _read(path: Path) -> Any:
+    from scipy.io import mmread
+
+    from dgm.data.delimited import read_rows
+
+    return (
+        mmread(path)
+        if path.suffix.lower() == ".mtx"
+        else [row[0] if len(row) == 1 else row for _, row in read_rows(path)]
+    )
+
+
 class Diagonal(click.ParamType):
     """Positive numbers, as a sequence, a square matrix or a file of either.
 
@@ -20,15 +32,13 @@ class Diagonal(click.ParamType):
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         import numpy as np
-        from scipy.io import mmread
 
         try:
-            if isinstance(value, str | os.PathLike):
-                is_matrix = Path(value).suffix.lower() == ".mtx"
-                value = mmread(value) if is_matrix else np.loadtxt(value, encoding="utf-8-sig", ndmin=1)
-            is_square = np.ndim(value) == 2 and value.shape[0] == value.shape[1]
+            value = _read(Path(value)) if isinstance(value, str | os.PathLike) else value
+            value = value if hasattr(value, "diagonal") else np.asarray(value, float)
+            is_square = value.ndim == 2 and value.shape[0] == value.shape[1]
             numbers = np.asarray(value.diagonal() if is_square else value, float)
-        except (OSError, ValueError, AttributeError) as error:
+        except (OSError, ValueError) as error:
             self.fail(f"it takes one number per line, or a Matrix Market file. {error}")
         if numbers.ndim != 1 or not (np.isfinite(numbers) & (numbers > 0)).all():
             self.fail("it takes one positive number per column.")
