@@ -1,45 +1,168 @@
-"""Turn whatever the user passed as data into a table."""
+"""Turn whatever the user passed as data into a checked, typed table, and say how it was read."""
 
 import os
+from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
+from dgm.data.covariance import read_covariance, refuse_symmetric
+from dgm.data.files import from_file, from_store
+from dgm.data.kinds import Typing, decide
+from dgm.data.names import require_distinct, select
+from dgm.data.objects import from_object
 from dgm.data.options import ReadOptions
-from dgm.data.store import is_store, open_store, write_store
-from dgm.data.table import Column, Table
-from dgm.options import parse
+from dgm.data.sheet import HELD_CELLS, Sheet
+from dgm.data.store import is_store, open_store, require_free, write_store
+from dgm.data.survey import Survey, recode, survey
+from dgm.data.table import Lazy, Table
+from dgm.errors import InputError, listing, log
+from dgm.options import flag, parse, specs
+
+MIN_ROWS = 4
 
 
-def _typed(name: str, cells: pd.Series) -> tuple[Column, np.ndarray]:
-    numeric = pd.api.types.is_numeric_dtype(cells) and not pd.api.types.is_bool_dtype(cells)
-    if numeric and cells.iloc[:200].nunique() > 10:
-        return Column(name), cells.to_numpy(float)
-    codes, levels = pd.factorize(cells, sort=True)
-    if numeric and len(levels) != 2 and (len(levels) > 10 or len(levels) < 2 or (levels % 1).any()):
-        return Column(name), cells.to_numpy(float)
-    column = Column(
-        name, "binary" if len(levels) == 2 else "ordinal" if numeric else "nominal", tuple(levels.tolist())
+def _require_enough(origin: str, n: int, p: int, notes: list[str]) -> None:
+    if n < MIN_ROWS:
+        raise InputError(f"{origin} has too few rows of data: {n}, and at least {MIN_ROWS} are needed.")
+    if p < 2:
+        raise InputError(
+            " ".join([f"{origin} has too few usable columns: {p}, and a graph needs two.", *notes])
+        )
+
+
+def _encode(sheet: Sheet, found: Survey, typing: Typing) -> Any:
+    """The table's cells: the sheet's own if nothing changes, and in memory unless they are many."""
+    sources = np.array(list(typing.columns), np.int64)
+    maps = [sorted(typing.codes.get(j, {}).items()) for j in typing.columns] if typing.codes else []
+    pairs = np.array([pair for pairs in maps for pair in pairs]).reshape(-1, 2)
+    tokens, values = np.array(pairs.T, order="C")
+    starts = np.cumsum([0, *map(len, maps)]) if maps else np.zeros(len(sources) + 1, np.int64)
+    unchanged = len(sources) == len(sheet.names) and not found.words.any() and (tokens == values).all()
+
+    def read(rows: slice) -> np.ndarray:
+        return sheet.read(rows) if unchanged else recode(sheet.read(rows), sources, starts, tokens, values)
+
+    cells = whole = Lazy((sheet.n, len(sources)), read)
+    if (found.gaps + found.words)[sources].all() and found.gaps[sources].any():
+        parts = Table(whole, tuple(typing.columns.values())).batches()
+        kept = np.flatnonzero(np.concatenate([(block == block).any(axis=1) for _, block in parts]))
+        if len(kept) < sheet.n:
+            sheet.notes.append(f"Left out {sheet.n - len(kept):,} rows with no values.")
+
+            def read_kept(rows: slice) -> np.ndarray:
+                some = kept[rows]
+                return whole[some[0] : some[-1] + 1, :][some - some[0]]
+
+            cells = Lazy((len(kept), len(sources)), read_kept)
+    if sheet.n * len(sources) > HELD_CELLS:
+        return cells
+    return read(slice(None)) if cells is whole else cells[:, :]
+
+
+def _typing_notes(typing: Typing) -> list[str]:
+    notes = [f"Left out, as {reason}: {listing(names)}." for reason, names in typing.left_out.items()]
+    if set(typing.left_out) - {"empty", "row names"}:
+        notes[-1] += " To keep a column, name it in --continuous or --categorical."
+    if typing.merged:
+        pairs = [f"{word!r} as {usual!r}" for word, usual in typing.merged.items()]
+        notes.append(f"Read {', '.join(pairs[:8])}{' and so on' * (len(pairs) > 8)}.")
+    if typing.apart:
+        notes.append(f"Kept apart labels that differ only in case: {listing(sorted(typing.apart))}.")
+    return notes
+
+
+def _summary(table: Table) -> list[str]:
+    if table.covariance_of:
+        return [f"Read the covariance matrix of {table.p:,} variables, from {table.n:,} observations."]
+    kinds = ", ".join(f"{count:,} {kind}" for kind, count in Counter(c.kind for c in table.columns).items())
+    notes = [f"Read {table.n:,} rows and {table.p:,} variables: {kinds}."]
+    ones: dict[Any, list[str]] = {}
+    for column in table.columns:
+        if column.kind == "binary":
+            ones.setdefault(column.levels, []).append(column.name)
+    if ones:
+        shown = [f"{one!r} (not {zero!r}) in {listing(names, 3)}" for (zero, one), names in ones.items()]
+        notes.append(
+            f"The value that counts as 1 is {'; '.join(shown[:8])}{'; and so on' * (len(ones) > 8)}."
+        )
+    if counted := [c.name for c in table.columns if c.kind == "ordinal" and not isinstance(c.levels[0], str)]:
+        notes.append(
+            f"Few whole numbers, so ordered categories: {listing(counted)}. --continuous overrides this."
+        )
+    return notes
+
+
+def _typed(sheet: Sheet, options: ReadOptions) -> Table:
+    if options.transpose:
+        sheet, drop = sheet.transposed(options.drop)
+        options = replace(options, drop=drop)
+    origin, names = sheet.origin, sheet.names
+    _require_enough(origin, options.covariance if sheet.n and options.covariance else sheet.n, len(names), [])
+    named = select(options.columns, names, "--columns") if options.columns else set(range(len(names)))
+    chosen = sorted(named - select(options.drop, names, "--drop"))
+    require_distinct([names[j] for j in chosen if names[j]], origin)
+    sheet = sheet.held()
+    if options.covariance:
+        table, notes = read_covariance(sheet, chosen, options), []
+    else:
+        found = survey(sheet)
+        typing = decide(sheet, found, chosen, options)
+        notes = _typing_notes(typing)
+        _require_enough(origin, sheet.n, len(typing.columns), notes)
+        table = Table(_encode(sheet, found, typing), tuple(typing.columns.values()))
+    _require_enough(origin, table.n, table.p, notes)
+    if not table.covariance_of:
+        refuse_symmetric(table, origin)
+    table.notes = (*_summary(table), *sheet.notes, *notes)
+    return table
+
+
+def _refuse_unused(options: ReadOptions, names: tuple[str, ...], why: str) -> None:
+    if given := [flag(name) for name in names if getattr(options, name) != getattr(ReadOptions(), name)]:
+        raise InputError(f"{', '.join(given)} cannot be used {why}.")
+
+
+def _from_store(table: Table, options: ReadOptions) -> Table:
+    """A stored table, with its columns chosen or retyped if the options say so."""
+    if replace(options, covariance=options.covariance or table.covariance_of) == ReadOptions(
+        covariance=table.covariance_of
+    ):
+        return table
+    _refuse_unused(options, ("header", "sheet", "decimal", "encoding"), "with a store, only in `dgm import`")
+    return _typed(
+        from_store(table, options), replace(options, covariance=options.covariance or table.covariance_of)
     )
-    return column, np.where(codes < 0, np.nan, codes)
 
 
 def open_table(data: Any, options: ReadOptions, store: Path | None = None) -> Table:
     """Read `data`. Given `store`, the table returned is on disk: there, unless `data` is a store."""
-    if isinstance(data, str | os.PathLike):
-        path = Path(data)
-        if is_store(path):
-            return open_store(path)
-        data = np.load(path) if path.suffix == ".npy" else pd.read_csv(path, keep_default_na=False)
-    if isinstance(data, np.ndarray):
-        data = pd.DataFrame(data, columns=[f"v{j}" for j in range(data.shape[1])])
-    columns, values = zip(*(_typed(str(name), cells) for name, cells in data.items()), strict=True)
-    table = Table(np.column_stack(values), columns, covariance_of=options.covariance)
-    return write_store(table, store) if store else table
+    if store:
+        require_free(store)
+        store.parent.mkdir(parents=True, exist_ok=True)
+    if not isinstance(data, str | os.PathLike):
+        _refuse_unused(options, ("header", "sheet", "encoding"), "with data that is not in a file")
+        table = _typed(from_object(data, options), options)
+    elif is_store(path := Path(data).expanduser()):
+        table = _from_store(open_store(path), options)
+    else:
+        table = _typed(from_file(path, options, store and store.parent), options)
+    for note in table.notes:
+        log.info(note)
+    return write_store(table, store) if store and not table.path else table
 
 
 def import_data(data: Any, store: str | os.PathLike[str], **options: Any) -> None:
-    """Write `data` to a chunked store, for many fits."""
-    open_table(data, parse(ReadOptions, options), Path(store))
+    """Check and type `data` once, and write it to a chunked store for many fits.
+
+    The options are those of `dgm import`, with underscores.
+    """
+    if unknown := [flag(name) for name in options if name not in specs(ReadOptions)]:
+        raise InputError(f"Importing does not take {', '.join(unknown)}.")
+    path = Path(store).expanduser()
+    table = open_table(data, parse(ReadOptions, options), path)
+    if table.path != path.absolute():
+        write_store(table, path)
+    log.info(f"Wrote {path}.")
