@@ -105,7 +105,7 @@ def open_run(run: Run, data: Any, settings: Settings, *, stored: bool) -> Table:
     read_knowledge(settings.preparation.knowledge, table)  # refuse a bad file before comparing it
     run.bind(settings.fingerprint(table))
     for note in table.notes:
-        run.progress.say(note)
+        run.progress.write(note)
     return run.keep(table)
 
 
@@ -161,8 +161,6 @@ def fit(
             table = open_run(run, data, settings, stored=bool(cluster) or not _is_small(data))
         else:
             table = open_table(data, settings.reading)
-            for note in table.notes:
-                progress.say(note)
         with _executor(progress, workers, cluster) as executor:
             result = settings.solve(settings.job(table, executor, run.units if run else None, progress))
         if run:

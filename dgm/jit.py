@@ -1,17 +1,19 @@
 """The one place that sets Numba's options, and the cache of compiled code."""
 
 import hashlib
+import json
 import pickle
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from types import FunctionType, ModuleType
+from types import ModuleType
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core.caching import FunctionCache, IndexDataCacheFile
-from numba.core.dispatcher import Dispatcher
+from numba.core.ccallback import CFunc
 from numba.extending import register_jitable
 
 from dgm.errors import log
@@ -24,21 +26,18 @@ _REORDER = {"reassoc", "contract", "arcp", "nsz"}
 _sources: dict[str, bytes] = {}  # of each module that defines kernels, as it was imported
 
 
-def _inputs(namespace: dict[str, Any], seen: set[str]) -> Iterator[str]:
+def _inputs(module: str, seen: set[str]) -> Iterator[str]:
     """All that a module's kernels may compile in: its source, its constants and the kernels it imports."""
-    module = namespace["__name__"]
-    if module in seen:
+    if module in seen or module not in _sources:
         return
     seen.add(module)
-    yield f"{module} {_sources.get(module)!r}"
-    for name, value in list(namespace.items()):
-        function = value.py_func if isinstance(value, Dispatcher) else value
-        if isinstance(function, FunctionType) and function.__module__ in _sources:
-            yield from _inputs(function.__globals__, seen)
-        elif isinstance(value, ModuleType) and value.__name__ in _sources:
-            yield from _inputs(vars(value), seen)
-        elif isinstance(value, int | float):
+    yield f"{module} {_sources[module]!r}"
+    for name, value in list(vars(sys.modules[module]).items()):
+        if isinstance(value, int | float):
             yield f"{module}.{name} {value!r}"
+        else:
+            home = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", "")
+            yield from _inputs(home, seen)
 
 
 def _digest(text: object) -> str:
@@ -58,9 +57,13 @@ class _Cache(FunctionCache):
     another file. Here every signature, CPU and state of the sources has files of its own.
     """
 
+    def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
+        super().__init__(function)
+        self._options = json.dumps(options, sort_keys=True, default=sorted)
+
     def _select(self, signature: Any, codegen: Any) -> None:
-        sources = sorted(_inputs(self._py_func.__globals__, set()))
-        key = _digest((signature, codegen.magic_tuple(), numba.__version__, sources))
+        sources = sorted(_inputs(self._py_func.__module__, set()))
+        key = _digest((signature, codegen.magic_tuple(), numba.__version__, self._options, sources))
         self._cache_file = IndexDataCacheFile(self.cache_path, f"{self._impl.filename_base}-{key}", key)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
@@ -80,17 +83,21 @@ class _Cache(FunctionCache):
 
 def _noted(function: F) -> F:
     if function.__module__ not in _sources:
-        _sources[function.__module__] = hashlib.sha256(
-            Path(function.__code__.co_filename).read_bytes()
-        ).digest()
+        source = Path(function.__code__.co_filename).read_bytes()
+        _sources[function.__module__] = hashlib.sha256(source).digest()
     return function
 
 
-def _compile(function: F, **options: Any) -> F:
-    dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(_noted(function))
+def _cached(compiled: Any, function: Callable[..., Any], options: dict[str, Any]) -> Any:
     with suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
-        dispatcher._cache = _Cache(function)
-    return cast(F, dispatcher)
+        compiled._cache = _Cache(_noted(function), options)
+    return compiled
+
+
+def _compile(function: F, **options: Any) -> F:
+    return cast(
+        F, _cached(numba.njit(nogil=True, error_model="numpy", **options)(function), function, options)
+    )
 
 
 def kernel(function: F) -> F:
@@ -103,6 +110,24 @@ def fast_kernel(function: F) -> F:
     return _compile(function, fastmath=_REORDER)
 
 
+def lean_kernel(function: F) -> F:
+    """A `kernel` that allocates nothing, so it counts no references."""
+    return _compile(function, _nrt=False)
+
+
+def jitable(**options: Any) -> Callable[[F], F]:
+    """For a function that only kernels call. It is compiled into them with Numba's `options`."""
+    return lambda function: cast(F, register_jitable(error_model="numpy", **options)(_noted(function)))
+
+
 def inner(function: F) -> F:
     """A `fast_kernel` that only kernels call and that allocates nothing, so it counts no references."""
-    return cast(F, register_jitable(error_model="numpy", fastmath=_REORDER, _nrt=False)(_noted(function)))
+    return jitable(fastmath=_REORDER, _nrt=False)(function)
+
+
+def callback(kernel: Any, signature: Any) -> Any:
+    """A kernel as an argument for others. Its type is its signature, so they stay cached."""
+    options = {"error_model": "numpy", "fastmath": {"reassoc", "contract"}}
+    compiled = CFunc(kernel.py_func, (signature.args, signature.return_type), locals={}, options=options)
+    _cached(compiled, kernel.py_func, options).compile()
+    return compiled

@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 from numba import types
-from numba.extending import intrinsic, register_jitable
+from numba.extending import intrinsic
+
+from dgm.jit import jitable
 
 _LN2 = float(np.log(2))
 _ROOT_HALF_BITS = int(np.float64(0.5**0.5).view(np.int64))
-_inline = register_jitable(forceinline=True, error_model="numpy", fastmath={"contract"})
+_inline = jitable(forceinline=True, fastmath={"contract"})
 
 
 def _bitcast(source: Any, target: Any) -> Any:

@@ -150,7 +150,7 @@ class Site:
 
     @property
     def _python(self) -> str:
-        # A configured `python` is shell text, as in dask-jobqueue. -P keeps the user's files from shadowing modules.
+        # A configured `python` is shell text. -P keeps the user's files from shadowing modules.
         return f"{self.job.get('python') or shlex.quote(sys.executable)} -P"
 
     def script(self, arguments: Sequence[str], *, driver: bool = False) -> str:

@@ -47,7 +47,7 @@ class Fingerprint:
     def conflicts(
         self, before: "Fingerprint", reached: Mapping[str, int] | None, *, checkpoints: bool
     ) -> list[str]:
-        """Why this cannot carry on from `before`. If that finished, its automatic extents came to `reached`."""
+        """Why this cannot carry on from `before`. If it finished, its automatic extents are `reached`."""
         if self.data != before.data:
             return ["it was made from other data, or from the same file read with other options"]
         if self.settings["method"] != before.settings["method"]:
@@ -71,10 +71,3 @@ class Fingerprint:
             costly = checkpoints if value is None else value < least and (checkpoints or reached is not None)
             if value != old and costly:
                 yield f"it has reached {flag(name)} {least}, which can only be repeated or raised"
-
-    def continues(self, before: "Fingerprint", reached: Mapping[str, int]) -> bool:
-        """Whether old checkpoints are sure to lie on the way. An automatic run may have gone further."""
-        return all(
-            value is None or before.extents.get(name) is not None or name in reached
-            for name, value in self.extents.items()
-        )

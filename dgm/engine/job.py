@@ -38,7 +38,8 @@ class Job:
 
         `name` is unique in the job. Tasks follow from the problem, never from the number of workers.
         If results depend on an option that extends a run, `stamp` holds its value: a unit with a new
-        stamp runs again, and finds its old checkpoint. Tasks added at the end cost only themselves.
+        stamp runs again, and finds its old checkpoint, which it ignores if that is past its end.
+        Tasks added at the end cost only themselves.
         """
         folder = self.folder / name if self.folder else None
         round = Round(name, function, tasks, self.table, self.seed, folder, stamp)

@@ -1,7 +1,6 @@
 """Run units on a Dask cluster, whose workers may die, and may not see the run's folder."""
 
 import hashlib
-import os
 import pickle
 import queue
 import socket
@@ -79,6 +78,14 @@ def _visible_table(contents: bytes) -> Table | None:
         return None
 
 
+def _is_writable(path: str) -> bool:
+    try:
+        Path(path).open("r+b").close()
+    except OSError:
+        return False
+    return True
+
+
 def _run_unit(index: int, code: str, marker: str, sent_round: Parcel, sent_table: Parcel) -> Arrays | None:
     """On a worker. None asks the driver for the data itself."""
     if code != installed_code():
@@ -89,7 +96,7 @@ def _run_unit(index: int, code: str, marker: str, sent_round: Parcel, sent_table
         return None
     round = replace(_unpack(sent_round, pickle.loads), table=table)
     with serial_blas():
-        if os.access(marker, os.W_OK):
+        if _is_writable(marker):
             return round.run(index, cancelled=lambda: not Path(marker).exists())
         return replace(round, folder=None).run(index)
 
@@ -150,7 +157,7 @@ class Remote:
                     f"{unseen}, and {size / 1e9:,.1f} GB is too much to send. "
                     "Put the data and --out on a file system that all workers share."
                 )
-            self._copies[table] = self._send("table", replace(table, values=table.read(), path=None))
+            self._copies[table] = self._send("table", replace(table, values=table.read()))
         return self._copies[table]
 
     def run(self, round: Round, missing: Sequence[int], deliver: Deliver) -> None:

@@ -85,6 +85,9 @@ class Run:
         try:
             if new:
                 save_record(self.path / RUN_FILE, {})
+            else:  # what a killed driver left
+                for path in (self.incoming, *self.path.glob(".*.partial")):
+                    remove(path)
             yield
         except InputError as error:
             if new and time.monotonic() - started < BRIEF_SECONDS:
@@ -113,15 +116,12 @@ class Run:
         """Make the folder, or check that it is empty or a run. Returns the folders made, innermost first."""
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"{self.path} is a file. --out names a folder for the run.")
-        record = self.record()
-        if record is None and self.path.exists():
-            if any(not entry.name.startswith(".") for entry in self.path.iterdir()):
-                # A rival that is just starting has written its record by now.
-                record = self.record()
-                if record is None:
-                    raise InputError(
-                        f"{self.path} is not empty, and has no readable {RUN_FILE}. Choose another --out."
-                    )
+        occupied = any(not entry.name.startswith(".") for entry in self.path.glob("*"))
+        record = self.record()  # read second, since a rival that is just starting writes it first
+        if occupied and record is None:
+            raise InputError(
+                f"{self.path} is not empty and has no readable {RUN_FILE}. Choose another --out."
+            )
         if record and set(record) != {"fingerprint", "reached"}:
             raise InputError(f"{self.path / RUN_FILE} is damaged, or is not dgm's. Choose another --out.")
         created = [folder for folder in (self.path, *self.path.parents) if not folder.exists()]
@@ -159,15 +159,12 @@ class Run:
         reached = None  # what the automatic options came to; None until there is a result
         if record and self._holds_work(record):
             reached, before = record["reached"], Fingerprint(**record["fingerprint"])
-            checkpoints = list(self.units.rglob("*.checkpoint.npz"))
-            if conflicts := fingerprint.conflicts(before, reached, checkpoints=bool(checkpoints)):
+            checkpoints = any(self.units.rglob("*.checkpoint.npz"))
+            if conflicts := fingerprint.conflicts(before, reached, checkpoints=checkpoints):
                 raise InputError(
                     f"{self.path} holds another run: {'; '.join(conflicts)}. "
                     "Choose another --out, or delete that folder."
                 )
-            if not fingerprint.continues(before, reached or {}):
-                for checkpoint in checkpoints:
-                    checkpoint.unlink()
         else:
             remove(self.units)
         if record != (new := {"fingerprint": vars(fingerprint), "reached": reached}):
@@ -195,7 +192,7 @@ class Run:
             name: int(info[name]) for name in record["fingerprint"]["extents"] if info.get(name) is not None
         }
         save_record(self.path / RUN_FILE, record | {"reached": reached})
-        for partial in [*self.path.glob(".*.partial"), *self.units.rglob(".*.partial")]:
+        for partial in list(self.units.rglob(".*.partial")):
             remove(partial)
         self.progress.write("Finished.")
         self.progress.update(state="finished")

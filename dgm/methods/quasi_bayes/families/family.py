@@ -8,6 +8,8 @@ from typing import Any
 import numba
 import numpy as np
 
+from dgm import jit
+
 
 @dataclass(frozen=True)
 class Family:
@@ -29,10 +31,4 @@ class Family:
     def callback(self) -> Any:
         """`cumulant` as an argument for kernels. Its type is its signature, so they stay cached."""
         vector = numba.float64[::1]
-        compile = numba.cfunc(
-            numba.float64(vector, vector, vector),
-            cache=True,
-            error_model="numpy",
-            fastmath={"reassoc", "contract"},
-        )
-        return compile(self.cumulant.py_func)  # type: ignore[attr-defined]
+        return jit.callback(self.cumulant, numba.float64(vector, vector, vector))
