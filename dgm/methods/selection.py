@@ -22,7 +22,6 @@ from dgm.methods.lasso.options import PenaltyOptions
 from dgm.methods.regressions import COLLINEAR, Regressions
 
 NAMES = {"ebic": "the extended BIC", "cv": "cross-validation", "stars": "StARS"}
-GAMMA = 0.4
 STAGE = 6  # penalties in a round; the dense end of a path costs the most, so look before going on
 DEPTH = 1e-4  # the smallest penalty tried, as a share of the largest
 
@@ -34,21 +33,22 @@ class Family:
     fit: Callable[[Table, np.ndarray], Regressions]  # every node at each of some falling penalties
     top: float  # a penalty that leaves no optional edge
     nodes: int  # how many `fit` fits
+    gamma: float  # the default for the extended BIC
     joint: bool = False  # an edge is one parameter, which its two nodes share
     logistic: bool = False
 
 
-def model_cost(size: np.ndarray, possible: float, n: int, gamma: float | None) -> np.ndarray:
+def model_cost(size: np.ndarray, possible: float, n: int, gamma: float, guarded: bool = False) -> np.ndarray:
     """The extended BIC's charge, size log n + 2 gamma log C(possible, size) (Chen and Chen, 2008).
 
     The second term does not fall beyond half of the possible, or a graph could gain by being nearly
-    complete. With no `gamma` it is `GAMMA`, but the k-th parameter costs at least 2 log(possible / k) - 1.
+    complete. If `guarded`, the k-th parameter costs at least 2 log(possible / k) - 1.
     The k-th best of pure noise gains a little less, so noise does not fill a graph that is nearly empty.
     """
     k = np.arange(1, size.max() + 1)
     choices = np.log(np.maximum((possible - k + 1) / k, 1))
-    charges = np.log(n) + 2 * (GAMMA if gamma is None else gamma) * choices
-    if gamma is None:
+    charges = np.log(n) + 2 * gamma * choices
+    if guarded:
         charges = np.maximum(charges, 2 * choices - 1)
     return np.r_[0, np.cumsum(charges)][size]
 
@@ -110,9 +110,10 @@ def _stage(job: Job, options: PenaltyOptions, family: Family, penalties: np.ndar
         criterion = np.bincount(keys // p**2, 2 * share * (1 - share), len(penalties)) / possible
     else:
         parts = job.map("ebic", partial(_score_whole, family, penalties), [0])
-        criterion = parts[0]["deviance"] / uses + model_cost(
-            parts[0]["size"] // uses, possible / uses, n, options.ebic_gamma
-        )
+        guarded = options.ebic_gamma is None
+        gamma = family.gamma if options.ebic_gamma is None else options.ebic_gamma
+        cost = model_cost(parts[0]["size"] // uses, possible / uses, n, gamma, guarded)
+        criterion = parts[0]["deviance"] / uses + cost
     return np.mean([part["size"] for part in parts], axis=0) / uses, criterion
 
 
@@ -129,6 +130,14 @@ def _check_resampling(job: Job, selection: str) -> None:
     job.require_memory(f"--selection {selection}", 0, 24 * rows * table.p, "Use --selection ebic.")
 
 
+def _best(criterion: np.ndarray, options: PenaltyOptions, p: int) -> int:
+    if options.selection == "stars":
+        # A fixed share of the pairs would allow ever more false edges per node as p grows.
+        stable = np.maximum.accumulate(criterion) <= (options.instability or min(0.025, 8 / p))
+        return max(int(stable.sum()) - 1, 0)
+    return int(np.flatnonzero(criterion <= criterion.min() + 1e-6)[-1])  # of equal graphs, the least shrunk
+
+
 def choose_penalty(job: Job, options: PenaltyOptions, family: Family) -> tuple[float, pd.DataFrame]:
     """The penalty, and the path that was tried: penalty, edges, criterion, chosen."""
     selection = options.selection or "ebic"
@@ -136,20 +145,26 @@ def choose_penalty(job: Job, options: PenaltyOptions, family: Family) -> tuple[f
         _check_resampling(job, selection)
     ratio = 0.95 if selection == "ebic" else 0.92
     grid = family.top * ratio ** np.arange(np.log(DEPTH) / np.log(ratio))
-    sizes, criterion = np.empty(0), np.empty(0)
+    stages: list[np.ndarray] = []
+
+    def extend(more: np.ndarray) -> np.ndarray:
+        stages.append(np.array([more, *_stage(job.within(f"path-{len(stages)}"), options, family, more)]))
+        tried = np.hstack(stages)
+        return tried[:, np.argsort(-tried[0])]
+
     for stage in blocks(len(grid), STAGE):
-        found = _stage(job.within(f"path-{stage.start}"), options, family, grid[stage])
-        sizes, criterion = np.r_[sizes, found[0]], np.r_[criterion, found[1]]
-        if selection == "stars":
-            stable = np.maximum.accumulate(criterion) <= (options.instability or 0.025)
-            best, past = max(int(stable.sum()) - 1, 0), not stable[-1]
-        else:
-            # Of equal graphs take the least shrunk. A plateau is no reason to stop: only more edges are.
-            best = int(np.flatnonzero(criterion <= criterion.min() + 1e-6)[-1])
-            past = sizes[-1] - sizes[0] > 1.5 * (sizes[best] - sizes[0]) + 10
+        penalties, sizes, criterion = extend(grid[stage])
+        best = _best(criterion, options, job.table.p)
+        # A plateau is no reason to stop: only many more edges, to no gain, are.
+        past = sizes[-1] - sizes[0] > 1.5 * (sizes[best] - sizes[0]) + 10
         if past or sizes[-1] * (1 + family.joint) >= family.nodes * (job.table.p - 1):
             break
+    # Among strong correlations one step can add hundreds of edges. Look into such a jump.
+    for _ in range(2):
+        if best + 1 < len(sizes) and sizes[best + 1] > 1.5 * sizes[best] + 2:
+            penalties, sizes, criterion = extend(np.geomspace(*penalties[best : best + 2], STAGE + 2)[1:-1])
+            best = _best(criterion, options, job.table.p)
     # A node-wise family counts neighbours, of some nodes only. Scale that to edges of the whole graph.
     edges = sizes if family.joint else sizes * job.table.p / family.nodes / 2
-    path = pd.DataFrame({"penalty": grid[: len(sizes)], "edges": edges, "criterion": criterion})
-    return float(grid[best]), path.assign(chosen=path.index == best)
+    path = pd.DataFrame({"penalty": penalties, "edges": edges, "criterion": criterion})
+    return float(penalties[best]), path.assign(chosen=path.index == best)

@@ -9,14 +9,16 @@ from dgm.data.moments import correlation_matrix
 from dgm.engine.files import Arrays
 from dgm.engine.job import Job
 from dgm.engine.unit import Unit
+from dgm.errors import InputError, listing
 from dgm.methods.estimate import Estimate, edge_table
 from dgm.methods.glasso.factors import edge_factors
 from dgm.methods.glasso.options import GlassoOptions
 from dgm.methods.glasso.path import follow
 from dgm.methods.glasso.solver import Penalty, independent_blocks, solve
-from dgm.methods.regressions import sparse_precision
+from dgm.methods.regressions import COLLINEAR, sparse_precision
 from dgm.methods.selection import NAMES, Family, choose_penalty
 
+GAMMA = 0.4  # the extended BIC's
 UNIT_COLUMNS = 200  # smaller blocks share a unit, up to this many columns
 
 
@@ -65,15 +67,23 @@ def fit(job: Job, options: GlassoOptions) -> Estimate:
     correlation = table.cached(correlation_matrix)
     pairs, factors = edge_factors(options.penalty_factors, table, job.knowledge)
     penalty = Penalty(1.0, options.l1_ratio, options.penalize_diagonal, pairs, factors)
+    free = pairs[factors == 0]
+    if len(twins := free[1 - np.abs(correlation[tuple(free.T)]) < COLLINEAR]):
+        raise InputError(
+            f"The edge between {listing(table.names[twins[0]])} has no penalty, but these columns are copies of "
+            "each other, so the likelihood has no maximum. Drop one of them, or do not require the edge."
+        )
     level, path = options.penalty, None
     if level is None:
-        family = Family(partial(follow, penalty), _emptying_level(correlation, penalty), p, joint=True)
+        family = Family(partial(follow, penalty), _emptying_level(correlation, penalty), p, GAMMA, joint=True)
         level, path = choose_penalty(job, options, family)
     penalty = replace(penalty, level=level)
 
     blocks = independent_blocks(correlation, penalty)
     unit = partial(_solve_blocks, penalty, options.tolerance, options.iterations)
-    parts = job.map("blocks", unit, _tasks([block for block in blocks if len(block) > 1]))
+    parts = job.map(
+        "blocks", unit, _tasks([block for block in blocks if len(block) > 1]), stamp=str(options.iterations)
+    )
     source, target, value, residual, sweeps = (
         np.concatenate([np.empty(0, int), *(part[name] for part in parts)])
         for name in ("source", "target", "value", "residual", "sweeps")
@@ -95,6 +105,7 @@ def fit(job: Job, options: GlassoOptions) -> Estimate:
     estimate.notes.append(f"The optimality residual is {worst:.1e}.")
     if not info["converged"]:
         change = "--iterations" if passes >= options.iterations else "--tolerance"
+        change += ", or leave fewer edges unpenalised" * bool(len(free))
         estimate.warnings.append(
             f"The graphical lasso did not converge: after {passes:,} iterations its optimality residual is "
             f"{worst:.1e}, above the tolerance {options.tolerance:g}. Use a larger --penalty or {change}."

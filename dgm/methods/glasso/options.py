@@ -20,7 +20,7 @@ class GlassoOptions(PenaltyOptions):
         None, FILE, "A table of source, target and factor, which multiplies that edge's penalty."
     )
     tolerance: float = option(1e-8, FRACTION, "The largest optimality residual to accept.")
-    iterations: int = option(2000, COUNT, "The most passes over the variables.")
+    iterations: int = option(2000, COUNT, "The most passes over the variables.", extends=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -17,8 +17,9 @@ from dgm.methods.lasso.graph import graph_of
 from dgm.methods.lasso.nodes import Plan, regress
 from dgm.methods.lasso.options import LassoOptions
 from dgm.methods.regressions import Regressions
-from dgm.methods.selection import GAMMA, NAMES, Family, choose_penalty
+from dgm.methods.selection import NAMES, Family, choose_penalty
 
+NODE_GAMMA, COMMON_GAMMA = 0.4, 0.5  # the extended BIC's, for a node's own penalty and a common one
 PILOT = 512  # a common penalty is chosen on at most this many nodes
 
 
@@ -54,7 +55,7 @@ def fit(job: Job, options: LassoOptions, scaled: bool = False) -> Estimate:
     )
 
     scanning = options.penalty is None and selection == "ebic" and not scaled
-    gamma = GAMMA if options.ebic_gamma is None else options.ebic_gamma
+    gamma = NODE_GAMMA if options.ebic_gamma is None else options.ebic_gamma
     parts, paths, penalties = [], [], {}
     for model, nodes in (("gaussian", np.flatnonzero(~logistic)), ("logistic", np.flatnonzero(logistic))):
         if not len(nodes):
@@ -65,7 +66,9 @@ def fit(job: Job, options: LassoOptions, scaled: bool = False) -> Estimate:
             if penalty is None:
                 pilot = np.sort(job.rng("pilot").permutation(nodes)[:PILOT])
                 top = 0.5 if plan.logistic else 1.0  # the largest covariance with a standardised column
-                family = Family(partial(_fit_pilot, plan, pilot), top, len(pilot), logistic=plan.logistic)
+                family = Family(
+                    partial(_fit_pilot, plan, pilot), top, len(pilot), COMMON_GAMMA, logistic=plan.logistic
+                )
                 penalty, path = choose_penalty(job.within(f"{model}-penalty"), options, family)
                 paths.append(path.assign(model=model))
             penalties[model] = penalty
@@ -80,8 +83,7 @@ def fit(job: Job, options: LassoOptions, scaled: bool = False) -> Estimate:
         estimate.info |= {"selection": selection, "ebic_gamma": gamma}
         estimate.notes.append(f"Each node's penalty was chosen by {NAMES[selection]}.")
     else:
-        first, *others = penalties.values()
-        estimate.info |= {"penalty": first} | {"logistic_penalty": other for other in others}
+        estimate.info |= zip(("penalty", "logistic_penalty"), penalties.values(), strict=False)
     if paths:
         estimate.tables["path"] = pd.concat(paths, ignore_index=True)
         estimate.info["selection"] = selection

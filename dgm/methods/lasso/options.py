@@ -24,7 +24,7 @@ class PenaltyOptions:
         None, click.IntRange(min=2), "Subsamples for --selection stars. The default is 20."
     )
     instability: float | None = option(
-        None, FRACTION, "The instability that --selection stars accepts. The default is 0.025."
+        None, FRACTION, "The instability that --selection stars accepts. The default is min(0.025, 8 / p)."
     )
 
     def __post_init__(self) -> None:

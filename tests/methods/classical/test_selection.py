@@ -1,0 +1,77 @@
+from math import comb, log
+
+import numpy as np
+import pytest
+
+import dgm
+from dgm.methods.selection import model_cost
+
+penalised = pytest.mark.parametrize("method", ["lasso", "scaled-lasso", "glasso"])
+
+
+def test_the_charge_is_the_extended_bics():
+    expected = [k * log(50) + 2 * 0.7 * log(comb(40, k)) for k in (0, 1, 9)]
+    np.testing.assert_allclose(model_cost(np.array([0, 1, 9]), 40, 50, 0.7), expected)
+
+
+@penalised
+@pytest.mark.parametrize("selection", ["cv", "stars"])
+def test_resampling_finds_a_chain(fit, chain, pairs, method, selection):
+    found = pairs(fit(chain(300, 60, strength=0.5), method, selection=selection))
+    truth = {(j, j + 1) for j in range(59)}
+    assert 2 * len(found & truth) / (len(found) + len(truth)) > 0.85
+
+
+@pytest.mark.parametrize(
+    ("method", "selection"), [("glasso", "ebic"), ("scaled-lasso", "ebic"), ("lasso", "cv")]
+)
+def test_the_path_is_kept_and_its_choice_can_be_repeated(fit, chain, pairs, method, selection):
+    x = chain(150, 20)
+    result = fit(x, method, selection=selection)
+    path = result.tables["path"]
+    (chosen,) = path[path.chosen].itertuples()
+    assert chosen.criterion == pytest.approx(path.criterion.min())
+    assert chosen.penalty == result.info["penalty"] > path.penalty.min()
+    assert pairs(fit(x, method, penalty=chosen.penalty)) == pairs(result)
+
+
+def test_the_graphs_criterion_is_that_of_least_squares_refits(fit, chain):
+    x = chain(80, 6)
+    result = fit(x, "glasso", ebic_gamma=0)
+    z, joined = (x - x.mean(0)) / x.std(0), (result.precision().toarray() != 0) & ~np.eye(6, dtype=bool)
+    expected = joined.sum() / 2 * log(80)
+    for j, row in enumerate(joined):
+        variance = np.var(z[:, j] - z[:, row] @ np.linalg.lstsq(z[:, row], z[:, j])[0])
+        expected += (80 - 2 - row.sum() / 2) * log(variance) / 2
+    assert result.tables["path"].criterion.min() == pytest.approx(expected)
+
+
+def test_a_near_copy_does_not_end_the_path(fit, chain, pairs):
+    x = chain(300, 30, strength=0.4)
+    found = pairs(fit(np.c_[x, x[:, 0] + 0.01 * x[::-1, 0]], "glasso"))
+    assert {(0, 30), (10, 11), (20, 21)} <= found
+
+
+def test_strong_correlations_do_not_leave_the_graph_empty(fit, reference):
+    assert len(fit(reference("ecoli"), "glasso").edges()) > 0
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"penalty": 0.1, "selection": "cv"}, "Give one of them"),
+        ({"folds": 3}, "only with --selection cv"),
+        ({"selection": "stars", "ebic_gamma": 1}, "only with --selection ebic"),
+        ({"penalty": -1}, "Invalid --penalty"),
+        ({"l1_ratio": 0}, "Give --penalty"),
+    ],
+)
+def test_options_that_conflict_are_refused(fit, chain, options, message):
+    with pytest.raises(dgm.InputError, match=message):
+        fit(chain(30, 4), "glasso", **options)
+
+
+@penalised
+def test_a_covariance_matrix_cannot_be_resampled(fit, chain, method):
+    with pytest.raises(dgm.InputError, match="resamples rows"):
+        fit(np.cov(chain(50, 5).T), method, covariance=50, selection="cv")
