@@ -9,67 +9,56 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import lapack
 from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import LinearOperator, cg
 
 from dgm.errors import DgmWarning, RunError
+from dgm.results.elimination import Elimination, Inverse, symmetric
 from dgm.results.precision import is_positive_definite
 
-LARGEST_PART = 5_000  # nodes that are solved together, as a dense matrix
+LARGEST_PART = 4_000  # nodes that elimination may leave to be solved as a dense matrix
 SHRINKAGE = 0.01  # of the correlations towards 0, where the estimate does not exist
 _UNBOUNDED = 1e7  # a diagonal past this means that a variable is a function of its neighbours
-_GATHERED_CELLS = 100_000
 
 
-def _symmetric(entries: np.ndarray, rows: np.ndarray, columns: np.ndarray, size: int) -> Any:
-    """The matrix with `entries` at (rows, columns) and at their mirror images."""
-    half = sparse.csr_array((np.where(rows == columns, entries / 2, entries), (rows, columns)), (size, size))
-    return half + half.T
+def _newton(plan: Elimination, rows: np.ndarray, columns: np.ndarray, correlation: np.ndarray) -> Any:
+    """Theta's diagonal followed by its entries on the edges, or None if the likelihood is unbounded.
 
-
-def _newton(size: int, source: np.ndarray, target: np.ndarray, correlation: np.ndarray) -> np.ndarray | None:
-    """Theta's diagonal followed by its entries on the edges, or None if the likelihood is unbounded."""
-    rows, columns = (np.concatenate([np.arange(size), ends]) for ends in (source, target))
+    `rows` and `columns` list the same places. Conjugate gradients solve for each step.
+    """
+    size = len(rows) - len(correlation)
     wanted = np.concatenate([np.ones(size), correlation])
     copies = np.where(rows == columns, 1.0, 2.0)
-    chunks = np.array_split(np.arange(len(rows)), 1 + len(rows) * size // _GATHERED_CELLS)
 
-    def factorise(entries: np.ndarray) -> tuple[np.ndarray, float]:
-        factor, failed = lapack.dpotrf(_symmetric(entries, rows, columns, size).toarray(), lower=True)
-        return factor, np.inf if failed else (copies * wanted) @ entries - 2 * np.log(factor.diagonal()).sum()
+    def loss(at: Inverse) -> float:
+        return (copies * wanted) @ at.matrix - at.log_det
 
     def curvature(entries: np.ndarray) -> np.ndarray:
-        """The Hessian's product: W D W on the graph, where W is the inverse of Theta."""
-        half = np.ascontiguousarray((_symmetric(entries, rows, columns, size) @ covariance).T)
-        return copies * np.concatenate([np.vecdot(half[rows[k]], covariance[columns[k]]) for k in chunks])
+        return copies * inverse.sandwich(entries)
 
     def precondition(entries: np.ndarray) -> np.ndarray:
         """Theta D Theta on the graph, which would invert the Hessian if the graph were complete."""
-        return (precision @ _symmetric(entries / copies, rows, columns, size) @ precision)[rows, columns]
+        return (precision @ symmetric(entries / copies, rows, columns, size) @ precision)[rows, columns]
 
     hessian, preconditioner = (
         LinearOperator((len(rows),) * 2, product, dtype=float) for product in (curvature, precondition)
     )
-    theta = (rows == columns).astype(float)
-    factor, loss = factorise(theta)
+    inverse = Inverse(plan, (rows == columns).astype(float))
     for _ in range(200):
-        lower = lapack.dpotri(factor, lower=True)[0]
-        covariance = np.ascontiguousarray(lower + np.tril(lower, -1).T)
-        precision = _symmetric(theta, rows, columns, size)
-        descent = copies * (covariance[rows, columns] - wanted)
-        tolerance = min(0.1, np.abs(descent).max())
-        step = cg(hessian, descent, rtol=max(tolerance, 1e-4), maxiter=500, M=preconditioner)[0]
+        precision = symmetric(inverse.matrix, rows, columns, size)
+        descent = copies * (inverse.entries - wanted)
+        tolerance = np.clip(np.abs(descent).max(), 1e-3, 0.1)
+        step = cg(hessian, descent, rtol=tolerance, maxiter=500, M=preconditioner)[0]
         decrement = descent @ step
         if decrement < 1e-10:
-            return theta + step
+            return inverse.matrix + step
         # Near the optimum a full step is safe (the loss is self-concordant), and rounding hides its gain.
         for length in 0.5 ** np.arange(60):
-            factor, new_loss = factorise(theta + length * step)
-            if new_loss <= loss - 0.1 * length * decrement or (decrement < 1e-3 and new_loss < np.inf):
+            moved = Inverse(plan, inverse.matrix + length * step)
+            if loss(moved) <= (loss(inverse) - 0.1 * length * decrement if decrement > 1e-3 else np.inf):
                 break
-        theta, loss = theta + length * step, new_loss
-        if theta.max() > _UNBOUNDED:
+        inverse = moved
+        if inverse.matrix.max() > _UNBOUNDED:
             break
     return None
 
@@ -122,19 +111,20 @@ def refit(own: Any, source: np.ndarray, target: np.ndarray, correlation: np.ndar
     order = np.argsort(part, kind="stable")
     for edges in np.split(core[order], np.flatnonzero(np.diff(part[order])) + 1) if len(core) else ():
         nodes, local = np.unique(np.concatenate([source[edges], target[edges]]), return_inverse=True)
-        size, ends = len(nodes), local.reshape(2, -1)
-        if size > LARGEST_PART:
+        size = len(nodes)
+        rows, columns = (np.concatenate([np.arange(size), ends]) for ends in local.reshape(2, -1))
+        plan = Elimination(rows, columns, size)
+        if plan.dense_size > LARGEST_PART:
             _warn(
-                f"{size:,} variables are linked by cycles, and the likelihood is maximised for up to "
+                f"{plan.dense_size:,} variables are densely linked, and the likelihood is maximised for up to "
                 f"{LARGEST_PART:,}. They keep the method's estimate, shrunk until it is positive definite."
             )
-            rows, columns = (np.concatenate([np.arange(size), end]) for end in ends)
-            kept = _damped(_symmetric(own[nodes[rows], nodes[columns]], rows, columns, size))
+            kept = _damped(symmetric(own[nodes[rows], nodes[columns]], rows, columns, size))
             theta = kept[rows, columns]
         else:
-            theta = _newton(size, *ends, correlation[edges])
+            theta = _newton(plan, rows, columns, correlation[edges])
         if theta is None:
-            shrunk, theta = True, _newton(size, *ends, (1 - SHRINKAGE) * correlation[edges])
+            shrunk, theta = True, _newton(plan, rows, columns, (1 - SHRINKAGE) * correlation[edges])
         if theta is None:
             raise RunError("The refit did not converge.")
         diagonal[nodes] += theta[:size] - 1
@@ -145,7 +135,7 @@ def refit(own: Any, source: np.ndarray, target: np.ndarray, correlation: np.ndar
             f"so the correlations concerned were shrunk by {SHRINKAGE:.0%}."
         )
     rows, columns = (np.concatenate([np.arange(p), ends]) for ends in (source, target))
-    return _symmetric(np.concatenate([diagonal, off_diagonal]), rows, columns, p)
+    return symmetric(np.concatenate([diagonal, off_diagonal]), rows, columns, p)
 
 
 def _warn(message: str) -> None:

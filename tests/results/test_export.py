@@ -136,11 +136,13 @@ def test_the_layout_keeps_nodes_apart_and_neighbours_near(p):
     assert np.hypot(*(points[source] - points[source // 4]).T).mean() < max(0.6 * pdist(points).mean(), 1.1)
 
 
-def test_a_large_graph_shows_its_strongest_part(hostile, monkeypatch):
-    monkeypatch.setattr(scene, "MOST_NODES", 4)
-    part = scene.build_scene(hostile, hostile.cut())
-    assert part.nodes["name"].tolist() == list(hostile.names[:4])
-    assert "3 of 7 edges, and 4 of 12 variables" in part.caption
+def test_a_large_graph_shows_its_hub_and_its_best_edges(make_result, monkeypatch):
+    monkeypatch.setattr(scene, "MOST_NODES", 50)
+    couples, star = [(j, j + 1) for j in range(0, 80, 2)], [(80, j) for j in range(81, 90)]
+    result = make_result([f"v{j}" for j in range(100)], couples + star, probability=np.linspace(1, 0.6, 49))
+    part = scene.build_scene(result, result.cut())
+    assert part.nodes["name"].tolist() == [f"v{j}" for j in [*range(40), *range(80, 90)]]
+    assert "29 of 49 edges, and 50 of 100 variables" in part.caption
 
 
 @pytest.mark.parametrize(

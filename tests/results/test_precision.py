@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import dgm
-from dgm.results import refit
+from dgm.results import elimination, refit
 from dgm.results.precision import is_positive_definite
 
 
@@ -70,6 +70,22 @@ def test_the_refit_is_the_maximum_likelihood_estimate(make_result, pairs, seed):
     assert_maximum_likelihood(result.precision(refit=True).toarray(), data, pairs)
 
 
+@pytest.mark.parametrize("degree", [1, 4, 12])
+def test_elimination_agrees_with_the_dense_inverse(degree):
+    rng = np.random.default_rng(degree)
+    rows, columns = np.nonzero(np.triu(rng.random((300, 300)) < degree / 300) | np.eye(300, dtype=bool))
+    entries, change = rng.uniform(-1, 1, (2, len(rows)))
+    plan = elimination.Elimination(rows, columns, 300)
+    assert plan.dense_size < 200 and np.isnan(elimination.Inverse(plan, entries).log_det)
+    entries[rows == columns] += 7
+    inverse = elimination.Inverse(plan, entries)
+    matrix, d = (elimination.symmetric(x, rows, columns, 300).toarray() for x in (entries, change))
+    w = np.linalg.inv(matrix)
+    assert inverse.log_det == pytest.approx(np.linalg.slogdet(matrix)[1])
+    np.testing.assert_allclose(inverse.entries, w[rows, columns], atol=1e-12)
+    np.testing.assert_allclose(inverse.sandwich(change), (w @ d @ w)[rows, columns], atol=1e-12)
+
+
 def test_the_refit_of_another_cut_of_a_wide_table(make_result):
     data = np.random.default_rng(0).standard_normal((30, 520)).cumsum(axis=1) / 20
     pairs = [(j, j + 1) for j in range(519)] + [(0, 3), (40, 47), (5, 300)]
@@ -98,6 +114,6 @@ def test_the_refit_is_definite_where_no_maximum_exists(make_result, data, pairs)
 def test_the_refit_is_definite_past_its_size_limit(make_result, monkeypatch):
     monkeypatch.setattr(refit, "LARGEST_PART", 3)
     result = make_result(names(6), [*combinations(range(5), 2), (4, 5)], data=correlated(30, 6), weight=0.6)
-    with pytest.warns(dgm.DgmWarning, match="5 variables are linked"):
+    with pytest.warns(dgm.DgmWarning, match="5 variables are densely"):
         precision = result.precision(refit=True).toarray()
     assert np.linalg.eigvalsh(precision)[0] > 0 and np.count_nonzero(precision) == 6 + 2 * 11

@@ -15,14 +15,8 @@ from selenium.webdriver.support.wait import WebDriverWait
 from dgm.results.pictures.report import command
 
 FLAGS = [
-    "--headless",
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--window-size=1300,1000",
+    *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--window-size=1300,1000"),
+    *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
 ]
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from bokeh.models import ColumnDataSource, HoverTool, Range1d, WheelZoomTool
+from bokeh.models import ColumnDataSource, HoverTool, WheelZoomTool
 from bokeh.plotting import figure
 
 from dgm.results.pictures.scene import INK, NEGATIVE, POSITIVE, UNSIGNED
@@ -33,8 +33,8 @@ def _source(name: str, columns: str) -> ColumnDataSource:
 def network_plot() -> Any:
     zoom = WheelZoomTool(modifiers="ctrl", visible=False)  # the wheel alone still scrolls the page
     plot: Any = figure(
-        x_range=Range1d(0, 1),
-        y_range=Range1d(0, 1),
+        x_range=(0, 1),
+        y_range=(0, 1),
         tools=["pan", zoom, "zoom_in", "zoom_out", "reset", "save"],
         active_scroll=zoom,
         sizing_mode="stretch_both",
@@ -59,11 +59,11 @@ def network_plot() -> Any:
         "y",
         "text",
         y_offset="rise",
-        source=_source("labels", "x y text rise"),
+        source=_source("labels", "x y text rise font"),
         anchor="center",
         text_color=INK,
         text_font={"value": FONT},
-        text_font_size="11px",
+        text_font_size={"field": "font"},
         background_fill_color="white",
         background_fill_alpha=0.75,
         border_radius=3,

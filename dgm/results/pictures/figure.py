@@ -16,7 +16,7 @@ from dgm.results.pictures.scene import Scene, build_scene
 if TYPE_CHECKING:
     from dgm.results.result import Result
 
-_ALL_LABELS_UP_TO = 150
+_ALL_LABELS_UP_TO, _ONLY_HUBS_ABOVE = 40, 220  # nodes
 _HUB_LABELS = 30
 
 
@@ -47,10 +47,9 @@ def _edges(ax: Axes, scene: Scene, points: np.ndarray, radius: np.ndarray, unit:
 
 def _labels(ax: Axes, scene: Scene, radius: np.ndarray, unit: float, labels: bool | None) -> None:
     """Best connected first, each above or below its node, wherever it covers no other label."""
-    nodes, size = scene.nodes, float(np.clip(unit / 5, 5.5, 10))
-    nodes = nodes.sort_values("degree", ascending=False, kind="stable")
-    hubs_only = not labels and len(nodes) > _ALL_LABELS_UP_TO
-    if hubs_only:
+    nodes = scene.nodes.sort_values("degree", ascending=False, kind="stable")
+    size = float(np.clip(unit / max(5, 0.6 * nodes["label"].str.len().mean()), 5, 10))
+    if not labels and len(nodes) > _ONLY_HUBS_ABOVE:
         nodes = nodes[nodes["degree"] > nodes["degree"].iloc[_HUB_LABELS]]
     taken = np.empty((0, 3))
     for j, node in nodes.iterrows():
@@ -60,7 +59,7 @@ def _labels(ax: Axes, scene: Scene, radius: np.ndarray, unit: float, labels: boo
             if not ((abs(taken[:, 0] - x) < taken[:, 2] + half_width) & (abs(taken[:, 1] - y) < size)).any():
                 break
         else:
-            if hubs_only:
+            if not labels and len(scene.nodes) > _ALL_LABELS_UP_TO:
                 continue
         taken = np.vstack([taken, (x, y, half_width)])
         ax.text(
@@ -97,7 +96,13 @@ def draw(result: "Result", ax: Axes, labels: bool | None, cut: dict[str, Any]) -
         _edges(ax, scene, points, radius, unit)
     colours = np.where(degree > 0, look.NODE, look.LOOSE_NODE)
     ax.scatter(
-        *points.T, s=(2 * radius) ** 2, c=colours, edgecolors="white", linewidths=radius / 5, zorder=2.5
+        scene.nodes["x"],
+        scene.nodes["y"],
+        s=(2 * radius) ** 2,
+        c=colours,
+        edgecolors="white",
+        linewidths=radius / 5,
+        zorder=2.5,
     )
     if labels is not False:
         _labels(ax, scene, radius, unit, labels)

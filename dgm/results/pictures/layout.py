@@ -93,7 +93,8 @@ def _shelves(sizes: np.ndarray, width: float) -> tuple[np.ndarray, float]:
     corners, depth = np.zeros_like(sizes), 0.0
     waiting = list(np.argsort(-sizes[:, 1], kind="stable"))
     while waiting:
-        height, shelf = sizes[waiting[0], 1], []
+        height = sizes[waiting[0], 1]
+        shelf: list[int] = []
         left = right = down = 0.0
         while waiting:
             wide, tall = sizes[waiting[0]]
@@ -132,5 +133,5 @@ def layout(p: int, source: np.ndarray, target: np.ndarray, aspect: float = 1.45)
         points[nodes] = part - (part[:, 0].min() - _GAP / 2, part[:, 1].max() + _GAP / 2) + corner
     across = max(1, min(len(loose), round(width / _LOOSE_STEP)))
     row, column = np.divmod(np.arange(len(loose)), across)
-    points[loose] = np.column_stack([column - (across - 1) / 2, -row - 0.3]) * _LOOSE_STEP - (0, depth)
+    points[loose] = np.column_stack([column - (across - 1) / 2, -row - 0.6]) * _LOOSE_STEP - (0, depth)
     return points

@@ -112,7 +112,7 @@ def report(result: "Result", cut: dict[str, Any]) -> str:
         cautions=summary.cautions(result),
         notes=summary.notes(result),
         charts=charts,
-        tables=result.tables,
+        tables=result.tables | {"nodes": result.nodes},
         table_rows=_TABLE_ROWS,
         command=command(result.settings),
         settings=_flattened(result.settings),

@@ -30,14 +30,16 @@ def _label(name: str) -> str:
     return text if len(text) <= _LABEL_LENGTH else text[: _LABEL_LENGTH - 1] + "…"
 
 
-def _strongest(edges: pd.DataFrame, p: int) -> tuple[np.ndarray, pd.DataFrame]:
-    """The nodes that the first edges meet, and the edges among them."""
-    nodes = np.arange(p)
-    if p > MOST_NODES:
-        met = pd.unique(edges[["source", "target"]].to_numpy().ravel())
-        nodes = np.sort(met[:MOST_NODES]) if len(met) else nodes[:MOST_NODES]
-    among = edges["source"].isin(nodes) & edges["target"].isin(nodes)
-    return nodes, edges[among].head(MOST_EDGES)
+def _strongest(edges: pd.DataFrame, degree: np.ndarray) -> np.ndarray:
+    """The hubs and the best edges' ends, then their neighbours. The best edges alone would be loose pairs."""
+    if len(degree) <= MOST_NODES:
+        return np.arange(len(degree))
+    ends, selected = edges[["source", "target"]].to_numpy(), edges["selected"].to_numpy()
+    by_degree = np.argsort(-degree, kind="stable")
+    nodes = np.concatenate([by_degree[: MOST_NODES // 50], ends[: MOST_NODES // 30].ravel()])
+    for _ in range(2):
+        nodes = pd.unique(np.concatenate([nodes, ends[selected & np.isin(ends, nodes).any(axis=1)].ravel()]))
+    return np.sort(pd.unique(np.concatenate([nodes, ends.ravel(), by_degree]))[:MOST_NODES])
 
 
 def _free_side(x: np.ndarray, y: np.ndarray, edges: pd.DataFrame) -> np.ndarray:
@@ -54,7 +56,9 @@ def _free_side(x: np.ndarray, y: np.ndarray, edges: pd.DataFrame) -> np.ndarray:
 def build_scene(result: "Result", edges: pd.DataFrame) -> Scene:
     """`edges` come from `result.cut`. Those marked `selected` go first, and decide the positions."""
     selected = edges[edges["selected"]]
-    nodes, edges = _strongest(pd.concat([selected, edges[~edges["selected"]]]), result.p)
+    edges, degree = pd.concat([selected, edges[~edges["selected"]]]), result.degrees(selected)
+    nodes = _strongest(edges, degree)
+    edges = edges[edges["source"].isin(nodes) & edges["target"].isin(nodes)].head(MOST_EDGES)
     edges = edges.assign(**{end: np.searchsorted(nodes, edges[end]) for end in ("source", "target")})
     drawn = edges[edges["selected"]]
     x, y = layout(len(nodes), drawn["source"].to_numpy(), drawn["target"].to_numpy()).T
@@ -72,6 +76,6 @@ def build_scene(result: "Result", edges: pd.DataFrame) -> Scene:
             f"The strongest part: {len(drawn):,} of {len(selected):,} edges, "
             f"and {len(nodes):,} of {result.p:,} variables."
         )
-    names, degree = result.names[nodes], result.degrees(selected)[nodes]
+    names, degree = result.names[nodes], degree[nodes]
     table = pd.DataFrame({"name": names, "label": map(_label, names), "x": x, "y": y, "degree": degree})
     return Scene(table.assign(side=_free_side(x, y, drawn)), edges.reset_index(drop=True), caption)

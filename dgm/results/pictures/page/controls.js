@@ -40,7 +40,7 @@ function sideContents() {
       .map((node) => ({ node, length: node.links, text: node.links, colour: "#8d9bab" }));
   if (!state.found) {
     const hubs = byLinks(nodes.filter((node) => node.links)).slice(0, 20);
-    return ["Hubs", hubs.length ? "Variables with the most edges" : "No variable has an edge", hubs];
+    return ["Hubs", hubs.length ? "Variables with the most edges shown" : "No variable has an edge", hubs];
   }
   if (!state.found.size) return ["No match", data.partial ? "Only the strongest part is searched" : "", []];
   if (state.found.size > 1) return [counted(state.found.size, "variable"), "And their edges", byLinks([...state.found])];

@@ -28,11 +28,12 @@ function fill(name, rows) {
 // Fit the view to some nodes, at one scale for both axes.
 function frame(some) {
   const { width, height } = view.frame.bbox;
+  if (width < 100 || height < 100) return; // hidden, or between two layouts
   const [[left, right], [bottom, top]] = ["x", "y"].map((axis) => {
     const values = some.map((node) => node[axis]);
     return [Math.min(...values), Math.max(...values)];
   });
-  const scale = Math.min((width - 90) / (right - left), (height - 70) / (top - bottom), some === nodes ? 260 : 110);
+  const scale = Math.min((width - 90) / (right - left), (height - 70) / (top - bottom), some === nodes ? 340 : 110);
   for (const [range, middle, reach] of [
     [xRange, (left + right) / 2, width / scale / 2],
     [yRange, (bottom + top) / 2, height / scale / 2],
@@ -42,24 +43,29 @@ function frame(some) {
   }
 }
 
-// Best connected first, each above or below its node, wherever it covers no other label.
+// Best connected first, each above or below its node, wherever it covers no other label or node.
 function placeLabels(scale) {
   const inView = (node) =>
     node.x > xRange.start && node.x < xRange.end && node.y > yRange.start && node.y < yRange.end;
   const rank = (node) => (state.found?.has(node) ? Infinity : node.links);
   const wanted = nodes.filter((node) => inView(node) && lit(node)).sort((a, b) => rank(b) - rank(a));
+  const crowded = wanted.length > 220;
   const standsOut = (node) => rank(node) === Infinity || rank(node) > rank(wanted[30]);
+  const points = clamp(Math.round(scale / 9), 11, 15);
+  const box = (node, half, rise) => ({ x: node.x, y: node.y, half, rise });
+  const apart = (a, b, height) =>
+    Math.abs(a.x - b.x) * scale > a.half + b.half || Math.abs((b.y - a.y) * scale + a.rise - b.rise) > height;
+  const dots = crowded ? [] : wanted.map((node) => box(node, 0, 0));
   const placed = [];
-  for (const node of wanted.length <= 220 ? wanted : wanted.slice(0, 30).filter(standsOut)) {
-    const half = 3.3 * node.label.length + 2;
-    const clear = (rise) =>
-      placed.every(
-        (other) =>
-          Math.abs(other.x - node.x) * scale > other.half + half ||
-          Math.abs((node.y - other.y) * scale + other.rise - rise) > 13,
-      );
-    const rise = [-node.side, node.side].map((side) => side * (node.size / 2 + 8)).find(clear);
-    if (rise) placed.push({ x: node.x, y: node.y, text: node.label, rise, half });
+  for (const [place, node] of (crowded ? wanted.slice(0, 30).filter(standsOut) : wanted).entries()) {
+    const half = 0.3 * points * node.label.length + 2;
+    const free = [-node.side, node.side]
+      .map((side) => box(node, half, side * (node.size / 2 + 0.75 * points)))
+      .filter((label) => placed.every((other) => apart(label, other, points + 2)));
+    const label = free.find((one) => dots.every((dot) => apart(one, dot, 0.7 * points)));
+    if (label || (free.length && (crowded || place < 5))) {
+      placed.push({ ...(label ?? free[0]), text: node.label, font: `${points}px` });
+    }
   }
   return placed;
 }
@@ -68,7 +74,7 @@ function draw() {
   const scale = pixelsPerUnit();
   const mostLinks = Math.max(8, ...nodes.map((node) => node.links));
   for (const node of nodes) {
-    node.size = clamp(scale / 4.5, 5, 15) * (0.7 + 1.1 * Math.sqrt(node.links / mostLinks));
+    node.size = clamp(1.7 * Math.sqrt(scale) - 2, 5, 24) * (0.7 + 1.1 * Math.sqrt(node.links / mostLinks));
     if (state.found?.has(node)) node.size = Math.max(1.2 * node.size, 10);
     node.colour = state.found?.has(node) ? "#e8a800" : node.links ? data.colours.node : data.colours.loose;
     node.opacity = lit(node) ? 1 : 0.15;
