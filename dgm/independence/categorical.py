@@ -218,13 +218,15 @@ def _tests(
                 if columns[i] == target:
                     results[2, s, t] = NOT_TESTED
             width = levels[target]
-            if results[2, s, t] == NOT_TESTED or n < rows_per_cell * strata * levels[centre] * width:
+            if results[2, s, t] == NOT_TESTED:
                 continue
             if as_masks:
                 tally_masks(group_masks, groups, sizes, masks[first[target] : first[target] + width], table)
             else:
                 tally(numbers, groups, cells[target], width, table)
             statistic, observed = _statistic(table, sizes, stratum, groups, width, logs, pearson, totals)
+            if n < rows_per_cell * strata * levels[centre] * width:
+                statistic = 0.0
             df = strata * (levels[centre] - 1) * (width - 1) if all_cells else float(observed)
             results[0, s, t], results[1, s, t], results[2, s, t] = statistic, df, log_chi2_tail(statistic, df)
     return results

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from dgm.data.moments import moments
 from dgm.data.options import ReadOptions
@@ -82,7 +83,14 @@ def ci_test(data: Any, x: Any, y: Any, given: Any = (), **options: Any) -> Outco
     names = [str(name) for name in (x, y, *given)]
     if len(set(names)) < len(names):
         raise InputError(f"A variable may appear only once among x, y and given: {listing(names)}.")
-    table = _complete_rows(open_table(data, parse(ReadOptions, options)), names)
+    reading = parse(ReadOptions, options)
+    if (
+        isinstance(data, pd.DataFrame)
+        and reading == ReadOptions()
+        and data.columns.isin(names).sum() == len(names)
+    ):
+        data = data[names]  # spares checking all the other columns
+    table = _complete_rows(open_table(data, reading), names)
     chosen = parse(IndependenceOptions, options)
     tester = make_tester(table, replace(chosen, test=chosen_test(table, chosen)))
     return tester.outcome(0, 1, range(2, len(names)))

@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 from scipy import special
 
-from dgm.data.correlations import correlation_bytes, correlations
+from dgm.data.correlations import correlation_bytes, correlations, is_dense
 from dgm.data.table import BATCH_CELLS, Table
 from dgm.errors import InputError
 from dgm.independence.tester import NOT_TESTED, Outcome, Scorer, Star, Tester
@@ -50,6 +50,10 @@ class GaussianTester(Tester):
 
     def seconds(self, size: int) -> float:
         return 1e-9 * (2 + size / 2)
+
+    def star_seconds(self, width: int) -> float:
+        per_pair = 2e-9 if is_dense(self.table) else 3e-11 * self.table.n
+        return super().star_seconds(width) + per_pair * width * (width + 30)
 
     def memory(self, widest: int) -> tuple[float, float]:
         return correlation_bytes(self.table), 24 * widest**2 + 16 * BATCH_CELLS

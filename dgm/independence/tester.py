@@ -50,6 +50,10 @@ class Tester:
         """Roughly what one test takes. It decides how work is cut, so it must not be measured."""
         raise NotImplementedError
 
+    def star_seconds(self, width: int) -> float:
+        """Likewise, to get ready for the tests around one column."""
+        return 5e-5
+
     def memory(self, widest: int) -> tuple[float, float]:
         """The bytes shared by a process, and those for one star of `widest` others."""
         raise NotImplementedError
@@ -59,6 +63,10 @@ class Tester:
 
     def to_score(self, log_p: np.ndarray, size: int) -> np.ndarray:
         return log_p
+
+    def cutoff(self, alpha: float, size: int) -> float:
+        """The score above which a set of this size separates."""
+        return float(self.to_score(np.log([alpha]), size)[0])
 
     def marginal(self, columns: range) -> np.ndarray:
         """Scores given nothing, of `columns` against all. Only those against later columns need be right."""

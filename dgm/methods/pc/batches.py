@@ -11,8 +11,6 @@ from dgm.jit import kernel
 
 UNIT_SECONDS = 0.3
 MOST_UNITS = 2_000  # per round; beyond that the units grow
-PAIR_SECONDS = 2e-9  # fetching what a star needs, per pair of its columns
-STAR_SECONDS = 5e-5
 CHUNK_TESTS = 60_000  # their scores stay in the processor's cache
 
 
@@ -44,7 +42,7 @@ class Piece(NamedTuple):
     def seconds(self, tester: Tester) -> float:
         # Preparing a set costs as much as a few tests.
         sets = sum((stop - start) * tester.seconds(size) for size, start, stop in self.stretches)
-        return STAR_SECONDS + PAIR_SECONDS * len(self.star.others) ** 2 + sets * (len(self.targets) + 3)
+        return tester.star_seconds(len(self.star.others)) + sets * (len(self.targets) + 3)
 
 
 def batches(pieces: Sequence[Piece], tester: Tester) -> tuple[list[list[Piece]], list[int]]:

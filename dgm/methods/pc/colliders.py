@@ -23,7 +23,8 @@ from dgm.methods.pc.skeleton import Links, Skeleton
 
 LARGEST_SET = 3  # larger ones cost much and, having little power, mislead
 MEMBER_PENALTY = math.log(2)  # for the same reason, each member of a set halves its p-value
-HINT = 0.05  # a collider's middle must make its ends dependent at this level, in some set
+HINT = 0.05  # a collider's middle must make its ends dependent at this level, in some set,
+CLEAR_LEAD = math.log(5)  # unless the best set without it is this much better than any with it
 WITHOUT, WITH = 0, 1
 
 
@@ -78,7 +79,7 @@ def collider_evidence(
     gap = np.round(np.subtract(*np.maximum(best, -1e6).T), 5) * votes.any(axis=1)
     if options.colliders == "max-p":
         no_hint = np.isfinite(lowest) & (lowest > math.log(max(HINT, options.alpha)))
-        return triples, np.where((gap > 0) & no_hint, 0, gap)
+        return triples, np.where((gap > 0) & (gap < CLEAR_LEAD) & no_hint, 0, gap)
     lead = votes[:, WITHOUT] - votes[:, WITH]
     decided = votes.min(axis=1) == 0 if options.colliders == "conservative" else True
     return triples, np.sign(lead) * decided * (1 + np.maximum(np.sign(lead) * gap, 0))
@@ -114,7 +115,7 @@ def _plan(links: Links, triples: np.ndarray, largest: int) -> tuple[list[Piece],
 def _unit(options: PcOptions, unit: Unit, pieces: Sequence[Piece]) -> Arrays:
     tester = make_tester(unit.table, options)
     sizes = range(1 + max(stretch.size for piece in pieces for stretch in piece.stretches))
-    cutoffs = [float(tester.to_score(np.log([options.alpha]), size)[0]) for size in sizes]
+    cutoffs = [tester.cutoff(options.alpha, size) for size in sizes]
     ends = np.cumsum([len(piece.questions) for piece in pieces])
     highest, lowest = np.full((len(sizes), ends[-1], 2), NOT_TESTED), np.full((len(sizes), ends[-1]), np.inf)
     votes = np.zeros((ends[-1], 2))

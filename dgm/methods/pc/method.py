@@ -40,7 +40,7 @@ def fit(job: Job, options: PcOptions) -> Estimate:
         edge_table(*skeleton.pairs.T),
         tables={"depths": pd.DataFrame(skeleton.depths)}
         | separation_tables(skeleton.separations, job.knowledge),
-        info={"test": test, "alpha": options.alpha, "depth": depth},
+        info={"test": test, "alpha": options.alpha, "max_depth": depth},
         notes=[f"Tested with {test} at alpha {options.alpha:g}, given up to {depth} variables at a time."],
         warnings=skeleton.warnings,
     )
@@ -87,15 +87,24 @@ def _orient(job: Job, options: PcOptions, tester: Tester, skeleton: Skeleton, es
 def _add_model(job: Job, options: PcOptions, graph: Pdag, skeleton: Skeleton, estimate: Estimate) -> None:
     """A DAG of the class and, for continuous columns, weights and a precision matrix."""
     table, arcs, edges = job.table, graph.arcs(), graph.edges()
-    estimate.dag, consistent = extension(table.p, arcs, edges, skeleton.rank)
-    estimate.info["extendable"] = consistent
+    continuous = table.kinds == "continuous"
+    dag, consistent = extension(table.p, arcs, edges, skeleton.rank + table.p * continuous)
+    estimate.dag, estimate.info["extendable"] = dag, consistent
     if not consistent:
         estimate.notes.append("No DAG has exactly these v-structures, so the network's DAG has a few more.")
-    if (table.kinds == "continuous").any():
+    # Turning all of these round puts the categories before the continuous columns, so no cycle can form.
+    unfit = continuous[dag[:, 0]] & ~continuous[dag[:, 1]]
+    if unfit.any() and job.knowledge.allows(*dag[unfit].T[::-1]).all():
+        estimate.dag = np.where(unfit[:, None], dag[:, ::-1], dag)
+        estimate.notes.append(
+            f"A network's categories cannot have continuous parents, so in the network alone the arcs from "
+            f"continuous columns to {listing(table.names[np.unique(dag[unfit, 1])])} are reversed."
+        )
+    if continuous.any():
         from dgm.methods.pc.weights import dag_precision, edge_weights
 
         estimate.edges["weight"] = edge_weights(table, graph, arcs, edges)
-        estimate.precision, collinear = dag_precision(table, estimate.dag)
+        estimate.precision, collinear = dag_precision(table, dag)
         if collinear.any() and not callable(options.test):
             estimate.warnings.append(
                 f"{listing(table.names[collinear])} are collinear. No test can separate a column from "

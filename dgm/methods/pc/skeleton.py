@@ -5,6 +5,7 @@ are tried, so a depth's tests are independent of each other and of the order of 
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -101,14 +102,12 @@ def find_skeleton(job: Job, options: PcOptions, tester: Tester) -> Skeleton:
             return skeleton
         job.require_memory("PC", *tester.memory(len(pieces[0].star.others)), "Give a smaller --alpha.")
         if options.variant == "classic":
-            task = [sorted(zip(pieces, edges, strict=True), key=lambda item: item[0].star.centre)]
-            found = job.map(f"depth-{depth}", partial(_classic_unit, options), task)
-            tested = np.concatenate([ids for _, ids in task[0]])
+            found = job.map(f"depth-{depth}", partial(_classic_unit, options), [pieces])
         else:
             units, origins = batches(pieces, tester)
             found = job.map(f"depth-{depth}", partial(_stable_unit, options), units)
-            tested = np.concatenate([edges[origin] for origin in origins])
-        _remove(skeleton, tested, found, options.alpha)
+            edges = [edges[origin] for origin in origins]
+        _remove(skeleton, np.concatenate(edges), found, options.alpha)
         skeleton.depths.append({"depth": depth, "tests": float(tests), "edges": len(skeleton.pairs)})
     skeleton.complete = True
     return skeleton
@@ -136,7 +135,7 @@ def _marginal_unit(options: PcOptions, unit: Unit, columns: range) -> Arrays:
     tester = make_tester(unit.table, options)
     scores = tester.marginal(columns)[:, columns.start :]
     listed = unit.table.p <= LISTED_COLUMNS
-    cutoff = np.inf if listed else float(tester.to_score(np.log([options.alpha]), 0)[0])
+    cutoff = np.inf if listed else tester.cutoff(options.alpha, 0)
     rows, others = np.nonzero(np.triu(scores <= cutoff, 1))
     pairs = np.column_stack([rows, others]).astype(np.int32) + columns.start
     return {"pairs": pairs, "log_p": tester.to_log_p(scores[rows, others], 0)}
@@ -192,7 +191,7 @@ def _remove(skeleton: Skeleton, tested: np.ndarray, found: Sequence[Arrays], alp
 
 def _stable_unit(options: PcOptions, unit: Unit, pieces: Sequence[Piece]) -> Arrays:
     tester, depth = make_tester(unit.table, options), pieces[0].stretches[0].size
-    cutoff = float(tester.to_score(np.log([options.alpha]), depth)[0])
+    cutoff = tester.cutoff(options.alpha, depth)
     first = FIRST_CHUNK_SECONDS / tester.seconds(depth)
     scorers = tester.scorers([piece.star for piece in pieces])
     scores, sets = zip(
@@ -239,25 +238,26 @@ def _keep_best(
     return live[:kept]
 
 
-def _classic_unit(options: PcOptions, unit: Unit, plan: Sequence[tuple[Piece, np.ndarray]]) -> Arrays:
+def _classic_unit(options: PcOptions, unit: Unit, pieces: Sequence[Piece]) -> Arrays:
     """Spirtes and Glymour's order: pair by pair, with each removal shrinking the later pairs' sets."""
-    tester, depth = make_tester(unit.table, options), plan[0][0].stretches[0].size
-    cutoff = float(tester.to_score(np.log([options.alpha]), depth)[0])
-    removed: list[set[int]] = [set() for _ in range(unit.table.p)]
-    scores, sets = [], []
-    for ((x, others), candidates, targets, _), _ in plan:
-        best, best_sets = np.full(len(targets), NOT_TESTED), np.zeros((len(targets), depth), np.int32)
-        for t in np.argsort(others[targets]):
-            y = int(others[targets[t]])
-            members = sorted(set(others[:candidates].tolist()) - removed[x] - {y})
-            if y in removed[x] or len(members) < depth:
-                continue
-            piece = Piece(Star(x, np.array([*members, y], np.int32)), len(members), np.array([len(members)]))
-            (scorer,) = tester.scorers([piece.star])
-            (best[t],), (best_sets[t],) = _search(scorer, piece.of_sizes([depth]), cutoff, 0)
-            if best[t] > cutoff:
-                removed[x].add(y)
-                removed[y].add(x)
-        scores.append(best)
-        sets.append(best_sets)
-    return {"log_p": tester.to_log_p(np.concatenate(scores), depth), "sets": np.concatenate(sets)}
+    tester, depth = make_tester(unit.table, options), pieces[0].stretches[0].size
+    cutoff = tester.cutoff(options.alpha, depth)
+    pairs = [(piece.star.centre, y) for piece in pieces for y in piece.star.others[piece.targets].tolist()]
+    around = {piece.star.centre: set(piece.star.others[: piece.candidates].tolist()) for piece in pieces}
+    state = unit.restore() or {
+        "scores": np.full(len(pairs), np.nan),
+        "sets": np.zeros((len(pairs), depth), np.int32),
+    }
+    scores, sets, removed = state["scores"], state["sets"], defaultdict(set)
+    for row, (x, y) in sorted(enumerate(pairs), key=lambda item: item[1]):
+        if np.isnan(scores[row]):
+            scores[row], members = NOT_TESTED, sorted(around[x] - removed[x] - {y})
+            if y not in removed[x] and len(members) >= depth:
+                piece = Piece(Star(x, np.array([*members, y])), len(members), np.array([len(members)]))
+                (scorer,) = tester.scorers([piece.star])
+                (scores[row],), (sets[row],) = _search(scorer, piece.of_sizes([depth]), cutoff, 0)
+            unit.checkpoint(state)
+        if scores[row] > cutoff:
+            removed[x].add(y)
+            removed[y].add(x)
+    return {"log_p": tester.to_log_p(scores, depth), "sets": sets}

@@ -1,0 +1,253 @@
+import itertools
+import json
+import logging
+import math
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import stats
+
+import dgm
+from dgm.graphs import Graph
+from dgm.graphs.equivalence import equivalence_class
+from dgm.independence import Oracle
+from dgm.methods.pc import batches, skeleton
+from dgm.methods.pc.orientation import Orientation
+
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+
+SEEDS = st.integers(0, 10**6)
+RULES = st.sampled_from(["max-p", "majority", "conservative", "first"])
+BNLEARN = {"zf": {}, "mi": {"degrees": "all"}, "mi-adf": {"rows_per_cell": 5}, "fisherz": {}, "gsq": {}}
+
+
+def pc(data, **options):
+    return dgm.fit(data, method="pc", workers=1, transform="none", **options)
+
+
+def graph_of(result):
+    return Graph.from_edges(result.edges(), result.names)  # which refuses a directed cycle
+
+
+def sample(seed, p=8, n=200, density=0.35, categories=0):
+    """Data from a random DAG, with the first few columns cut into three categories."""
+    rng = np.random.default_rng(seed)
+    weights = (
+        np.triu(rng.random((p, p)) < density, 1) * rng.uniform(0.4, 1, (p, p)) * rng.choice([-1, 1], (p, p))
+    )
+    names = [f"v{j}" for j in rng.permutation(p)]
+    data = pd.DataFrame(rng.normal(size=(n, p)) @ np.linalg.inv(np.eye(p) - weights), columns=names)
+    data = data[sorted(names)]
+    for name in data.columns[:categories]:
+        data[name] = pd.qcut(data[name], 3, labels=list("abc")).astype(str)
+    return data, Graph([(names[a], names[b]) for a, b in np.argwhere(weights)], nodes=data.columns)
+
+
+def test_the_peers_graphs(shared):
+    folder = shared / "reference/directed"
+    for peer in ("bnlearn", "causallearn"):
+        for case in json.loads((folder / f"pc_{peer}.json").read_text()):
+            found = graph_of(pc(folder / f"{case['data']}.csv", alpha=case["alpha"], **BNLEARN[case["test"]]))
+            assert set(map(frozenset, found.arcs + found.edges)) == set(map(frozenset, case["skeleton"])), (
+                case
+            )
+            if case.get("same_with_columns_reversed") and not case["colliders_skipped"]:
+                assert found == Graph(case["directed"], case["undirected"], found.nodes), case
+
+
+@settings(max_examples=50)
+@given(SEEDS, st.sampled_from([0.2, 0.4, 0.7]), RULES, st.sampled_from(["stable", "classic"]))
+def test_the_oracle_gives_the_equivalence_class(seed, density, colliders, variant):
+    data, dag = sample(seed, n=30, density=density)
+    result = pc(data, test=Oracle(dag), colliders=colliders, variant=variant)
+    assert graph_of(result) == dag.equivalence_class()
+    assert Graph(result.network().arcs, nodes=dag.nodes).is_equivalent(dag)
+    assert result.tables["conflicts"].empty
+    for a, b in itertools.combinations(dag.nodes, 2):
+        why = result.why(a, b)
+        assert why.adjacent or dag.d_separated(a, b, why.given)
+
+
+@given(SEEDS)
+def test_the_oracle_with_true_knowledge_gives_the_narrowed_class(seed):
+    data, dag = sample(seed, n=30, density=0.5)
+    tiers = {name: place // 3 for place, name in enumerate(dag.topological_order()) if place % 4}
+    result = pc(data, test=Oracle(dag), knowledge={"tiers": tiers, "required_arcs": dag.arcs[:1]})
+    fixed = [arc == dag.arcs[0] or tiers.get(arc[0], 9) < tiers.get(arc[1], -1) for arc in dag.arcs]
+    pairs, directed = equivalence_class(8, [list(map(dag.nodes.index, arc)) for arc in dag.arcs], fixed)
+    names = np.array(dag.nodes, object)[pairs]
+    assert graph_of(result) == Graph(names[directed], names[~directed], dag.nodes)
+
+
+@given(SEEDS, st.sampled_from([0, 0, 3, 12]), RULES)
+def test_the_order_of_the_columns_changes_nothing(seed, categories, colliders):
+    data, _ = sample(seed, p=12, n=120, categories=categories)
+    shuffled = data.sample(frac=1, axis=1, random_state=seed)
+    first, second = (pc(table, alpha=0.1, colliders=colliders) for table in (data, shuffled))
+    assert graph_of(first) == graph_of(second)
+    assert set(first.network().arcs) == set(second.network().arcs)
+    pd.testing.assert_frame_equal(first.tables["conflicts"], second.tables["conflicts"])
+    np.testing.assert_allclose(*(np.sort(result.edges().weight) for result in (first, second)), atol=1e-9)
+    assert all(
+        first.why(*pair).given == second.why(*pair).given
+        for pair in itertools.combinations(data.columns[:5], 2)
+    )
+
+
+@given(SEEDS, st.sampled_from([0, 12]))
+def test_nor_do_their_names(seed, categories):
+    data, _ = sample(seed, p=12, n=120, categories=categories)
+    swap = dict(zip(data.columns, data.columns[::-1], strict=True))
+    renamed = pc(data.rename(columns=swap), alpha=0.1).edges().replace({"source": swap, "target": swap})
+    assert Graph.from_edges(renamed, data.columns) == graph_of(pc(data, alpha=0.1))
+
+
+@settings(max_examples=50)
+@given(SEEDS)
+def test_even_false_knowledge_holds_in_the_output(seed):
+    data, _ = sample(seed, density=0.6)
+    rng = np.random.default_rng(seed)
+    order = rng.permutation(data.columns).tolist()
+    pairs = [tuple(pair) for pair in rng.permutation(list(itertools.combinations(order, 2))).tolist()]
+    tiers = {name: place // 3 for place, name in enumerate(order) if rng.random() < 0.4}
+    known = {
+        "required_arcs": pairs[:2],
+        "required_edges": pairs[2:4],
+        "forbidden_edges": pairs[4:7],
+        "tiers": tiers,
+    }
+    known["forbidden_arcs"] = [pair[:: rng.choice([1, -1])] for pair in pairs[7:]]
+    result = pc(data, alpha=0.2, knowledge=known)
+    found = graph_of(result)
+    possible = {*found.arcs, *found.edges, *(edge[::-1] for edge in found.edges)}
+    assert set(known["required_arcs"]) <= set(found.arcs)
+    assert all({pair, pair[::-1]} & possible for pair in known["required_edges"])
+    assert not any({pair, pair[::-1]} & possible for pair in known["forbidden_edges"])
+    assert possible.isdisjoint(known["forbidden_arcs"])
+    assert not any(tiers.get(a, -1) > tiers.get(b, 9) for a, b in possible)
+    assert set(result.network().arcs) <= possible
+
+
+def test_a_forbidden_edge_makes_no_collider():
+    data = sample(0, p=3)[0].set_axis(list("abc"), axis=1)
+    triangle = Oracle(Graph([("a", "b"), ("b", "c"), ("a", "c")]))
+    result = pc(data, test=triangle, knowledge={"forbidden_edges": [("a", "c")]})
+    assert graph_of(result) == Graph(edges=[("a", "b"), ("b", "c")])
+    assert "forbids" in str(result.why("c", "a"))
+
+
+def test_knowledge_that_forces_a_cycle_costs_the_weakest_edge():
+    covariance = pd.DataFrame([[1, 0.7, 0.2], [0.7, 1, 0.6], [0.2, 0.6, 1]], list("abc"), list("abc"))
+    data = pd.DataFrame(
+        np.random.default_rng(0).multivariate_normal([0] * 3, covariance, 2000), columns=list("abc")
+    )
+    result = pc(data, knowledge={"forbidden_arcs": [("b", "a"), ("c", "b"), ("a", "c")]})
+    assert graph_of(result) == Graph([("a", "b"), ("b", "c")])
+    assert "cycle" in str(result.why("a", "c"))
+
+
+@pytest.mark.parametrize(("evidence", "arcs"), [([2, 1], [[0, 1], [2, 1]]), ([1, 1], [[0, 1], [3, 2]])])
+def test_colliders_in_conflict_are_listed(evidence, arcs):
+    orientation = Orientation(4, np.array([[0, 1], [1, 2], [2, 3]]))
+    orientation.follow_colliders(np.array([[0, 1, 2], [1, 2, 3]]), np.array(evidence, float))
+    orientation.follow_rules()
+    assert orientation.graph.arcs().tolist() == arcs
+    assert [conflict.middle for conflict in orientation.conflicts] == ([1, 2] if evidence == [1, 1] else [2])
+
+
+def test_sets_can_be_taken_up_anywhere():
+    expected = sorted(itertools.combinations(range(8, -1, -1), 4))
+    for start, stop in [(0, math.comb(9, 4)), (17, 90), (125, 126)]:
+        sets = np.concatenate(list(batches.chunks(batches.Stretch(4, start, stop), 2, 20)))
+        assert list(map(tuple, sets.tolist())) == expected[start:stop]
+
+
+def test_a_hub_is_shared_between_units(monkeypatch, tmp_path):
+    rng = np.random.default_rng(1)
+    values = rng.normal(size=(2000, 14))
+    values[:, 0] += values[:, 1:].sum(axis=1)
+    whole = pc(values)
+    monkeypatch.setattr(batches, "UNIT_SECONDS", 3e-5)
+    split = pc(values, out=tmp_path / "run")
+    assert len(list((tmp_path / "run").rglob("depth-6/*.npz"))) > 3
+    assert graph_of(split).parents("v0") == {f"v{j}" for j in range(1, 14)}
+    pd.testing.assert_frame_equal(whole.edges(details=True), split.edges(details=True))
+
+
+def test_weights_and_precision_are_those_of_least_squares():
+    rng = np.random.default_rng(2)
+    a, b, d = rng.normal(size=(3, 500))
+    c, e = 2 * a - b + rng.normal(size=500), d + rng.normal(size=500)
+    data = pd.DataFrame({"a": a, "b": b, "c": c, "d": d, "e": e})
+    result = pc(data)
+    weights = result.edges().set_index(["source", "target"]).weight
+    slopes = np.linalg.lstsq(np.column_stack([a, b, np.ones(500)]), c)[0]
+    assert weights.to_dict() == pytest.approx(
+        {("a", "c"): slopes[0], ("b", "c"): slopes[1], ("d", "e"): np.corrcoef(d, e)[0, 1]}
+    )
+    np.testing.assert_allclose(result.precision().toarray()[2, :3], np.linalg.inv(data[list("abc")].cov())[2])
+    assert result.why("a", "b").p_value == pytest.approx(stats.pearsonr(a, b).pvalue, 0.01)
+    assert graph_of(pc(data.cov(), covariance=500)) == graph_of(result)
+
+
+def test_genes_and_a_treatment():
+    rng = np.random.default_rng(3)
+    dose, noise = rng.integers(3, size=600), rng.normal(size=(4, 600))
+    response = (dose == 1) + noise[0] + noise[1]
+    data = pd.DataFrame({"dose": np.array(["none", "low", "high"])[dose], "g1": noise[0], "g2": response})
+    result = pc(data.assign(g3=response + noise[2], g4=(dose == 1) + noise[3]))
+    assert result.info["test"] == "conditional-gaussian"
+    assert graph_of(result) == Graph([("dose", "g2"), ("g1", "g2"), ("g2", "g3")], [("dose", "g4")])
+
+
+def test_a_wide_run_explains_pairs_that_it_does_not_list(monkeypatch):
+    data, _ = sample(4, density=0.2)
+    full = pc(data)
+    monkeypatch.setattr(skeleton, "LISTED_COLUMNS", 0)
+    short = pc(data)
+    assert graph_of(short) == graph_of(full)
+    pairs = list(itertools.combinations(data.columns, 2))
+    assert [short.why(*pair).given for pair in pairs] == [full.why(*pair).given for pair in pairs]
+    assert any(short.why(*pair).p_value is None for pair in pairs)
+
+
+def test_collinear_and_constant_columns():
+    data, _ = sample(5, p=4, density=0)
+    with pytest.warns(dgm.DgmWarning) as caught:
+        result = pc(data.assign(total=data.v0 + data.v1, copy=data.v2, flat=1.5))
+    assert any("collinear" in str(warning.message) for warning in caught)
+    assert graph_of(result) == Graph([("v0", "total"), ("v1", "total")], [("v2", "copy")], result.names)
+    assert np.isfinite(result.edges().weight).all()
+
+
+def test_too_few_rows_stop_the_search():
+    with pytest.warns(dgm.DgmWarning) as caught:
+        result = pc(sample(6, n=5)[0], alpha=0.9999)
+    assert any("5 rows are too few" in str(warning.message) for warning in caught)
+    assert result.info["max_depth"] == 1
+
+
+def test_an_exploding_depth_is_announced_or_skipped(monkeypatch, caplog):
+    data, _ = sample(7, density=0.8, n=1000)
+    monkeypatch.setattr(skeleton, "NOTICE_SECONDS", 0)
+    monkeypatch.setattr(skeleton, "AFFORDABLE_SECONDS", -1)
+    with pytest.warns(dgm.DgmWarning, match=r"stopped after depth 0.* tests ahead.* --max-depth 1"):
+        stopped = pc(data)
+    assert graph_of(stopped) == graph_of(pc(data, max_depth=0))
+    with caplog.at_level(logging.WARNING, "dgm"):
+        assert pc(data, max_depth=2).info["max_depth"] == 2
+    assert "--max-depth 1 would stop before it" in caplog.text
+
+
+def test_a_deeper_run_continues_a_stored_one(tmp_path):
+    data, _ = sample(8, p=15)
+    pc(data, max_depth=1, out=tmp_path)
+    done = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("depth-*/*.npz")}
+    pc(data, max_depth=4, out=tmp_path)
+    assert done and done == {path: path.stat().st_mtime_ns for path in done}
+    stored, fresh = dgm.load(tmp_path), pc(data, max_depth=4)
+    pd.testing.assert_frame_equal(stored.edges(), fresh.edges())
+    assert all(stored.why("v0", name) == fresh.why("v0", name) for name in data.columns[1:])
