@@ -17,6 +17,8 @@ from pathlib import Path
 from typing import TypeVar
 from unittest.mock import patch
 
+import yaml
+
 T = TypeVar("T")
 
 LOOPBACK = "127.0.0.1"
@@ -148,3 +150,12 @@ def empty_queue() -> None:
         return not ids
 
     until(is_empty, 60)
+
+
+def site_file(folder: Path, own: dict[str, object] | None = None, **changes: object) -> Path:
+    """Write a configuration for this Slurm, with `changes` to its jobs and dgm's `own` section."""
+    job = {"cores": 1, "memory": "2GB", "walltime": "00:20:00", "interface": "lo"} | changes
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / "cluster.yaml"
+    path.write_text(yaml.safe_dump({"jobqueue": {"slurm": job}, "dgm": {"workers": 2} | (own or {})}))
+    return path

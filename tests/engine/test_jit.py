@@ -1,0 +1,50 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+CALLER = (
+    "from callee import step\nfrom dgm.jit import kernel\n@kernel\ndef twice(x):\n    return step(step(x))\n"
+)
+CALLEE = "from dgm.jit import kernel\n@kernel\ndef step(x):\n    return x + {}\n"
+
+
+@pytest.fixture
+def call(tmp_path):
+    """The value of `twice(0)` in a new process, and how often it said that it was compiling."""
+    (tmp_path / "caller.py").write_text(CALLER)
+    (tmp_path / "callee.py").write_text(CALLEE.format(1))
+    inherited = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
+
+    def call(**environment):
+        command = [sys.executable, "-B", "-c", "import caller; print(caller.twice(0))"]
+        done = subprocess.run(
+            command, cwd=tmp_path, env=inherited | environment, capture_output=True, text=True
+        )
+        assert done.returncode == 0, done.stderr
+        return int(done.stdout), done.stderr.count("Compiling")
+
+    return call
+
+
+def test_the_cache_is_reused_until_a_callee_in_another_file_changes(call, tmp_path):
+    assert [call(), call()] == [(2, 1), (2, 0)]
+    (tmp_path / "callee.py").write_text(CALLEE.format(5))
+    assert call() == (10, 1)
+
+
+def test_cpus_share_no_file_and_cut_files_are_mended(call, tmp_path):
+    call()
+    files = {path: path.read_bytes() for path in tmp_path.rglob("*.nb?")}
+    assert call(NUMBA_CPU_NAME="generic") == (2, 1)
+    assert files and all(path.read_bytes() == contents for path, contents in files.items())
+    for path, contents in files.items():
+        path.write_bytes(contents[: len(contents) // 2])
+    assert [call(), call()] == [(2, 1), (2, 0)]
+
+
+def test_kernels_run_where_nothing_is_writable(call, tmp_path):
+    (blocked := tmp_path / "__pycache__").touch()  # a file in the folder's place stops root too
+    assert call(HOME=str(blocked), XDG_CACHE_HOME=str(blocked)) == (2, 1)
+    assert not list(tmp_path.rglob("*.nbi"))

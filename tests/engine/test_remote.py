@@ -1,0 +1,138 @@
+import os
+import re
+import socket
+import subprocess
+import sys
+import time
+from dataclasses import replace
+
+import pytest
+from distributed import Client, Security
+
+import dgm
+from dgm import InputError, RunError
+from dgm.data.store import write_store
+from dgm.engine import connections, remote
+from dgm.engine.job import Job
+from dgm.engine.progress import Progress
+from dgm.engine.run import Run
+from dgm.methods.registry import METHODS
+from workflows.cluster.faults import Trial, dask_cluster, exposed
+from workflows.cluster.local_slurm import until
+
+# Loaded into a worker, this takes away every folder named "unshared".
+BLINDFOLD = """
+import sys
+def hook(event, arguments):
+    if event in ("open", "os.mkdir", "os.listdir", "os.scandir") and "/unshared/" in f"{arguments[0]}/":
+        raise FileNotFoundError(2, "No such file or directory", arguments[0])
+sys.addaudithook(hook)
+"""
+
+
+@pytest.fixture(scope="module")
+def client():
+    """Of a cluster with one ordinary worker and one that cannot see some folders."""
+    with (
+        dask_cluster([], ["--preload", BLINDFOLD]) as (address, _),
+        Client(address, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@pytest.fixture
+def job(client, table):
+    with connections.connect(Progress(), 0, client=client) as executor:
+        yield Job(table, executor=executor)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_gives_the_bytes_of_threads(client, frame, tmp_path, method):
+    data = frame.iloc[:, :20]
+    dgm.fit(data, method, out=tmp_path / "threads")
+    dgm.fit(data, method, out=tmp_path / "cluster", client=client)
+    assert (tmp_path / "cluster/edges.csv").read_bytes() == (tmp_path / "threads/edges.csv").read_bytes()
+
+
+def test_a_fit_with_no_folder_leaves_nothing_on_the_workers(client, frame):
+    assert dgm.fit(frame, client=client).edges().equals(dgm.fit(frame).edges())
+    assert not any(client.run(lambda: len(remote._unpacked)).values())
+    until(lambda: not any(client.has_what().values()))
+
+
+def test_a_worker_that_cannot_see_the_folder_is_sent_the_data(job, tmp_path):
+    def work(unit, task):
+        time.sleep(0.1)
+        return {"sum": unit.table.read().sum(), "blind": unit.checkpoint_path is None}
+
+    (folder := tmp_path / "unshared").mkdir()
+    stored = replace(job, table=write_store(job.table, folder / "data.zarr"), folder=folder)
+    results = stored.map("r", work, range(24))
+    assert {float(result["sum"]) for result in results} == {job.table.read().sum()}
+    assert {bool(result["blind"]) for result in results} == {True, False}
+    assert len(list((folder / "r").iterdir())) == 24
+
+
+def test_data_that_is_too_large_to_send_is_refused(job, monkeypatch):
+    monkeypatch.setattr(remote, "SENT_BYTES", 10)
+    with pytest.raises(InputError, match="too much to send"):
+        job.map("r", lambda unit, task: {}, range(2))
+
+
+def test_each_worker_keeps_one_table_for_all_units_and_rounds(job):
+    def work(unit, task):
+        time.sleep(0.1)
+        return {"pid": os.getpid(), "opened": unit.table._cache.setdefault("opened", time.time_ns())}
+
+    results = job.map("first", work, range(8)) + job.map("second", work, range(8))
+    assert len({(int(result["pid"]), int(result["opened"])) for result in results}) == 2
+
+
+def test_a_unit_that_raises_gives_its_cause(job):
+    with pytest.raises(RunError, match="Unit 1 of r failed: ZeroDivisionError"):
+        job.map("r", lambda unit, task: {"value": 1 / task}, [1, 0])
+
+
+def test_a_worker_with_another_dgm_is_refused(frame):
+    other = "import dgm; dgm.__version__ = '0.0.0'\n"
+    with (
+        dask_cluster(["--preload", other]) as (address, _),
+        pytest.raises(InputError, match=r"has dgm 0\.0\.0"),
+    ):
+        dgm.fit(frame, scheduler=address)
+
+
+def test_a_cluster_with_no_workers_or_no_scheduler_ends_in_a_message(frame, monkeypatch):
+    monkeypatch.setattr(connections, "NO_WORKERS_SECONDS", 0.5)
+    monkeypatch.setattr(connections, "CONNECT_SECONDS", 2)
+    with dask_cluster() as (address, _), pytest.raises(RunError, match="no workers"):
+        dgm.fit(frame, scheduler=address)
+    with socket.socket() as deaf, pytest.raises(RunError, match="Cannot reach"):
+        deaf.bind(("127.0.0.1", 0))
+        dgm.fit(frame, scheduler=f"127.0.0.1:{deaf.getsockname()[1]}")
+
+
+def test_a_local_cluster_needs_no_main_guard_and_stays_on_loopback(csv, tmp_path):
+    (tmp_path / "script.py").write_text(f"""
+import sys, dgm
+def hook(event, arguments):
+    if event in ("socket.connect", "socket.bind") and arguments[1][0] != "127.0.0.1":
+        print(event, arguments[1])
+        raise OSError
+sys.addaudithook(hook)
+print(dgm.fit({str(csv)!r}, dashboard=True).edges().equals(dgm.fit({str(csv)!r}).edges()))
+""")
+    done = subprocess.run([sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True)
+    assert done.stdout == "True\n", done.stderr
+    assert re.search(r"Dashboard: http://127.0.0.1:(\d+)/status\n.*ssh -N -L \1:127.0.0.1:\1 ", done.stderr)
+
+
+def test_a_local_cluster_admits_nobody_without_its_key(trial):
+    endless = Trial(trial.data, trial.run, ["--iterations", "100000000"])
+    with endless.started("fit", "--dashboard", "--workers", 1) as process:
+        address = until(lambda: Run(trial.run).state().get("scheduler"))
+        assert address.startswith("tls://") and not exposed(process.pid)
+        for where, security in ((address, Security.temporary()), (address.replace("tls", "tcp"), None)):
+            with pytest.raises((OSError, RuntimeError)):
+                Client(where, security=security, timeout=2)
+        assert process.poll() is None
