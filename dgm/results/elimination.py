@@ -33,7 +33,7 @@ class _Round(NamedTuple):
 
 
 class Elimination:
-    """The plan for matrices whose entries lie at (rows, columns), each pair once and the diagonal included."""
+    """The plan for matrices with entries at (rows, columns): each pair once, and the diagonal."""
 
     def __init__(self, rows: np.ndarray, columns: np.ndarray, size: int) -> None:
         def key(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -97,7 +97,7 @@ class Elimination:
 
 
 class Inverse:
-    """W, the inverse of the matrix with these entries. `log_det` is the matrix's, or NaN if it is not definite."""
+    """W, the inverse of the matrix with these entries, whose `log_det` is NaN if it is not definite."""
 
     def __init__(self, plan: Elimination, entries: np.ndarray) -> None:
         self.plan, self.matrix, self.log_det = plan, entries, np.nan
