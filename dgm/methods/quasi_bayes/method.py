@@ -83,5 +83,7 @@ def fit(job: Job, options: QuasiBayesOptions) -> Estimate:
     estimate.notes.append(
         f"Prior ({origin}): edge probability {prior.q:.3g}{learned}. Probabilities are {kind}."
     )
+    estimate.notes += found.notes
+    estimate.warnings += found.warnings
     _convergence(found, table, estimate)
     return estimate

@@ -35,3 +35,5 @@ class Neighbourhoods:
     floor: float = 0.0  # a neighbour that is not listed has |z| below this
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)  # passed on to the estimate
     info: dict[str, Any] = field(default_factory=dict)  # likewise
+    notes: list[str] = field(default_factory=list)  # likewise
+    warnings: list[str] = field(default_factory=list)  # likewise

@@ -17,7 +17,8 @@ from dgm.jit import fast_kernel, inner
 IN, OUT, COEFFICIENT, SQUARE, VARIANCE = range(RAW_SUMS := 5)
 _IN_IN, _IN_OUT, _OUT_OUT = range(5, 8)  # products of the segments' sums
 
-TOLERANCE = 0.02  # the Monte Carlo standard error at which a node stops
+# The Monte Carlo standard error at which a node stops. It grows slowly, to 0.034, as precision gets dearer.
+_TOLERANCE = 0.02
 _FEWEST_SEGMENTS = 4
 _MOST_SEGMENTS = 256
 _SEGMENTS_PER_CHECKPOINT = 256
@@ -108,7 +109,8 @@ class Chains:
         segments = np.full(len(self.sizes), _FEWEST_SEGMENTS)
         while (segments > self.segments).any():
             self.run_to(segments)
-            excess = (self.diagnose()[0] / TOLERANCE) ** 2
+            tolerance = _TOLERANCE * (segments / _FEWEST_SEGMENTS) ** (1 / 8)
+            excess = (self.diagnose()[0] / tolerance) ** 2
             longer = np.ceil(segments * np.clip(excess, 1.5, 3)).astype(np.int64)
             segments = np.where(excess > 1, np.minimum(longer, _MOST_SEGMENTS), segments)
 

@@ -10,7 +10,7 @@ import numpy as np
 from dgm.jit import fast_kernel, inner
 from dgm.methods.quasi_bayes.collapsed import chains as tally
 from dgm.methods.quasi_bayes.collapsed.chains import State, close_segment, uniform
-from dgm.methods.quasi_bayes.collapsed.laplace import Model, fitted
+from dgm.methods.quasi_bayes.collapsed.evidence import Fits, begin, fitted
 from dgm.vectormath import exp
 
 SEGMENT = 16
@@ -20,16 +20,14 @@ _ALIKE = 0.5  # the correlation from which two candidates are offered as swaps
 
 
 @inner
-def _update(
-    cumulant: Any, model: Model, chosen: np.ndarray, m: int, k: int, prior: float, sums: np.ndarray
-) -> float:
+def _update(fits: Fits, chosen: np.ndarray, m: int, k: int, prior: float, sums: np.ndarray) -> float:
     """Record and return k's probability given the others."""
     chosen[k] = False
-    without = model.evidence[fitted(cumulant, model, chosen, m)]
+    without = fits.evidence[fitted(fits, chosen, m)]
     chosen[k] = True
-    slot = fitted(cumulant, model, chosen, m)
-    odds = prior * exp(model.evidence[slot] - without)
-    inside, coefficient, variance = odds / (1 + odds), model.coefficients[slot, k], model.variances[slot, k]
+    slot = fitted(fits, chosen, m)
+    odds = prior * exp(fits.evidence[slot] - without)
+    inside, coefficient, variance = odds / (1 + odds), fits.coefficients[slot, k], fits.variances[slot, k]
     sums[tally.IN, k] += inside
     sums[tally.OUT, k] += 1 / (1 + odds)
     sums[tally.COEFFICIENT, k] += inside * coefficient
@@ -40,8 +38,7 @@ def _update(
 
 @inner
 def _swap(
-    cumulant: Any,
-    model: Model,
+    fits: Fits,
     chosen: np.ndarray,
     unsure: np.ndarray,
     m: int,
@@ -54,9 +51,9 @@ def _swap(
         seed, draw = uniform(seed)
         a, b = alike[int(draw * len(alike)), 0], alike[int(draw * len(alike)), 1]
         if chosen[a] != chosen[b]:
-            before = model.evidence[fitted(cumulant, model, chosen, m)]
+            before = fits.evidence[fitted(fits, chosen, m)]
             chosen[a], chosen[b] = chosen[b], chosen[a]
-            ratio = exp(model.evidence[fitted(cumulant, model, chosen, m)] - before)
+            ratio = exp(fits.evidence[fitted(fits, chosen, m)] - before)
             seed, draw = uniform(seed)
             if draw >= ratio * (prior[a] / prior[b] if chosen[a] else prior[b] / prior[a]):
                 chosen[a], chosen[b] = chosen[b], chosen[a]
@@ -78,7 +75,6 @@ def _list_alike(gram: np.ndarray, m: int, pairs: np.ndarray) -> int:
 
 @fast_kernel
 def advance(
-    cumulant: Any,
     sets: np.ndarray,
     sizes: np.ndarray,
     grams: np.ndarray,
@@ -87,26 +83,21 @@ def advance(
     products: np.ndarray,
     intercepts: np.ndarray,
     modes: np.ndarray,
-    model: Model,
+    fits: Fits,
     state: State,
     until: np.ndarray,
 ) -> None:
     """Run each node's chains to the end of its segment number `until`."""
     sums, pairs = np.zeros((tally.RAW_SUMS, sets.shape[1])), np.empty((sets.shape[1] ** 2, 2), np.int64)
+    model, scratch = fits.model, np.empty(sets.shape[1], np.bool_)
     for node in range(len(sets)):
         m, prior, mode = sizes[node], priors[node], modes[node]
         if state.segments[node, -1] >= until[node]:
             continue
-        for slot in range(len(model.keys)):
-            model.keys[slot] = -1
         for k in range(m):
-            model.candidates[k], model.products[k] = sets[node, k], products[node, k]
+            model.candidates[k], model.products[k], fits.mode[k] = sets[node, k], products[node, k], mode[k]
             model.penalties[k], model.origin[k] = (penalties[node, k], 0.0) if k else (0.0, intercepts[node])
-        # Every fit starts from the mode's, so a set's evidence does not depend on the chain's path.
-        slot = fitted(cumulant, model, mode, m)
-        for k in range(m):
-            if k == 0 or mode[k]:
-                model.origin[k] = model.coefficients[slot, k]
+        begin(fits, scratch, m)
         alike = pairs[: _list_alike(grams[node], m, pairs)]
         for chain in range(state.segments.shape[1]):
             chosen, unsure = state.chosen[node, chain], state.unsure[node, chain]
@@ -116,10 +107,10 @@ def advance(
                     review = step == SEGMENT // 2 and (segment == 0 or segment % _REVIEW == 1)
                     for k in range(1, m):
                         if review or unsure[k] or (segment == 0 and step == 0 and mode[k]):
-                            inside = _update(cumulant, model, chosen, m, np.int64(k), prior[k], sums)
+                            inside = _update(fits, chosen, m, np.int64(k), prior[k], sums)
                             unsure[k] |= inside < 1 - _DOUBT if mode[k] else inside > _DOUBT
                             seed, draw = uniform(seed)
                             chosen[k] = draw < inside
-                    seed = _swap(cumulant, model, chosen, unsure, m, alike, prior, seed)
+                    seed = _swap(fits, chosen, unsure, m, alike, prior, seed)
                 close_segment(state, node, chain, sums, m)
             state.seeds[node, chain] = seed

@@ -15,9 +15,7 @@ from dgm.data.moments import moments, unit_columns
 from dgm.data.table import Table
 from dgm.independence.counts import popcount
 from dgm.jit import inner
-from dgm.methods.quasi_bayes.collapsed.chains import uniform
 
-_REMEMBERED = 2048
 _PATTERN_BITS = 8  # rows merge for up to this many neighbours
 
 
@@ -50,10 +48,6 @@ class Model(NamedTuple):
     by_row: np.ndarray
     by_coefficient: np.ndarray
     hessian: np.ndarray
-    keys: np.ndarray  # from here on, a direct-mapped cache of the sets that have been fitted
-    evidence: np.ndarray
-    coefficients: np.ndarray
-    variances: np.ndarray
 
 
 def workspace(columns: Columns, m: int) -> Model:
@@ -70,15 +64,11 @@ def workspace(columns: Columns, m: int) -> Model:
         by_row=np.empty((5, n)),
         by_coefficient=np.empty((3, m)),
         hessian=np.empty((m, m)),
-        keys=np.empty(_REMEMBERED, np.int64),
-        evidence=np.empty(_REMEMBERED),
-        coefficients=np.empty((_REMEMBERED, m)),
-        variances=np.empty((_REMEMBERED, m)),
     )
 
 
 @inner
-def _lay_out_rows(model: Model, s: int) -> int:
+def lay_out_rows(model: Model, s: int) -> int:
     x, counts, n = model.design, model.by_row[0], model.design.shape[1]
     for i in range(n):
         x[0, i], counts[i] = 1, 1
@@ -117,7 +107,7 @@ def _lay_out_patterns(model: Model, s: int) -> int:
 
 
 @inner
-def _derivatives(cumulant: Any, model: Model, s: int, rows: int) -> float:
+def derivatives(cumulant: Any, model: Model, s: int, rows: int) -> float:
     """The log posterior at the present point. Fills in its gradient and the Hessian's lower triangle."""
     x, used, scratch = model.design, model.used, model.by_row
     counts, eta, mean, variance, weighted = scratch[0], scratch[1], scratch[2], scratch[3], scratch[4]
@@ -149,7 +139,7 @@ def _derivatives(cumulant: Any, model: Model, s: int, rows: int) -> float:
 
 
 @inner
-def _invert(matrix: np.ndarray, s: int) -> float:
+def invert(matrix: np.ndarray, s: int) -> float:
     """Invert in place a positive-definite matrix given by its lower triangle; return its log determinant."""
     for a in range(s):
         for b in range(a):
@@ -177,13 +167,13 @@ def _newton(cumulant: Any, model: Model, s: int, rows: int) -> float:
         point[a], step[a] = model.origin[model.used[a]], 0
     best, decrement, log_determinant = -np.inf, 0.0, 0.0
     for _ in range(100):
-        value = _derivatives(cumulant, model, s, rows)
+        value = derivatives(cumulant, model, s, rows)
         if value < best:
             for a in range(s):
                 step[a] /= 2
                 point[a] -= step[a]
             continue
-        best, decrement, log_determinant = value, 0.0, _invert(model.hessian, s)
+        best, decrement, log_determinant = value, 0.0, invert(model.hessian, s)
         excess = 1.0  # where the likelihood is flat, a full step would run off to infinity
         for a in range(s):
             step[a] = 0
@@ -200,24 +190,29 @@ def _newton(cumulant: Any, model: Model, s: int, rows: int) -> float:
 
 
 @inner
-def fitted(cumulant: Any, model: Model, chosen: np.ndarray, m: int) -> int:
-    """Where the cache holds the fit of the `chosen` candidates, after computing it if need be."""
-    used, s, key, binary = model.used, np.int64(0), np.int64(0), True
+def select(model: Model, chosen: np.ndarray, m: int) -> int:
+    """Put the intercept and the `chosen` candidates in `used`, and return how many they are."""
+    s = np.int64(0)
     for k in range(m):
         if k == 0 or chosen[k]:
-            used[s] = k
+            model.used[s] = k
             s += 1
-            key = np.int64(uniform(np.uint64(key + k))[1] * 2.0**53)
-    slot = key % _REMEMBERED
-    if model.keys[slot] == key:
-        return slot
+    return s
+
+
+@inner
+def all_binary(model: Model, s: int) -> bool:
+    binary = True
     for a in range(1, s):
-        binary &= not np.isnan(model.columns.levels[model.candidates[used[a]], 0])
-    merge = binary and s <= _PATTERN_BITS + 1 and 2 << s < model.design.shape[1]
-    evidence = _newton(cumulant, model, s, _lay_out_patterns(model, s) if merge else _lay_out_rows(model, s))
-    for a in range(s):
-        evidence += np.log(model.penalties[used[a]]) / 2 if a else 0.0
-        model.coefficients[slot, used[a]] = model.by_coefficient[0, a]
-        model.variances[slot, used[a]] = model.hessian[a, a]
-    model.keys[slot], model.evidence[slot] = key, evidence
-    return slot
+        binary &= not np.isnan(model.columns.levels[model.candidates[model.used[a]], 0])
+    return binary
+
+
+@inner
+def maximise(cumulant: Any, model: Model, s: int) -> float:
+    """The log evidence of the `used` candidates, but for their slabs' constants.
+
+    Leaves the mode in `by_coefficient[0]`, and its covariance in `hessian`.
+    """
+    merge = all_binary(model, s) and s <= _PATTERN_BITS + 1 and 2 << s < model.design.shape[1]
+    return _newton(cumulant, model, s, _lay_out_patterns(model, s) if merge else lay_out_rows(model, s))

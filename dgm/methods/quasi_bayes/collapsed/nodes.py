@@ -8,7 +8,7 @@ from dgm.data.correlations import correlations
 from dgm.data.moments import moments
 from dgm.engine.files import Arrays
 from dgm.engine.unit import Unit
-from dgm.methods.quasi_bayes.collapsed import gaussian, gibbs, laplace
+from dgm.methods.quasi_bayes.collapsed import evidence, gaussian, gibbs, laplace
 from dgm.methods.quasi_bayes.collapsed.candidates import find_candidates
 from dgm.methods.quasi_bayes.collapsed.chains import Chains
 from dgm.methods.quasi_bayes.collapsed.sweep import workspace
@@ -57,11 +57,11 @@ class NodeSampler:
         mean, sd = (moment[self.nodes] for moment in self.table.cached(moments))
         products = (n - 1) * sd[:, None] * self.grams[:, 0]
         products[:, 0] = n * mean
-        model = laplace.workspace(self.table.cached(laplace.predictors), found.sets.shape[1])
-        problem = (found.sets, found.sizes, self.grams, self.odds, self._penalties(), products)
-        advance = partial(
-            gibbs.advance, self.family.callback, *problem, self.family.link(mean), found.modes, model
+        fits = evidence.workspace(
+            self.family.callback, self.table.cached(laplace.predictors), found.sets.shape[1]
         )
+        problem = (found.sets, found.sizes, self.grams, self.odds, self._penalties(), products)
+        advance = partial(gibbs.advance, *problem, self.family.link(mean), found.modes, fits)
         return Chains(advance, np.full(len(mean), gibbs.SEGMENT), found.sizes, found.modes, self.seeds)
 
     def summary(self) -> Arrays:
