@@ -83,13 +83,12 @@ def _require_memory(n: int, p: int, edges: float) -> None:
 
 def _from_network(model: Any, options: SimulateOptions, seed: int) -> Simulation:
     from dgm.networks.files import read_network
+    from dgm.networks.network import Network
 
-    if isinstance(model, str | os.PathLike):
-        if not Path(model).is_file():
-            raise InputError(
-                f"The model {str(model)!r} is neither a network file nor one of {listing(MODELS)}."
-            )
+    if isinstance(model, str | os.PathLike) and Path(model).is_file():
         model = read_network(model)
+    if not isinstance(model, Network):
+        raise InputError(f"The model {str(model)!r} is neither a network file nor one of {listing(MODELS)}.")
     given = [
         flag(name) for name in ("p", "graph", "degree", "block", "mean") if vars(options)[name] is not None
     ]

@@ -7,7 +7,7 @@ from dgm.methods.quasi_bayes.moreau_yosida.envelope import Node, Point, Scratch,
 from dgm.methods.quasi_bayes.moreau_yosida.kernel import MOVES, Buffers, Tally, Tuning, advance
 
 RIVALS = 24
-SPARE_MEMBERS = 100  # the room in a neighbourhood, beyond the members that must be there
+SPARE_MEMBERS = 250  # the room in a neighbourhood, beyond the members that must be there
 
 
 def _point(capacity: int, observations: int, *nodes: int) -> Point:

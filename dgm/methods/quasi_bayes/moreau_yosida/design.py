@@ -16,7 +16,7 @@ class Design(NamedTuple):
 
 
 def _design(unit: np.ndarray, n: int) -> Design:
-    """From columns of length 1. The intercept's is as long, and orthogonal to them, so it leaves the norm alone."""
+    """From centred columns of length 1. The intercept's is as long, so it leaves the norm alone."""
     if min(unit.shape) <= 100 or not unit.any():
         largest = np.linalg.norm(unit, 2)
     else:
@@ -32,7 +32,7 @@ def observed_design(table: Table) -> Design:
 
 
 def compact_design(table: Table) -> Design:
-    """At most p made-up observations with the table's correlations, which a Gaussian node cannot tell apart."""
+    """At most p observations with the table's correlations, which is all that a Gaussian node sees."""
     if table.n <= table.p and not table.covariance_of:
         return table.cached(observed_design)
     values, vectors = eigh(table.cached(correlation_matrix), driver="evd")

@@ -13,12 +13,13 @@ from dgm.data.table import Table
 from dgm.engine.files import Arrays
 from dgm.engine.job import Job, blocks
 from dgm.engine.unit import Unit
-from dgm.errors import InputError, listing
+from dgm.errors import InputError
 from dgm.methods.lasso import nodes as lasso
 from dgm.methods.lasso.method import NODE_GAMMA
 from dgm.methods.quasi_bayes.collapsed.sampler import gather, varying_nodes
 from dgm.methods.quasi_bayes.families import FAMILIES
 from dgm.methods.quasi_bayes.moreau_yosida.chain import SPARE_MEMBERS
+from dgm.methods.quasi_bayes.moreau_yosida.messages import cautions, note
 from dgm.methods.quasi_bayes.moreau_yosida.summary import acceptance, summarise_nodes, summarise_pairs
 from dgm.methods.quasi_bayes.moreau_yosida.tuning import BURN_IN
 from dgm.methods.quasi_bayes.moreau_yosida.unit import BATCH, Plan, Task, run_chain
@@ -35,7 +36,7 @@ SMALLEST_SIGMA = 1e-3  # keeps the regression of a duplicated column finite
 
 def _rho(table: Table, options: QuasiBayesOptions, prior: Prior) -> dict[str, float]:
     """By family. The learned rate gives the Laplace slab the mean |theta| of the pilot's normal one."""
-    families = [FAMILIES[kind] for kind in np.unique(table.kinds)]
+    families = [FAMILIES[table.kinds[nodes[0]]] for nodes in varying_nodes(table)]
     if options.rho in (None, "learned"):
         return {
             f.name: np.sqrt(np.pi / 2) / (prior.slab if f.conjugate else prior.coupling) for f in families
@@ -48,7 +49,7 @@ def _blocks(job: Job) -> list[np.ndarray]:
     """Blocks of one family's nodes, once it is clear that they fit in memory."""
     n, p = job.table.n, job.table.p
     rows = n if (job.table.kinds != "continuous").any() else min(n, p)
-    size = int(np.clip(min(p // 4, BLOCK_CELLS // max(rows, p)), 1, BLOCK_NODES))
+    size = int(np.clip(min(max(p // 4, 8), BLOCK_CELLS // max(rows, p)), 1, BLOCK_NODES))
     shared = 16 * rows * p + (32 * p * p if n > p or job.table.covariance_of else 0)
     per_unit = 4 * rows * p + size * (100 * rows + 150 * p + 16 * SPARE_MEMBERS**2)
     job.require_memory("The Moreau-Yosida sampler", shared, per_unit, "The collapsed sampler needs less.")
@@ -102,32 +103,6 @@ def _trace(parts: list[Arrays], table: Table) -> pd.DataFrame:
     return trace.assign(node=table.names[trace.node], neighbour=table.names[trace.neighbour])
 
 
-def _report(found: Neighbourhoods, table: Table, misfit: pd.Series) -> None:
-    info = found.info
-    rho = " and ".join(f"{value:.3g}" for value in info["rho"].values())
-    rates = ", ".join(
-        f"{rate:.0%} {name.split('_')[1]}" for name, rate in info["acceptance"].items() if rate >= 0
-    )
-    ess = found.nodes.ess.min()
-    found.notes.append(
-        f"Moreau-Yosida: {info['chains']} x {info['iterations']:,} iterations after {BURN_IN} of burn-in, with "
-        f"rho {rho} and gamma0 {info['gamma0']:g}. Moves accepted: {rates}."
-        + (f" The smallest effective sample size is {ess:,.0f}." if ess > 0 else "")
-    )
-    # The log of a variance estimate has standard deviation sqrt(2 / n).
-    off = misfit.index[abs(np.log(misfit.clip(lower=1e-12))) > np.log(2) + 4 * np.sqrt(2 / table.n)]
-    if info["diagonal"] == "given" and len(off):
-        found.warnings.append(
-            f"The data contradicts --diagonal for {listing(table.names[off])}. It must be in the units of the "
-            "columns as they are fitted: check its order, and add --transform none."
-        )
-    if max(info["rho"][name] ** 2 * gamma for name, gamma in info["gamma"].items()) > 1:
-        found.warnings.append(
-            "The slab is narrower than the envelope's smoothing (rho^2 gamma > 1), which inflates the edge "
-            "probabilities. Use a smaller --rho or --gamma0."
-        )
-
-
 def sample(job: Job, options: QuasiBayesOptions, prior: Prior, traced: np.ndarray) -> Neighbourhoods:
     table, chains, groups = job.table, options.chains or CHAINS, _blocks(job)
     batches = -(-(options.iterations or ITERATIONS) // BATCH)
@@ -152,6 +127,7 @@ def sample(job: Job, options: QuasiBayesOptions, prior: Prior, traced: np.ndarra
     found.info = {
         "chains": chains,
         "iterations": iterations,
+        "burn_in": BURN_IN,
         "gamma0": plan.gamma0,
         "gamma": {
             FAMILIES[table.kinds[task.nodes[0]]].name: float(part["gamma"])
@@ -159,7 +135,7 @@ def sample(job: Job, options: QuasiBayesOptions, prior: Prior, traced: np.ndarra
         },
         "rho": plan.rho,
         "diagonal": "estimated" if given is None else "given",
-        "acceptance": {name: float(rate) for name, rate in acceptance(counts.sum()).items()},
+        "acceptance": acceptance(counts.sum().to_frame().T).iloc[0].dropna().to_dict(),
     }
-    _report(found, table, counts.misfit / chains)
+    found.notes, found.warnings = [note(found)], list(cautions(found, table, counts.misfit / chains))
     return found

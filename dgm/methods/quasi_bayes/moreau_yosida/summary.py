@@ -36,12 +36,9 @@ def summarise_pairs(sums: pd.DataFrame, sigma: np.ndarray, chains: int, iteratio
     )
 
 
-def acceptance(counts: pd.DataFrame | pd.Series) -> dict[str, pd.Series]:
-    return {
-        f"acceptance_{move}": counts[f"accepted_{move}"]
-        / np.where(counts[f"tried_{move}"], counts[f"tried_{move}"], np.nan)
-        for move in MOVES
-    }
+def acceptance(counts: pd.DataFrame) -> pd.DataFrame:
+    """A column per move; NaN where it was never tried."""
+    return pd.DataFrame({move: counts[f"accepted_{move}"] / counts[f"tried_{move}"] for move in MOVES})
 
 
 def summarise_nodes(
@@ -57,7 +54,9 @@ def summarise_nodes(
         "rhat": likely.rhat.max(),
         "ess": likely.ess.min(),
     }
-    nodes = pd.DataFrame(figures | acceptance(counts)).reindex(range(len(sigma)))
+    nodes = pd.DataFrame(figures | dict(acceptance(counts).add_prefix("acceptance_"))).reindex(
+        range(len(sigma))
+    )
     nodes = nodes.fillna({"expected_degree": 0, "iterations": 0, "mc_error": 0}).astype({"iterations": int})
     unsettled = (nodes.rhat > LARGEST_RHAT) | (nodes.mc_error > LARGEST_ERROR)
     return nodes.assign(dispersion=sigma**2, settled=~unsettled)

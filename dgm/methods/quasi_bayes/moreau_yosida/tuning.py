@@ -1,4 +1,4 @@
-"""The burn-in, which tunes the proposals. Nothing here touches the target: a poor guess only slows the chain."""
+"""The burn-in, which tunes the proposals. A poor guess here slows a chain, but never changes its target."""
 
 from collections import Counter
 from collections.abc import Iterator
