@@ -3,12 +3,38 @@
 from dataclasses import dataclass
 from typing import Any
 
-from dgm.options import FILE, choice, option
+import click
+
+from dgm.options import FILE, Either, choice, option
+
+MAX_FACTORS = 50
 
 
 @dataclass(frozen=True)
 class PrepareOptions:
     transform: str = option(
-        "auto", choice("auto", "rank", "none"), "Map continuous columns to normal scores."
+        "auto",
+        choice("auto", "rank", "none"),
+        "Which continuous columns become normal scores. The default, auto, takes the clearly non-normal.",
+    )
+    discretise: int | None = option(
+        None, click.IntRange(2, 20), "Cut each continuous column into this many equally frequent levels."
+    )
+    covariates: tuple[str, ...] = option(
+        (),
+        click.STRING,
+        "Adjust for these columns, such as batch, and leave them out of the graph.",
+        many=True,
+    )
+    remove_factors: int | str = option(
+        0,
+        Either(f"auto or a count up to {MAX_FACTORS}", choice("auto"), click.IntRange(0, MAX_FACTORS)),
+        "Remove this many hidden factors, or with auto those that are detected.",
+    )
+    bootstrap: int = option(
+        0,
+        click.IntRange(0, 100_000),
+        "For a method with no posterior: refit this many resamples, and report how often each edge recurs.",
+        extends=True,
     )
     knowledge: Any = option(None, FILE, "A file of required edges, forbidden edges and tiers.")

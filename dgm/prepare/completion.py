@@ -1,0 +1,116 @@
+"""Fill in gaps and tied scores, by alternating between a pilot graph and draws given that graph."""
+
+from typing import Any
+
+import numpy as np
+
+from dgm.data.knowledge import Knowledge
+from dgm.data.table import Table
+from dgm.engine.job import Job
+from dgm.errors import listing
+from dgm.methods.registry import METHODS
+from dgm.prepare.adjustment import Covariates
+from dgm.prepare.margins import Ties
+from dgm.prepare.profile import profile, shape_of
+from dgm.prepare.steps import Account, rewrite, sample, sampled_rows, shareable
+
+ROUNDS = 3
+LEARNING_SWEEPS = 5
+SETTLING_SWEEPS = 3
+FILLING_SWEEPS = 12
+SURE = 0.9  # a doubtful edge stays out of the pilot graph, or its own draws would confirm it
+
+
+def _pilot(job: Job, name: str, table: Table, method: str) -> Any:
+    table = shareable(job, table, name)
+    return METHODS[method].fit(
+        job.within(name, table=table, knowledge=Knowledge()), METHODS[method].options()
+    )
+
+
+def _lists(p: int, pairs: np.ndarray) -> list[list[int]]:
+    """For each node, the distinct nodes that point to it, in the order given."""
+    found: list[dict[int, None]] = [{} for _ in range(p)]
+    for source, target in pairs.tolist():
+        found[target][source] = None
+    return [list(some) for some in found]
+
+
+def _parents(job: Job, name: str, table: Table) -> list[list[int]]:
+    return _lists(table.p, _pilot(job, name, table, "search").dag)
+
+
+def _neighbours(job: Job, name: str, table: Table) -> list[list[int]]:
+    """Each column's Markov blanket, the surest members first."""
+    if np.isin(table.kinds, ("continuous", "binary")).all():
+        edges = _pilot(job, name, table, "quasi-bayes").edges
+        edges = edges[edges.probability > SURE].sort_values("probability", ascending=False, kind="stable")
+        pairs = edges[["source", "target"]].to_numpy()
+    else:
+        parents = _parents(job, name, table)
+        arcs = [(parent, child) for child, some in enumerate(parents) for parent in some]
+        married = [(a, b) for some in parents for a in some for b in some if a < b]
+        pairs = np.array(arcs + married, np.intp).reshape(-1, 2)
+    return _lists(table.p, np.hstack([pairs, pairs[:, ::-1]]).reshape(-1, 2))
+
+
+def _report(table: Table, account: Account) -> None:
+    shares = 1 - table.cached(profile).shape.count / table.n
+    if not shares.any():
+        return
+    account.gaps = {table.names[j]: float(shares[j]) for j in np.flatnonzero(shares)}
+    account.notes.append(
+        f"Filled {round(shares.sum() * table.n):,} gaps ({shares.mean():.1%} of the cells) from each column's "
+        "neighbours in a pilot graph. This assumes that whether a cell is missing depends only on what was seen."
+    )
+    if (shares > 0.5).any():
+        account.warnings.append(
+            f"More than half is missing of {listing(table.names[shares > 0.5])}. Their edges are uncertain."
+        )
+
+
+def complete(
+    job: Job, table: Table, ties: dict[int, Ties], covariates: Covariates, account: Account, *, directed: bool
+) -> Table:
+    if not ties and (table.cached(profile).shape.count == table.n).all():
+        return table
+    from dgm.prepare.blankets import Blankets
+    from dgm.prepare.chained import Chained
+
+    _report(table, account)
+    is_network = directed and (table.kinds != "continuous").all()
+    model: Any = Blankets(table) if is_network else Chained(table, ties)
+    rng, known = job.rng("completion"), covariates.design(sampled_rows(table))
+    block = model.start(table.cached(sample), known, rng)
+
+    def learn(graph: list[list[int]], sweeps: int) -> None:
+        model.connect(block, graph)
+        for _ in range(sweeps):
+            model.sweep(block, rng, learn=True)
+        model.temper(block, rng)
+        for _ in range(min(sweeps, SETTLING_SWEEPS)):
+            model.sweep(block, rng, learn=False)
+
+    learn([[] for _ in table.columns], 2 if ties else 1)
+    for round in range(ROUNDS):
+        cells = block.cells()
+        if np.count_nonzero(shape_of(cells).sd) < 2:
+            break
+        if known.size:
+            continuous = table.kinds == "continuous"
+            cells[:, continuous] -= known @ np.linalg.lstsq(known, cells[:, continuous])[0]
+        learn(
+            (_parents if is_network else _neighbours)(job, f"gaps-{round}", Table(cells, table.columns)),
+            LEARNING_SWEEPS,
+        )
+
+    def change(cells: np.ndarray, rows: slice) -> np.ndarray:
+        if len(cells) == table.n:
+            return block.cells()
+        stream = job.rng("filling", rows.start)
+        part = model.start(cells, covariates.design(rows), stream)
+        for _ in range(FILLING_SWEEPS):
+            model.sweep(part, stream, learn=False)
+        return part.cells()
+
+    return rewrite(job, table, table.columns, change)
