@@ -76,7 +76,7 @@ class Family:
             prior_rows=prior_size / len(self.sums),
         )
 
-    def regression(self, origin: np.ndarray, unbiased: bool) -> Gaussian:
+    def regression(self, origin: np.ndarray, bayes: bool) -> Gaussian:
         """Least squares, which is also the posterior mean under the prior 1 / variance."""
         pooled = self.sums.sum(axis=0)
         if not pooled[0, 0]:
@@ -97,18 +97,19 @@ class Family:
         leverage = np.column_stack(
             [1 / n + np.einsum("ci,cij,cj->c", x, inverse, x), inverse.diagonal(0, 1, 2)]
         )
+        errors = np.sqrt(leverage * (squares / freedom)[:, None])
         return Gaussian(
             self.column.name,
             (y - np.einsum("ci,ci->c", slopes, x)).reshape(self.shape),
-            np.sqrt(squares / (freedom if unbiased else n)).reshape(self.shape),
+            np.sqrt(squares / (freedom if bayes else n)).reshape(self.shape),
             {
                 name: slope.reshape(self.shape)
                 for name, slope in zip(self.names(self.linear), slopes.T, strict=True)
             },
             self.names(self.by),
-            knots=getattr(self.column, "knots", None) or None,
-            errors=np.sqrt(leverage * (squares / freedom)[:, None]).reshape(*self.shape, -1),
-            freedom=freedom.reshape(self.shape),
+            knots=self.column.knots or None,
+            errors=errors.reshape(*self.shape, -1) if bayes else None,
+            freedom=freedom.reshape(self.shape) if bayes else None,
         )
 
 

@@ -1,6 +1,5 @@
 """A Bayesian network. Its methods import their machinery when called, so a query starts quickly."""
 
-import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
@@ -148,7 +147,8 @@ class Network:
 
     def probability(self, given: Mapping[str, Any]) -> float:
         """See `log_probability`, which does not underflow. With a Gaussian variable this is a density."""
-        return math.exp(self.log_probability(given))
+        with np.errstate(over="ignore"):
+            return float(np.exp(self.log_probability(given)))
 
     def query(
         self,

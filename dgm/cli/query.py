@@ -1,0 +1,119 @@
+"""`dgm query`."""
+
+import json
+import math
+from collections.abc import Container, Sequence
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from dgm.errors import InputError, log
+
+if TYPE_CHECKING:
+    from dgm.networks.inference.answer import Answer
+
+
+def _evidence(statements: Sequence[str], names: Container[str]) -> dict[str, str]:
+    """Names and states may hold '=' themselves, so the split comes after a known name if there is one."""
+    given: dict[str, str] = {}
+    for statement in statements:
+        splits = [(statement[:i], statement[i + 1 :].strip()) for i, c in enumerate(statement) if c == "="]
+        if not splits:
+            raise InputError(f"--given takes NAME=STATE, not {statement!r}.")
+        splits += [(name.strip(), state) for name, state in splits]
+        name, state = next((split for split in splits if split[0] in names), splits[0])
+        if given.setdefault(name, state) != state:
+            raise InputError(f"{name!r} is given twice, as {given[name]!r} and as {state!r}.")
+    return given
+
+
+def _print(document: Any, rows: Sequence[Sequence[Any]], as_json: bool) -> None:
+    if as_json:
+        click.echo(json.dumps(document))
+        return
+    cells = [[f"{cell:.6g}" if isinstance(cell, float) else str(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    click.echo("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells))
+
+
+def _print_marginals(answer: "Answer", as_json: bool) -> None:
+    def by_text(figures: dict[str, dict[Any, float]]) -> dict[str, dict[str, float]]:
+        return {name: {str(state): x for state, x in row.items()} for name, row in figures.items()}
+
+    for message in answer.warnings:
+        log.warning("Warning: %s", message)
+    errors = by_text(answer.errors or {})
+    if errors:
+        log.info(
+            "Likelihood weighting: %s effective samples, and a largest standard error of %.2g.",
+            f"{answer.effective_samples:,.0f}",
+            max(max(row.values()) for row in errors.values()),
+        )
+    figures = by_text(answer)
+    rows = [(name, state, x) for name, row in figures.items() for state, x in row.items()]
+    _print(figures, [(*row, f"+/- {errors[row[0]][row[1]]:.2g}") if errors else row for row in rows], as_json)
+
+
+def _print_joint(names: Sequence[str], joint: dict[Any, Any], as_json: bool) -> None:
+    if "mean" in joint:
+        rows = [(name, mean, *joint["covariance"][name].values()) for name, mean in joint["mean"].items()]
+        _print(joint, [("covariance", "mean", *names), *rows], as_json)
+        return
+    cells = [([*map(str, states)], p) for states, p in joint.items()]
+    records = [{"states": dict(zip(names, states, strict=True)), "probability": p} for states, p in cells]
+    _print(records, [(*names, "probability"), *((*states, p) for states, p in cells)], as_json)
+
+
+@click.command()
+@click.argument("model")
+@click.argument("variables", nargs=-1, metavar="[VARIABLE]...")
+@click.option("--given", multiple=True, metavar="NAME=STATE", help="A state or a value observed. Repeatable.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@click.option("--joint", is_flag=True, help="The VARIABLEs' joint distribution.")
+@click.option("--most-probable", is_flag=True, help="The likeliest states of all variables together.")
+@click.option("--probability", is_flag=True, help="The probability of the evidence, and its logarithm.")
+@click.option("--method", metavar="NAME", help="For marginals: exact, weighting or auto (exact if it fits).")
+@click.option("--samples", type=int, help="For likelihood weighting. The default is 100,000.")
+@click.option("--seed", type=int, help="For likelihood weighting. The default is 0.")
+def query(
+    model: str,
+    variables: tuple[str, ...],
+    given: tuple[str, ...],
+    as_json: bool,
+    joint: bool,
+    most_probable: bool,
+    probability: bool,
+    **options: Any,
+) -> None:
+    """Print posterior marginals from a network.
+
+    MODEL is a BIF or JSON file, or the folder of a directed run. No VARIABLE means all.
+    """
+    from dgm.networks.files import read_network
+
+    options = {name: value for name, value in options.items() if value is not None}
+    if joint + most_probable + probability + bool(options) > 1:
+        raise InputError(
+            "--joint, --most-probable and --probability are exact and separate: give one of them at a time, "
+            "without --method, --samples or --seed."
+        )
+    if probability and variables:
+        raise InputError("--probability takes no VARIABLE. Give each state with --given NAME=STATE.")
+    network = read_network(model)
+    evidence = _evidence(given, network.nodes)
+    if stray := [text for text in variables if "=" in text and text not in network.nodes]:
+        raise InputError(f"Each piece of evidence needs its own --given: write --given {stray[0]}.")
+    names = [network[name].name for name in dict.fromkeys(variables)] or network.names
+    if joint:
+        _print_joint(names, network.joint(names, evidence), as_json)
+    elif most_probable:
+        best = network.most_probable(evidence)
+        _print({name: best[name] for name in names}, [(name, best[name]) for name in names], as_json)
+    elif probability:
+        logarithm = network.log_probability(evidence)
+        figures = {"probability": network.probability(evidence), "log_probability": logarithm}
+        _print(
+            {key: x if math.isfinite(x) else None for key, x in figures.items()}, [*figures.items()], as_json
+        )
+    else:
+        _print_marginals(network.query(names, evidence, **options), as_json)

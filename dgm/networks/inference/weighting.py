@@ -1,0 +1,99 @@
+"""Likelihood weighting (Fung and Chang 1989): sample with the evidence held, and weigh by its likelihood.
+
+The estimate of E[f] is sum(w f) / sum(w), and its variance is sum(w^2 (f - estimate)^2) / sum(w)^2.
+"""
+
+import math
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+
+from dgm.data.table import row_batches
+from dgm.errors import DgmWarning, InputError
+from dgm.networks.inference.answer import Answer, described
+from dgm.networks.network import Evidence, Network
+from dgm.networks.sampling import forward, generator
+
+FEW_SAMPLES = 100  # with fewer effective samples, the standard errors are themselves unreliable
+
+
+class Sums:
+    """Sums of w and of w^2 times each variable's state indicators, or the powers 0 to 4 of its value."""
+
+    def __init__(self, network: Network, names: Sequence[str]) -> None:
+        self.network = network
+        self.log_unit = -math.inf  # the largest log weight so far, which counts as 1
+        self.origins: dict[str, float] = {}  # a likely value, from which powers are taken
+        sizes = {
+            name: len(network.discrete[name].states) if name in network.discrete else 5 for name in names
+        }
+        self.by_name = {name: np.zeros((2, size)) for name, size in sizes.items()}
+        self.total = np.zeros((2, 1))
+
+    def add(self, columns: dict[str, np.ndarray], log_weights: np.ndarray) -> None:
+        unit = max(self.log_unit, log_weights.max())
+        if unit == -math.inf:
+            return
+        shrink = math.exp(self.log_unit - unit) ** np.array([[1], [2]])
+        self.log_unit, weights = unit, np.exp(log_weights - unit)
+        weights = np.array([weights, weights**2])
+        self.total = self.total * shrink + weights.sum(axis=1, keepdims=True)
+        for name, sums in self.by_name.items():
+            sums *= shrink
+            if name in self.network.discrete:
+                sums += [np.bincount(columns[name], row, sums.shape[1]) for row in weights]
+            else:
+                values = self.network.gaussian[name].to_values(columns[name])
+                origin = self.origins.setdefault(name, float(values[log_weights.argmax()]))
+                sums += weights @ np.vander(values - origin, 5, increasing=True)
+
+    def estimate(self, name: str) -> tuple[dict, dict]:
+        """A variable's distribution, and the standard errors."""
+        sums = self.by_name[name]
+        if name in self.network.discrete:
+            total, states = sums[0].sum(), self.network.discrete[name].states
+            p, squares = sums[0] / total, sums[1] / total**2
+            errors = np.sqrt(squares * (1 - p) ** 2 + (squares.sum() - squares) * p**2)
+            return dict(zip(states, p.tolist(), strict=True)), dict(zip(states, errors.tolist(), strict=True))
+        mean, second = sums[0, 1:3] / sums[0, 0]
+        variance = max(second - mean**2, 0)
+
+        def error(*polynomial: float) -> float:
+            """Of the weighted mean of a polynomial, whose own mean is 0, in the value."""
+            squared = np.convolve(polynomial, polynomial)
+            return math.sqrt(max(squared @ sums[1, : len(squared)], 0)) / float(sums[0, 0])
+
+        sd = math.sqrt(variance)
+        sd_error = error(mean**2 - variance, -2 * mean, 1) / (2 * sd) if sd else 0.0
+        return {"mean": self.origins[name] + float(mean), "sd": sd}, {"mean": error(-mean, 1), "sd": sd_error}
+
+
+def weighted_marginals(
+    network: Network, names: Sequence[str], evidence: Evidence, samples: int, seed: int, notes: Sequence[str]
+) -> Answer:
+    relevant, sums, rng = network.ancestry([*names, *evidence]), Sums(network, names), generator(seed)
+    for rows in row_batches(samples, len(relevant)):
+        with np.errstate(over="ignore"):
+            sums.add(*forward(network, relevant, evidence, rows.stop - rows.start, rng))
+    total, squares = sums.total.ravel().tolist()
+    if not total > 0:
+        raise InputError(
+            f"None of {samples:,} samples agrees with the evidence {described(network, evidence)}. It is "
+            "impossible, or too rare for likelihood weighting. Use more samples, or the method 'exact'."
+        )
+    answer = Answer()
+    answer.errors = {}
+    for name in names:
+        answer[name], answer.errors[name] = sums.estimate(name)
+    answer.log_evidence = float(sums.log_unit + math.log(total / samples))
+    answer.effective_samples = effective = total**2 / squares
+    answer.warnings = list(notes)
+    if effective < FEW_SAMPLES:
+        answer.warnings.append(
+            f"The {samples:,} weighted samples are worth only {effective:.0f}, so neither the answer nor its "
+            "errors can be trusted. Use more samples."
+        )
+    for message in answer.warnings:
+        warnings.warn(message, DgmWarning, stacklevel=4)
+    return answer
