@@ -104,7 +104,7 @@ def compare(estimate: Any, truth: Any) -> dict[str, float]:
     true = true if "directed" in true else true.assign(directed=found.directed.any())
     if true.directed.any():
         scores |= _arrows(found, true)
-    elif "weight" in found and "weight" in true:
+    elif all("weight" in edges and edges.weight.notna().all() for edges in (found, true)):
         signed = _agreement(_signed(found), _signed(true))
         scores |= {"sen": signed["recall"], "prec": signed["precision"]}
     if isinstance(estimate, Result) and known.precision is not None:

@@ -46,7 +46,8 @@ class Chains:
             required | (theta != 0),
             np.zeros((nodes, capacity), np.int64),
             np.zeros((nodes, 1), np.int64),
-            *np.zeros((2, nodes, capacity, capacity)),
+            np.zeros((nodes, capacity, capacity)),
+            np.zeros((nodes, capacity, capacity)),
             _point(capacity, observations, nodes),
         )
         self.scratch = Scratch(
@@ -58,7 +59,8 @@ class Chains:
         self.buffers = Buffers(np.zeros(theta.shape, np.float32), np.zeros(response.shape, np.float32))
         self.tuning = Tuning(
             np.full((nodes, 2), 0.7),
-            *np.zeros((2, *theta.shape), np.float32),
+            np.zeros(theta.shape, np.float32),
+            np.zeros(theta.shape, np.float32),
             np.zeros((nodes, RIVALS, 2), np.int64),
             np.zeros((nodes, RIVALS)),
         )
