@@ -45,8 +45,8 @@ def _digest(text: object) -> str:
 
 
 @cache
-def _announce() -> None:
-    log.warning("Compiling for this machine, which takes some seconds. Later runs reuse the result.")
+def _say_once(message: str) -> None:
+    log.warning(message)
 
 
 class _Cache(FunctionCache):
@@ -71,7 +71,7 @@ class _Cache(FunctionCache):
         with suppress(OSError, EOFError, pickle.UnpicklingError):  # a cut file is compiled again
             if (compiled := super().load_overload(signature, context)) is not None:
                 return compiled
-        _announce()
+        _say_once("Compiling for this machine, which takes some seconds. Later runs reuse the result.")
         return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
@@ -89,8 +89,10 @@ def _noted(function: F) -> F:
 
 
 def _cached(compiled: Any, function: Callable[..., Any], options: dict[str, Any]) -> Any:
-    with suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
+    try:
         compiled._cache = _Cache(_noted(function), options)
+    except RuntimeError:
+        _say_once("Compiling afresh in every run. Set NUMBA_CACHE_DIR to a writable folder to avoid that.")
     return compiled
 
 
@@ -123,6 +125,11 @@ def jitable(**options: Any) -> Callable[[F], F]:
 def inner(function: F) -> F:
     """A `fast_kernel` that only kernels call and that allocates nothing, so it counts no references."""
     return jitable(fastmath=_REORDER, _nrt=False)(function)
+
+
+def inlined(function: F) -> F:
+    """An `inner` function that is copied into its callers, which spares passing its arguments."""
+    return jitable(fastmath=_REORDER, _nrt=False, forceinline=True)(function)
 
 
 def callback(kernel: Any, signature: Any) -> Any:

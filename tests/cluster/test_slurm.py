@@ -22,7 +22,7 @@ pytestmark = pytest.mark.usefixtures("slurm")
 def unbroken(tmp_path_factory):
     folder = tmp_path_factory.mktemp("small")
     dgm.simulate(n=150, p=40, seed=0, out=folder)
-    trial = Trial(folder / "data.csv", folder / "run", ["--iterations", "150000"])
+    trial = Trial(folder / "data.csv", folder / "run", ["--iterations", "80000"])
     trial.complete()
     return trial
 

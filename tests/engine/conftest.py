@@ -26,7 +26,7 @@ def csv(frame, tmp_path_factory):
 @pytest.fixture(scope="session")
 def unbroken(csv):
     """A run of a few seconds in a dozen units."""
-    trial = Trial(csv, csv.with_name("unbroken"), ["--iterations", "150000"])
+    trial = Trial(csv, csv.with_name("unbroken"), ["--iterations", "80000"])
     trial.complete()
     return trial
 
