@@ -8,7 +8,7 @@ from dgm.graphs.order import as_pairs
 
 
 class Pdag:
-    """A partially directed graph. Per node, `neighbours` are joined by undirected edges, `adjacent` by any."""
+    """A partially directed graph. `neighbours` are joined by undirected edges, and `adjacent` by any."""
 
     def __init__(self, p: int, arcs: Any = (), edges: Any = ()) -> None:
         self.p = p
@@ -48,7 +48,7 @@ class Pdag:
             joined[b].discard(a)
 
     def reaches(self, source: int, target: int) -> bool:
-        """Whether arcs lead from `source` to another node. The search grows from whichever end is narrower."""
+        """Whether arcs lead from `source` to another node. The search grows from its narrower end."""
         seen, front, step = {source}, {source}, self.children
         far_seen, far_front, far_step = {target}, {target}, self.parents
         while front:

@@ -1,8 +1,9 @@
 """Tests on the contingency table of two columns within each stratum, a combination of the given columns.
 
-With counts O and the counts E expected from each stratum's margins, `g2` is 2 sum O log(O / E) and
-`chi2` is sum (O - E)^2 / E. Both are chi-square, with (rows - 1)(columns - 1) degrees of freedom for
-each stratum. By default only the strata, rows and columns that occur count.
+G^2 and Pearson's statistic are chi-square, with (rows - 1)(columns - 1) degrees of freedom for each
+stratum. By default only the strata, rows and columns that occur count. Where even those degrees of freedom
+outnumber the data's rows, G^2 misses the strongest dependence; `g2-sparse` then turns to Pearson's
+statistic with its exact mean and variance.
 """
 
 import math
@@ -13,6 +14,7 @@ import numpy as np
 
 from dgm.data.table import Table
 from dgm.independence import counts
+from dgm.independence.contingency import g_squared, log_chi2_tail, pearson
 from dgm.independence.counts import configurations, popcount, split_masks, tally, tally_masks
 from dgm.independence.tester import NOT_TESTED, Outcome, Scorer, Star, Tester
 from dgm.jit import kernel
@@ -21,9 +23,9 @@ MOST_MASKS = 128  # with more masks than this, one pass over the rows is quicker
 
 
 class CategoricalTester(Tester):
-    def __init__(self, table: Table, pearson: bool, all_cells: bool, rows_per_cell: float) -> None:
+    def __init__(self, table: Table, name: str, all_cells: bool, rows_per_cell: float) -> None:
         super().__init__(table)
-        self.settings = pearson, all_cells, float(rows_per_cell)
+        self.settings = name == "chi2", name == "g2-sparse" and not all_cells, all_cells, float(rows_per_cell)
         self.levels = np.array([max(1, len(column.levels)) for column in table.columns])
         self.typical = float(self.levels.mean())
 
@@ -56,75 +58,6 @@ class CategoricalTester(Tester):
 
 def _logs(table: Table) -> np.ndarray:
     return counts.count_logs(table.n)
-
-
-@kernel
-def log_chi2_tail(statistic: float, df: float) -> float:
-    """log P(chi-square > statistic) for whole `df`, exact where the probability itself would underflow.
-
-    Abramowitz and Stegun 6.5.29 below the mean, and above it the finite sums 26.4.4 and 26.4.5.
-    """
-    a, x = df / 2, statistic / 2
-    if a <= 0 or x <= 0:
-        return 0.0
-    total, term, k = 0.0, 1.0, a
-    if x < a:
-        while term > 1e-17 * total:
-            k += 1
-            total, term = total + term, term * (x / k)
-        return math.log1p(-total * math.exp(a * math.log(x) - x - math.lgamma(a + 1)))
-    while k >= 1 and term > 1e-17 * total:
-        k -= 1
-        total, term = total + term, term * (k / x)
-    if k == 0.5:
-        far = 1 - (1 - (1.5 - 3.75 / x) / x) / (2 * x)
-        total += term * (math.erfc(math.sqrt(x)) * math.exp(x) * math.sqrt(math.pi * x) if x < 600 else far)
-    return (a - 1) * math.log(x) - x - math.lgamma(a) + math.log(total)
-
-
-@kernel
-def _statistic(
-    table: np.ndarray,
-    sizes: np.ndarray,
-    stratum: np.ndarray,
-    groups: int,
-    width: int,
-    logs: np.ndarray,
-    pearson: bool,
-    totals: np.ndarray,
-) -> tuple[float, int]:
-    """The statistic and the observed degrees of freedom. The table has a row per group, in strata's order."""
-    statistic, df, start = 0.0, 0, 0
-    while start < groups:
-        stop, total = start, 0
-        while stop < groups and stratum[stop] == stratum[start]:
-            total += sizes[stop]
-            stop += 1
-        seen, part = 0, 0.0
-        if stop > start + 1:
-            for level in range(width):
-                column = 0
-                for group in range(start, stop):
-                    count = table[np.uint64(group * width + level)]
-                    column += count
-                    part += logs[np.uint32(count)]
-                totals[level] = column
-                seen += column > 0
-                part -= logs[np.uint64(column)]
-        if seen > 1:
-            df += (stop - start - 1) * (seen - 1)
-            if pearson:
-                for group in range(start, stop):
-                    for level in range(width):
-                        expected = sizes[group] * totals[level] / total
-                        if expected > 0:
-                            statistic += (table[group * width + level] - expected) ** 2 / expected
-            else:
-                for group in range(start, stop):
-                    part -= logs[sizes[group]]
-                statistic += 2 * (part + logs[total])
-        start = stop
-    return max(statistic, 0.0), df
 
 
 @kernel
@@ -187,7 +120,8 @@ def _tests(
     centre: int,
     sets: np.ndarray,
     targets: np.ndarray,
-    pearson: bool,
+    use_pearson: bool,
+    guard_sparse: bool,
     all_cells: bool,
     rows_per_cell: float,
 ) -> np.ndarray:
@@ -200,7 +134,7 @@ def _tests(
     work = np.empty((2, MOST_MASKS + 1, masks.shape[1]), np.uint64)
     numbers, table = np.empty(n, np.uint32), np.empty(n * widest, np.int32)
     sizes, stratum = np.empty(n + 1, np.int64), np.empty(n + 1, np.int64)
-    totals, columns = np.empty(widest, np.int64), np.empty(size + 1, np.int64)
+    columns = np.empty(size + 1, np.int64)
     columns[size] = centre
     for s in range(len(sets)):
         strata, as_masks = 1.0, packed
@@ -224,7 +158,9 @@ def _tests(
                 tally_masks(group_masks, groups, sizes, masks[first[target] : first[target] + width], table)
             else:
                 tally(numbers, groups, cells[target], width, table)
-            statistic, observed = _statistic(table, sizes, stratum, groups, width, logs, pearson, totals)
+            statistic, observed = g_squared(table, sizes, stratum, groups, width, logs)
+            if use_pearson or (guard_sparse and observed > n):
+                statistic, observed = pearson(table, sizes, stratum, groups, width, not use_pearson)
             if n < rows_per_cell * strata * levels[centre] * width:
                 statistic = 0.0
             df = strata * (levels[centre] - 1) * (width - 1) if all_cells else float(observed)

@@ -26,8 +26,8 @@ def chosen_test(table: Table, options: IndependenceOptions) -> Any:
     if not continuous.all() and continuous.any():
         continuous &= table.cached(moments).sd > 0  # a constant column suits every test
     if test in ("auto", "conditional-gaussian"):
-        mixed = "conditional-gaussian" if continuous.any() else "g2"
-        test = "fisher-z" if continuous.sum() and (table.kinds == "continuous").all() else mixed
+        with_categories = "conditional-gaussian" if continuous.any() else "g2-sparse"
+        test = "fisher-z" if (table.kinds == "continuous").all() else with_categories
     if test in CATEGORICAL_TESTS and continuous.any():
         raise InputError(
             f"The test {test} takes categories, and {listing(table.names[continuous])} are continuous. "
@@ -57,9 +57,8 @@ def make_tester(table: Table, options: IndependenceOptions) -> Tester:
         return GaussianTester(table, options.test)
     from dgm.independence.categorical import CategoricalTester
 
-    categorical = CategoricalTester(
-        table, options.test == "chi2", options.degrees == "all", options.rows_per_cell
-    )
+    name = options.test if options.test in CATEGORICAL_TESTS else "g2-sparse"
+    categorical = CategoricalTester(table, name, options.degrees == "all", options.rows_per_cell)
     if options.test in CATEGORICAL_TESTS:
         return categorical
     from dgm.independence.mixed import MixedTester

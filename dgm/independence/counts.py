@@ -54,10 +54,11 @@ def count_logs(n: int) -> np.ndarray:
     return counts * np.log(np.maximum(counts, 1))
 
 
-@intrinsic
-def popcount(context: Any, word: Any) -> Any:
-    """The number of bits set in a uint64. Only kernels can call it."""
+def _popcount(context: Any, word: Any) -> Any:
     return types.int64(types.uint64), lambda context, builder, signature, words: builder.ctpop(words[0])
+
+
+popcount: Any = intrinsic(_popcount)  # the number of bits set in a uint64; only kernels can call it
 
 
 @kernel
@@ -91,7 +92,7 @@ def configurations(cells: np.ndarray, levels: np.ndarray, columns: np.ndarray, o
 
 @kernel
 def tally(groups: np.ndarray, bound: int, values: np.ndarray, width: int, counts: np.ndarray) -> None:
-    """Fill the flat int32 `counts[group * width + value]` for groups below `bound`, as from `configurations`."""
+    """Fill the flat int32 `counts[group * width + value]` for `groups` from `configurations`."""
     for cell in range(bound * width):
         counts[cell] = 0
     for row in range(len(groups)):

@@ -49,7 +49,7 @@ class GaussianTester(Tester):
         return (partial(_scores, matrix) for matrix in correlations_among(self.table, sets))
 
     def seconds(self, size: int) -> float:
-        return 1e-9 * (2 + size / 2)
+        return 1e-9 * (1 + size / 2)
 
     def star_seconds(self, width: int) -> float:
         per_pair = 2e-9 if is_dense(self.table) else 3e-11 * self.table.n

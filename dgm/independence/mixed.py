@@ -20,13 +20,15 @@ from scipy.special import softmax
 
 from dgm.data.moments import unit_columns
 from dgm.data.table import Table
-from dgm.independence.categorical import CategoricalTester, log_chi2_tail
+from dgm.independence.categorical import CategoricalTester
+from dgm.independence.contingency import log_chi2_tail
 from dgm.independence.counts import category_codes, configurations
 from dgm.independence.gaussian import COLLINEAR, GaussianTester
 from dgm.independence.tester import NOT_TESTED, Outcome, Scorer, Star
 from dgm.jit import kernel
 
 SPARE_ROWS = 2  # a stratum counts if its regression leaves this many degrees of freedom
+MOST_SCORES = 400  # likewise, if a score test has at most this many
 
 
 class MixedTester(GaussianTester):
@@ -61,7 +63,7 @@ class MixedTester(GaussianTester):
 
     def marginal(self, columns: range) -> np.ndarray:
         scores, own = super().marginal(columns), np.array(columns)
-        for category in np.flatnonzero(self.discrete[columns.start :]) + columns.start:
+        for category in (np.flatnonzero(self.discrete[columns.start :]) + columns.start).tolist():
             earlier = own[own < category]
             scores[earlier - columns.start, category] = self._against(category, earlier)
             if category in columns:
@@ -92,12 +94,12 @@ class MixedTester(GaussianTester):
         return scores
 
     def _stratified(self, x: int, cutting: np.ndarray, sets: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        """Statistics and degrees of freedom, 2 x sets x targets, given the continuous `sets` and `cutting`."""
+        """Statistics and degrees of freedom, 2 x sets x targets, given `cutting` and each of `sets`."""
         cells, levels = self.table.cached(category_codes)
         used = np.unique(np.concatenate([[x], sets.ravel(), targets]))
         bounds = np.append(0, np.cumsum(levels[used]))
         design = np.vstack([self._design(column) for column in used])
-        centre, members, ends = (np.searchsorted(used, columns) for columns in (x, sets, targets))
+        centre, members, ends = int(used.searchsorted(x)), used.searchsorted(sets), used.searchsorted(targets)
         both = self.discrete[targets] & self.discrete[x]
 
         strata = np.empty(self.table.n, np.uint32)
@@ -195,7 +197,7 @@ def _residuals(indicators: np.ndarray, given: np.ndarray) -> tuple[np.ndarray, n
 def _score_test(xs: np.ndarray, ys: np.ndarray, given: np.ndarray) -> tuple[float, int]:
     xs, ys = xs[xs.any(axis=1)], ys[ys.any(axis=1)]
     df = (len(xs) - 1) * (len(ys) - 1)
-    if not df or xs.shape[1] - len(given) - max(len(xs), len(ys)) < SPARE_ROWS:
+    if not 0 < df <= min(MOST_SCORES, xs.shape[1] - len(given) - 1 - SPARE_ROWS):
         return 0.0, 0
     (x_left, x_spread), (y_left, y_spread) = _residuals(xs, given), _residuals(ys, given)
     score = (x_left @ y_left.T).ravel()

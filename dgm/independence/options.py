@@ -8,7 +8,7 @@ import click
 from dgm.options import choice, option
 
 GAUSSIAN_TESTS = ("fisher-z", "t", "gaussian-lr")
-CATEGORICAL_TESTS = ("g2", "chi2")
+CATEGORICAL_TESTS = ("g2-sparse", "g2", "chi2")
 TESTS = ("auto", *GAUSSIAN_TESTS, *CATEGORICAL_TESTS, "conditional-gaussian")
 
 

@@ -11,8 +11,8 @@ from dgm.data.table import Column, Table
 from dgm.errors import InputError
 from dgm.graphs import Graph
 from dgm.independence import Oracle, ci_test
-from dgm.independence.categorical import log_chi2_tail
 from dgm.independence.choice import make_tester
+from dgm.independence.contingency import log_chi2_tail
 from dgm.independence.options import IndependenceOptions
 from dgm.independence.tester import NOT_TESTED, Star
 
@@ -132,6 +132,25 @@ def test_mixed_tests_hold_their_level_and_have_power(x, y):
     separated, dependent = np.transpose(p_values)
     assert stats.kstest(separated, "uniform").pvalue > 0.001
     assert np.mean(dependent < 0.01) > 0.8
+
+
+def test_a_sparse_table_has_the_mean_and_variance_of_its_permutations():
+    x, ys = [0, 0, 0, 1, 2, 3, 4], sorted(set(itertools.permutations([0, 0, 0, 1, 1, 2, 3])))
+    tester = build(np.column_stack([x, *ys]), [5] * (1 + len(ys)), "g2-sparse")
+    statistics, df, _ = np.transpose([tester.outcome(0, 1 + j, []) for j in range(len(ys))])
+    assert (statistics.mean(), statistics.var()) == pytest.approx((df[0], 2 * df[0]))
+
+
+def test_many_categories_keep_their_power_and_level():
+    rng = np.random.default_rng(8)
+    chain = rng.integers(40, size=(2000, 30))
+    for j in range(1, 30):
+        chain[:, j] = np.where(rng.random(2000) < 0.5, chain[:, j - 1], chain[:, j])
+    tester = build(chain, [40] * 30, "g2-sparse")
+    assert all(tester.outcome(j, j + 1, [j + 2]).p_value < 1e-9 for j in range(28))
+    assert (
+        stats.kstest([tester.outcome(j, j + 2, [j + 1]).p_value for j in range(28)], "uniform").pvalue > 0.01
+    )
 
 
 def test_collinear_columns():

@@ -14,7 +14,7 @@ import dgm
 from dgm.graphs import Graph
 from dgm.graphs.equivalence import equivalence_class
 from dgm.independence import Oracle
-from dgm.methods.pc import batches, skeleton
+from dgm.methods.pc import batches, skeleton, units
 from dgm.methods.pc.orientation import Orientation
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -206,7 +206,7 @@ def test_genes_and_a_treatment():
 def test_a_wide_run_explains_pairs_that_it_does_not_list(monkeypatch):
     data, _ = sample(4, density=0.2)
     full = pc(data)
-    monkeypatch.setattr(skeleton, "LISTED_COLUMNS", 0)
+    monkeypatch.setattr(units, "LISTED_COLUMNS", 0)
     short = pc(data)
     assert graph_of(short) == graph_of(full)
     pairs = list(itertools.combinations(data.columns, 2))

@@ -44,6 +44,8 @@ def fit(job: Job, options: PcOptions) -> Estimate:
         notes=[f"Tested with {test} at alpha {options.alpha:g}, given up to {depth} variables at a time."],
         warnings=skeleton.warnings,
     )
+    if len(job.knowledge.weighted):
+        estimate.notes.append("PC has no use for prior probabilities between 0 and 1, and ignored them.")
     if chance_neighbours > MANY_CHANCE_NEIGHBOURS:
         estimate.warnings.append(
             f"Among {table.p:,} variables, alpha {options.alpha:g} lets many edges through by chance. "
@@ -107,6 +109,6 @@ def _add_model(job: Job, options: PcOptions, graph: Pdag, skeleton: Skeleton, es
         estimate.precision, collinear = dag_precision(table, dag)
         if collinear.any() and not callable(options.test):
             estimate.warnings.append(
-                f"{listing(table.names[collinear])} are collinear. No test can separate a column from "
-                "another given those that determine it, so such edges stay. Drop the redundant columns."
+                f"{listing(table.names[collinear])} are collinear, or nearly so. Near copies hide each "
+                "other's edges, and exact ones keep edges that no test can judge. Drop the redundant columns."
             )

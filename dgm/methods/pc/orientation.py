@@ -5,6 +5,7 @@ part. An arrow that contradicts another, or would close a cycle, is left out and
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import groupby
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ import pandas as pd
 
 from dgm.data.knowledge import Knowledge
 from dgm.graphs.equivalence import Arc, implied_arcs
+from dgm.graphs.order import CycleError, as_pairs, topological_order
 from dgm.graphs.pdag import Pdag
 
 NO_MIDDLE = -1
@@ -40,7 +42,7 @@ class Orientation:
         self._against: dict[tuple[int, int, int], float] = {}  # the evidence that a triple is no collider
 
     def follow_knowledge(self, knowledge: Knowledge, pairs: np.ndarray, log_p: np.ndarray) -> np.ndarray:
-        """Direct the edges that may point only one way. Return those that must go for the sake of acyclicity."""
+        """Direct the edges that may point only one way. Return those that must go, to avoid a cycle."""
         forward, backward = knowledge.allows(*pairs.T), knowledge.allows(*pairs.T[::-1])
         forced = np.flatnonzero(forward != backward)
         arcs = np.where(forward[:, None], pairs, pairs[:, ::-1])[forced]
@@ -54,7 +56,7 @@ class Orientation:
         for a, b in self._refused:
             self.graph.remove(a, b)
             self.conflicts.append(Conflict("edge", a, NO_MIDDLE, b, DROPPED))
-        return np.sort(np.array(list(self._refused), int).reshape(-1, 2), axis=1)
+        return np.sort(as_pairs(list(self._refused)), axis=1)
 
     def follow_colliders(self, triples: np.ndarray, evidence: np.ndarray) -> None:
         for (a, middle, b), weight in zip(
@@ -62,7 +64,7 @@ class Orientation:
         ):
             self._against[a, middle, b] = self._against[b, middle, a] = -weight
         for group in _strongest_first(triples[evidence > 0], evidence[evidence > 0]):
-            problems = [self._objection(*triple, weight) for triple, weight in group]
+            problems = [self._objection(a, middle, b, weight) for (a, middle, b), weight in group]
             accepted = [triple for (triple, _), problem in zip(group, problems, strict=True) if not problem]
             self._apply({(end, middle) for a, middle, b in accepted for end in (a, b)})
             for ((a, middle, b), _), problem in zip(group, problems, strict=True):
@@ -116,11 +118,19 @@ class Orientation:
         tied = {(a, b) for a, b in arcs if (b, a) in arcs}
         for arc in arcs - tied:
             graph.orient(*arc)
-        cyclic = {(a, b) for a, b in arcs - tied if graph.reaches(b, a)}
+        cyclic = _on_cycles(graph, arcs - tied)
         for arc in cyclic:
             graph.unorient(*arc)
         self._refused |= dict.fromkeys(tied, TIED) | dict.fromkeys(cyclic, CYCLE)
         return arcs - tied - cyclic
+
+
+def _on_cycles(graph: Pdag, arcs: set[Arc]) -> set[Arc]:
+    if len(arcs) > graph.p:  # one look at the whole graph usually spares a search for each
+        with suppress(CycleError):
+            topological_order(graph.p, graph.arcs())
+            return set()
+    return {(a, b) for a, b in arcs if graph.reaches(b, a)}
 
 
 def _strongest_first(rows: np.ndarray, strength: np.ndarray) -> Iterator[list[Any]]:

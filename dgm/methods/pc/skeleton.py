@@ -5,7 +5,6 @@ are tried, so a depth's tests are independent of each other and of the order of 
 """
 
 import math
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -17,19 +16,15 @@ from dgm.data.knowledge import Knowledge, pair_keys
 from dgm.data.table import BATCH_CELLS
 from dgm.engine.files import Arrays
 from dgm.engine.job import Job, blocks
-from dgm.engine.unit import Unit
 from dgm.errors import log
 from dgm.graphs.order import as_pairs
-from dgm.independence.choice import make_tester
-from dgm.independence.tester import NOT_TESTED, Scorer, Star, Tester
-from dgm.jit import kernel
-from dgm.methods.pc.batches import CHUNK_TESTS, UNIT_SECONDS, Piece, batches, chunks
+from dgm.independence.tester import NOT_TESTED, Star, Tester
+from dgm.methods.pc.batches import UNIT_SECONDS, Piece, batches
 from dgm.methods.pc.options import PcOptions
+from dgm.methods.pc.units import classic_unit, marginal_unit, stable_unit
 
-LISTED_COLUMNS = 1_000  # up to here, even pairs that are independent given nothing keep their p-values
 NOTICE_SECONDS = 20
 AFFORDABLE_SECONDS = 600  # for one depth, unless --max-depth asks for it; and a tenth of a second a column
-FIRST_CHUNK_SECONDS = 5e-5
 
 
 class Separations(NamedTuple):
@@ -102,10 +97,10 @@ def find_skeleton(job: Job, options: PcOptions, tester: Tester) -> Skeleton:
             return skeleton
         job.require_memory("PC", *tester.memory(len(pieces[0].star.others)), "Give a smaller --alpha.")
         if options.variant == "classic":
-            found = job.map(f"depth-{depth}", partial(_classic_unit, options), [pieces])
+            found = job.map(f"depth-{depth}", partial(classic_unit, options), [pieces])
         else:
             units, origins = batches(pieces, tester)
-            found = job.map(f"depth-{depth}", partial(_stable_unit, options), units)
+            found = job.map(f"depth-{depth}", partial(stable_unit, options), units)
             edges = [edges[origin] for origin in origins]
         _remove(skeleton, np.concatenate(edges), found, options.alpha)
         skeleton.depths.append({"depth": depth, "tests": float(tests), "edges": len(skeleton.pairs)})
@@ -116,7 +111,7 @@ def find_skeleton(job: Job, options: PcOptions, tester: Tester) -> Skeleton:
 def _marginal_skeleton(job: Job, options: PcOptions, tester: Tester) -> Skeleton:
     p, knowledge = job.table.p, job.knowledge
     size = max(1, min(BATCH_CELLS // p, int(2 * UNIT_SECONDS / (p * tester.seconds(0)))))
-    found = job.map("depth-0", partial(_marginal_unit, options), blocks(p, size))
+    found = job.map("depth-0", partial(marginal_unit, options), blocks(p, size))
     pairs, log_p = (np.concatenate([arrays[name] for arrays in found]) for name in ("pairs", "log_p"))
     free = ~knowledge.requires(*pairs.T) & knowledge.may_join(*pairs.T)
     apart = log_p > math.log(options.alpha)
@@ -131,18 +126,8 @@ def _marginal_skeleton(job: Job, options: PcOptions, tester: Tester) -> Skeleton
     return Skeleton(rank, pairs[order], log_p[order], [removed], depths)
 
 
-def _marginal_unit(options: PcOptions, unit: Unit, columns: range) -> Arrays:
-    tester = make_tester(unit.table, options)
-    scores = tester.marginal(columns)[:, columns.start :]
-    listed = unit.table.p <= LISTED_COLUMNS
-    cutoff = np.inf if listed else tester.cutoff(options.alpha, 0)
-    rows, others = np.nonzero(np.triu(scores <= cutoff, 1))
-    pairs = np.column_stack([rows, others]).astype(np.int32) + columns.start
-    return {"pairs": pairs, "log_p": tester.to_log_p(scores[rows, others], 0)}
-
-
 def _plan(skeleton: Skeleton, knowledge: Knowledge, depth: int) -> tuple[list[Piece], list[np.ndarray], int]:
-    """A piece per node with work to do, the widest first; each one's targets as edges; and all their tests."""
+    """A piece per node with work to do, the widest first; their targets as edges; and the test count."""
     links = skeleton.links(knowledge)
     degree = np.diff(links.starts)
     optional = ~knowledge.requires(*skeleton.pairs.T)[links.edge]
@@ -187,77 +172,3 @@ def _remove(skeleton: Skeleton, tested: np.ndarray, found: Sequence[Arrays], alp
     gone, first = np.unique(tested[rows], return_index=True)
     skeleton.separations.append(Separations(skeleton.pairs[gone], skeleton.log_p[gone], sets[rows[first]]))
     skeleton.pairs, skeleton.log_p = np.delete(skeleton.pairs, gone, axis=0), np.delete(skeleton.log_p, gone)
-
-
-def _stable_unit(options: PcOptions, unit: Unit, pieces: Sequence[Piece]) -> Arrays:
-    tester, depth = make_tester(unit.table, options), pieces[0].stretches[0].size
-    cutoff = tester.cutoff(options.alpha, depth)
-    first = FIRST_CHUNK_SECONDS / tester.seconds(depth)
-    scorers = tester.scorers([piece.star for piece in pieces])
-    scores, sets = zip(
-        *(_search(s, piece, cutoff, first) for s, piece in zip(scorers, pieces, strict=True)), strict=True
-    )
-    return {"log_p": tester.to_log_p(np.concatenate(scores), depth), "sets": np.concatenate(sets)}
-
-
-def _search(scorer: Scorer, piece: Piece, cutoff: float, first: float) -> tuple[np.ndarray, np.ndarray]:
-    """Each target's best score and set. One that passes `cutoff` takes no part in later chunks of sets."""
-    (stretch,), count = piece.stretches, len(piece.targets)
-    best, best_sets = np.full(count, NOT_TESTED), np.zeros((count, stretch.size), np.int64)
-    live = np.arange(count)
-    for sets in chunks(stretch, int(first / count) + 1, CHUNK_TESTS // count + 16):
-        live = _keep_best(scorer(sets, piece.targets[live]), sets, live, cutoff, best, best_sets)
-        if not len(live):
-            break
-    return best, piece.star.others[best_sets]
-
-
-@kernel
-def _keep_best(
-    scores: np.ndarray,
-    sets: np.ndarray,
-    live: np.ndarray,
-    cutoff: float,
-    best: np.ndarray,
-    best_sets: np.ndarray,
-) -> np.ndarray:
-    """Update the `live` targets' records, and return those that are still not separated."""
-    top, where = np.full(len(live), NOT_TESTED), np.zeros(len(live), np.int64)
-    for s in range(len(sets)):
-        for t in range(len(live)):
-            better = scores[s, t] > top[t]
-            top[t], where[t] = scores[s, t] if better else top[t], s if better else where[t]
-    kept = 0
-    for t, target in enumerate(live):
-        if top[t] > best[target]:
-            best[target] = top[t]
-            for place in range(sets.shape[1]):
-                best_sets[target, place] = sets[where[t], place]
-        live[kept] = target
-        kept += best[target] <= cutoff
-    return live[:kept]
-
-
-def _classic_unit(options: PcOptions, unit: Unit, pieces: Sequence[Piece]) -> Arrays:
-    """Spirtes and Glymour's order: pair by pair, with each removal shrinking the later pairs' sets."""
-    tester, depth = make_tester(unit.table, options), pieces[0].stretches[0].size
-    cutoff = tester.cutoff(options.alpha, depth)
-    pairs = [(piece.star.centre, y) for piece in pieces for y in piece.star.others[piece.targets].tolist()]
-    around = {piece.star.centre: set(piece.star.others[: piece.candidates].tolist()) for piece in pieces}
-    state = unit.restore() or {
-        "scores": np.full(len(pairs), np.nan),
-        "sets": np.zeros((len(pairs), depth), np.int32),
-    }
-    scores, sets, removed = state["scores"], state["sets"], defaultdict(set)
-    for row, (x, y) in sorted(enumerate(pairs), key=lambda item: item[1]):
-        if np.isnan(scores[row]):
-            scores[row], members = NOT_TESTED, sorted(around[x] - removed[x] - {y})
-            if y not in removed[x] and len(members) >= depth:
-                piece = Piece(Star(x, np.array([*members, y])), len(members), np.array([len(members)]))
-                (scorer,) = tester.scorers([piece.star])
-                (scores[row],), (sets[row],) = _search(scorer, piece.of_sizes([depth]), cutoff, 0)
-            unit.checkpoint(state)
-        if scores[row] > cutoff:
-            removed[x].add(y)
-            removed[y].add(x)
-    return {"log_p": tester.to_log_p(scores, depth), "sets": sets}

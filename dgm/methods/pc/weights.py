@@ -12,6 +12,7 @@ from dgm.data.table import BATCH_CELLS, Table
 from dgm.graphs.pdag import Pdag
 from dgm.independence.gaussian import COLLINEAR
 
+NEARLY_COLLINEAR = 1e-3  # the share of its variance that others leave a column
 MOST_GIVEN = 30  # an undirected edge in a denser spot gets no weight
 
 
@@ -68,7 +69,7 @@ def edge_weights(table: Table, graph: Pdag, arcs: np.ndarray, edges: np.ndarray)
 
 
 def dag_precision(table: Table, dag: np.ndarray) -> tuple[Any, np.ndarray]:
-    """The Gaussian DAG's (I - B)' D^-1 (I - B) for columns of variance 1, and those that others determine.
+    """The Gaussian DAG's (I - B)' D^-1 (I - B) for columns of variance 1, and which are nearly collinear.
 
     The matrix is None unless all the columns are continuous.
     """
@@ -82,7 +83,7 @@ def dag_precision(table: Table, dag: np.ndarray) -> tuple[Any, np.ndarray]:
         entries.append((inverse[:, 0] / np.sqrt(inverse[:, :1, 0])).ravel())
         rows.append(nodes.repeat(members.shape[1]))
         columns.append(members.ravel())
-        collinear[members[inverse.diagonal(axis1=1, axis2=2) > 1 / COLLINEAR]] = True
+        collinear[members[inverse.diagonal(axis1=1, axis2=2) > 1 / NEARLY_COLLINEAR]] = True
     if (table.kinds != "continuous").any():
         return None, collinear
     root = csr_array((np.concatenate(entries), (np.concatenate(rows), np.concatenate(columns))))
