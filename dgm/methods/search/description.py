@@ -1,0 +1,77 @@
+"""What a learned DAG adds to an estimate: its scores, its coefficients and its precision matrix."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dgm.data.table import Table
+from dgm.errors import listing
+from dgm.jit import lean_kernel
+from dgm.methods.estimate import Estimate
+from dgm.methods.search.dag import Dag
+from dgm.methods.search.problem import MAX_PARENTS, Problem
+from dgm.scores.prior import log_arc_weight
+from dgm.scores.scorer import Scorer, slopes
+
+
+@lean_kernel
+def _regress_all(scorer: Scorer, dag: Dag, found: np.ndarray, variances: np.ndarray) -> None:
+    for node in range(len(variances)):
+        variances[node] = slopes(scorer, node, dag.parents[node], dag.sizes[node], found[node])
+
+
+def coefficients(scorer: Scorer, dag: Dag) -> tuple[np.ndarray, np.ndarray]:
+    """The standardised coefficient of each of `dag.arcs()`, and each node's residual variance; else NaN."""
+    p = len(dag.sizes)
+    found, variances = np.full((p, 3, scorer.max_parents), np.nan), np.full(p, np.nan)
+    if not scorer.categories.levels.all():
+        _regress_all(scorer, dag, found, variances)
+    return found[:, 0][dag.filled()], variances
+
+
+def data_scores(table: Table, problem: Problem, scorer: Scorer, dag: Dag) -> np.ndarray:
+    """The local scores in the data's units, without the graph prior and the knowledge."""
+    source, target = dag.arcs().T
+    priors = np.bincount(target, scorer.arc_prior[target, source], table.p)
+    return dag.scores - priors + table.cached(problem.score).offsets
+
+
+def _precision(scorer: Scorer, dag: Dag) -> Any:
+    """(I - B)' D^-1 (I - B), for coefficients B and residual variances D."""
+    from scipy.sparse import csr_array, diags_array, eye_array
+
+    p, (source, target), (weights, variances) = len(dag.sizes), dag.arcs().T, coefficients(scorer, dag)
+    root = diags_array(variances**-0.5) @ (eye_array(p) - csr_array((weights, (target, source)), (p, p)))
+    return csr_array(root.T @ root)
+
+
+def describe(table: Table, problem: Problem, scorer: Scorer, dag: Dag, edges: pd.DataFrame) -> Estimate:
+    """The estimate whose network is `dag`."""
+    arcs, scores = dag.arcs(), data_scores(table, problem, scorer, dag)
+    problem.check(table, arcs)
+    estimate = Estimate(edges, dag=arcs)
+    estimate.tables["nodes"] = pd.DataFrame({"name": table.names, "parents": dag.sizes, "score": scores})
+    estimate.info = {
+        "score": problem.score.name,
+        "graph_prior": problem.graph_prior,
+        "log_score": float(scores.sum()),
+        "log_prior": len(arcs) * log_arc_weight(problem.graph_prior, table.p),
+    }
+    estimate.notes.append(
+        f"DAGs were scored by {problem.score.name}, with the {problem.graph_prior} graph prior."
+    )
+    categorical = scorer.categories.levels > 0
+    if not categorical.any():
+        estimate.precision = _precision(scorer, dag)
+    elif not categorical.all():
+        estimate.notes.append(
+            "The model lets no continuous variable point to a categorical one, so the arrows between the "
+            "two kinds are assumed, and say nothing about cause."
+        )
+    if (full := dag.sizes == MAX_PARENTS).any() and problem.max_parents == MAX_PARENTS < table.p - 1:
+        estimate.warnings.append(
+            f"{listing(table.names[full])} reached the limit of {MAX_PARENTS} parents, so arcs may be missing "
+            "or misplaced there. Raise --max-parents."
+        )
+    return estimate

@@ -1,0 +1,54 @@
+"""`--method search`: independent searches as units, joined into one DAG and listed as its equivalence class."""
+
+from functools import partial, reduce
+
+import numpy as np
+import pandas as pd
+
+from dgm.engine.files import Arrays
+from dgm.engine.job import Job
+from dgm.engine.unit import Unit
+from dgm.graphs.equivalence import equivalence_class
+from dgm.methods.estimate import Estimate, edge_table
+from dgm.methods.search.annealing import anneal
+from dgm.methods.search.climbing import climb, scatter
+from dgm.methods.search.dag import Dag
+from dgm.methods.search.description import coefficients, describe
+from dgm.methods.search.joining import join
+from dgm.methods.search.options import SearchOptions
+from dgm.methods.search.problem import Problem
+
+
+def search(problem: Problem, algorithm: str, unit: Unit, restart: int) -> Arrays:
+    """One restart: the arcs that it found, and each node's score."""
+    scorer = problem.scorer(unit.table)
+    dag = problem.first_dag(unit.table, scorer)
+    if algorithm == "annealing":
+        dag = anneal(unit, scorer, dag, "search", restart)
+    else:
+        if restart:
+            scatter(scorer, dag, unit.rng("search", restart))
+        dag = climb(unit, scorer, dag)
+    arcs = dag.arcs()
+    return {"arcs": arcs, "scores": Dag.of(scorer, arcs).scores}
+
+
+def fit(job: Job, options: SearchOptions) -> Estimate:
+    table, annealing = job.table, options.algorithm == "annealing"
+    problem = Problem.of(job, options, unit_bytes=(3 if annealing else 8) * table.p**2)
+    restarts = options.restarts or (min(max(200 // table.p, 1), 8) if annealing else 1)
+    found = job.map("search", partial(search, problem, options.algorithm), range(restarts))
+    best = reduce(join, found)
+
+    scorer = problem.scorer(table)
+    dag = Dag.of(scorer, best["arcs"])
+    arcs = dag.arcs()
+    pairs, directed = equivalence_class(table.p, arcs, fixed=~job.knowledge.allows(arcs[:, 1], arcs[:, 0]))
+    edges = edge_table(*pairs.T, weight=coefficients(scorer, dag)[0], directed=directed)
+    estimate = describe(table, problem, scorer, dag, edges)
+    shortfall = [max(0.0, round(float(np.sum(dag.scores - each["scores"])), 6)) for each in found]
+    estimate.tables["restarts"] = pd.DataFrame(
+        {"restart": range(restarts), "arcs": [len(each["arcs"]) for each in found], "shortfall": shortfall}
+    )
+    estimate.info |= {"algorithm": options.algorithm, "restarts": restarts}
+    return estimate

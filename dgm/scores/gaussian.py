@@ -1,0 +1,115 @@
+"""Regressions of continuous nodes, from sums of squares and products."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from dgm.jit import inlined, inner
+from dgm.scores.formula import Formula, gaussian_constant, gaussian_penalty, gaussian_term
+
+SMALLEST_RESIDUAL = 1e-11  # of the sum of squares; below it lies rounding error, as with duplicate columns
+
+
+class Regressions(NamedTuple):
+    """The columns as numbers, measured from the prior mean. Empty if none is continuous."""
+
+    gram: np.ndarray  # sums of squares and products about the mean, plus BGe's prior
+    values: np.ndarray  # p x n, if the table is mixed
+    constants: np.ndarray  # by the number of parents, the part of the score that sizes decide
+
+
+class Factor(NamedTuple):
+    """One thread's scratch space: the Cholesky factor of the gram matrix of the variables `held`."""
+
+    held: np.ndarray  # ended by -1
+    lower: np.ndarray  # with reciprocals on the diagonal
+    log_dets: np.ndarray  # of the first 0, 1, 2... variables
+    groups: np.ndarray  # the moments of each configuration of the categorical parents
+
+
+def new_factor(max_parents: int, cells: int) -> Factor:
+    size = max_parents + 2
+    return Factor(np.full(size, -1), np.empty((size, size)), np.zeros(size), np.empty(cells))
+
+
+@inlined
+def _eliminate(lower: np.ndarray, i: int) -> float:
+    """Turn row i from sums of products into a row of the factor. Returns its residual sum of squares."""
+    residual = lower[i, i]
+    for j in range(i):
+        entry = lower[i, j]
+        for h in range(j):
+            entry -= lower[i, h] * lower[j, h]
+        entry *= lower[j, j]
+        lower[i, j] = entry
+        residual -= entry * entry
+    return max(residual, SMALLEST_RESIDUAL * lower[i, i], 1e-100)
+
+
+@inlined
+def _accept(factor: Factor, i: int, residual: float) -> None:
+    factor.lower[i, i] = 1 / math.sqrt(residual)
+    factor.log_dets[i + 1] = factor.log_dets[i] + math.log(residual)
+
+
+@inner
+def regress(gram: np.ndarray, factor: Factor, variables: np.ndarray, k: int) -> float:
+    """The residual sum of squares of variables[k] on those before it, reusing the last call's rows."""
+    held, lower = factor.held, factor.lower
+    residual = 0.0
+    for i in range(k + 1):
+        variable = variables[i]
+        if i == k or held[i] != variable:
+            for j in range(i + 1):
+                lower[i, j] = gram[variables[j], variable] if i < k else gram[variable, variables[j]]
+            residual = _eliminate(lower, i)
+            held[i] = -1
+            if i < k:
+                _accept(factor, i, residual)
+                held[i], held[i + 1] = variable, -1
+    return residual
+
+
+@inner
+def grouped_score(
+    formula: Formula,
+    values: np.ndarray,
+    factor: Factor,
+    variables: np.ndarray,
+    k: int,
+    group: np.ndarray,
+    q: int,
+) -> float:
+    """The score of a separate regression within each of q groups of rows."""
+    m, lower, moments = k + 1, factor.lower, factor.groups
+    size = (m + 1) * (m + 2) // 2  # the count, then for each variable its sum and its products
+    moments[: q * size] = 0
+    for row in range(len(group)):
+        at = np.uint64(group[row] * size)
+        moments[at] += 1
+        for i in range(m):
+            value = values[variables[i], row]
+            at += np.uint64(1)
+            moments[at] += value
+            for j in range(i + 1):
+                at += np.uint64(1)
+                moments[at] += value * values[variables[j], row]
+    factor.held[0] = -1
+    score = -q * gaussian_penalty(formula, k)
+    for start in range(0, q * size, size):
+        n = int(moments[start])
+        if n == 0:
+            continue
+        weight = n + formula.prior_rows if formula.ridge else n  # BGe's prior mean acts as rows at 0
+        residual = 0.0
+        for i in range(m):
+            at = start + (i + 1) * (i + 2) // 2
+            for j in range(i + 1):
+                other = moments[start + (j + 1) * (j + 2) // 2]
+                lower[i, j] = moments[at + 1 + j] - moments[at] * other / weight
+            lower[i, i] += formula.ridge
+            residual = max(_eliminate(lower, i), SMALLEST_RESIDUAL * moments[at + 1 + i])
+            _accept(factor, i, residual)
+        score += gaussian_constant(formula, n, k) + gaussian_term(formula, n, k, factor.log_dets[k], residual)
+    return score

@@ -1,0 +1,130 @@
+"""Scores of a DAG given by name, on any data that `dgm.fit` reads. Higher is better; logarithms are natural."""
+
+import math
+from typing import Any
+
+import click
+import numpy as np
+import pandas as pd
+
+from dgm.data.options import ReadOptions
+from dgm.data.sources import open_table
+from dgm.data.table import Table
+from dgm.errors import InputError, listing
+from dgm.graphs.graph import Graph
+from dgm.options import POSITIVE, choice, convert, parse, specs
+from dgm.scores.prior import log_arc_weight
+from dgm.scores.scorer import evaluate, new_scorer
+from dgm.scores.statistics import KINDS, Score, score_name
+
+MOST_CELLS = 2**26
+_SETTINGS = {
+    "prior_rows": POSITIVE,
+    "prior_df": click.FloatRange(1, 1e12, min_open=True),
+    "standardise": click.BOOL,
+    "centre": click.BOOL,
+    "unbiased": click.BOOL,
+}
+
+
+def node_scores(data: Any, graph: Any, score: str = "auto", **options: Any) -> pd.Series:
+    """The score of each column given its parents in `graph`.
+
+    `graph` is a list of (source, target) names, a `Graph`, a `Network`, a networkx DiGraph or a table like
+    `result.edges()`. `score` is "bge", "bdeu", "k2", "bic" or "loglik"; "auto" is BGe if any column is
+    continuous, and otherwise BDeu. `options` are the fields of `Score`, and those that say how to read `data`.
+    """
+    return _scores(*_open(data, score, options), _as_dag(graph))
+
+
+def graph_score(
+    data: Any, graph: Any, score: str = "auto", *, graph_prior: str = "uniform", **options: Any
+) -> float:
+    """The sum of `node_scores`, plus the log of the graph's prior relative to the empty graph's."""
+    graph_prior = convert("graph_prior", choice("uniform", "sparse"), graph_prior)
+    dag = _as_dag(graph)
+    scores = node_scores(data, dag, score, **options)
+    return float(scores.sum() + len(dag.arcs) * log_arc_weight(graph_prior, len(scores)))
+
+
+def log_bayes_factor(data: Any, first: Any, second: Any, score: str = "auto", **options: Any) -> float:
+    """log P(data | first) - log P(data | second). With "bic" it is Schwarz's approximation."""
+    table, settings = _open(data, score, options)
+    if settings.name == "loglik":
+        raise InputError("A ratio of maximised likelihoods is no Bayes factor. Use bge, bdeu, k2 or bic.")
+    return float((_scores(table, settings, _as_dag(first)) - _scores(table, settings, _as_dag(second))).sum())
+
+
+def _open(data: Any, score: str, options: dict[str, Any]) -> tuple[Table, Score]:
+    score, known = convert("score", choice("auto", *KINDS), score), [*_SETTINGS, *specs(ReadOptions)]
+    if unknown := [name for name in options if name not in known]:
+        raise InputError(f"A score does not take {listing(unknown)}. It takes {listing(known, 30)}.")
+    settings = {
+        name: convert(name, kind, options[name]) for name, kind in _SETTINGS.items() if name in options
+    }
+    table = open_table(data, parse(ReadOptions, options))
+    gaps = np.any([np.isnan(block).any(axis=0) for _, block in table.batches()], axis=0)
+    if gaps.any():
+        raise InputError(
+            f"A score needs complete rows, and {listing(table.names[gaps])} have gaps. Drop or fill them."
+        )
+    if table.covariance_of and not settings.get("centre", True):
+        raise InputError("A covariance matrix has no means, which centre=False needs. Give the rows.")
+    return table, Score(score_name(table, score), **settings)
+
+
+def _as_dag(graph: Any) -> Graph:
+    if isinstance(graph, pd.DataFrame):
+        graph = Graph.from_edges(graph)
+    elif hasattr(graph, "out_edges"):
+        graph = Graph.from_edges(
+            pd.DataFrame({"source": a, "target": b} | rest for a, b, rest in graph.edges.data())
+        )
+    elif not isinstance(graph, Graph):
+        graph = Graph(getattr(graph, "arcs", graph))
+    return graph if graph.is_dag else graph.extension()
+
+
+def _scores(table: Table, score: Score, dag: Graph) -> pd.Series:
+    numbers = {name: number for number, name in enumerate(table.names)}
+    if unknown := [node for node in dag.nodes if str(node) not in numbers]:
+        raise InputError(
+            f"The data has no column {listing(unknown)}. Its columns are {listing(table.names)}."
+        )
+    families: list[list[int]] = [[] for _ in range(table.p)]
+    for source, target in dag.arcs:
+        families[numbers[str(target)]].append(numbers[str(source)])
+    statistics = table.cached(score)
+    if (flat := statistics.constant & (statistics.categories.levels == 0)).any():
+        raise InputError(
+            f"{listing(table.names[flat])} never vary, so they have no density to score. Drop them."
+        )
+    cells = max(_cells(table, node, parents) for node, parents in enumerate(families))
+    flat_prior = np.zeros((table.p, table.p), np.float32)
+    scorer = new_scorer(statistics, flat_prior, max(map(len, families)), cells)
+    scores = [
+        evaluate(scorer, node, np.array(each, np.int64), len(each)) for node, each in enumerate(families)
+    ]
+    if (unfit := np.isinf(scores)).any():
+        raise InputError(
+            f"Too few rows: the regression of {listing(table.names[unfit])} on its parents fits perfectly, at "
+            "least within one category, so the likelihood has no maximum. Use the score bge."
+        )
+    return pd.Series(scores + statistics.offsets, table.names, name=score.name)
+
+
+def _cells(table: Table, node: int, parents: list[int]) -> int:
+    """The room that a family's statistics take. A family that the model lacks is refused."""
+    levels, name = [len(table.columns[parent].levels) for parent in parents], table.names[node]
+    states, slopes = len(table.columns[node].levels), levels.count(0)
+    if states and slopes:
+        raise InputError(
+            f"{name!r} is categorical, so it cannot have the continuous parent "
+            f"{table.names[parents[levels.index(0)]]!r}. Reverse the arc, or cut that column into levels."
+        )
+    cells = math.prod(filter(None, levels)) * (states or (slopes + 2) * (slopes + 3) // 2)
+    if cells > MOST_CELLS:
+        raise InputError(
+            f"The table of {name!r} has {cells:,} cells; the limit is {MOST_CELLS:,}. Give it fewer parents."
+        )
+    return cells

@@ -1,0 +1,160 @@
+"""The compiled, cached score of a node given its parents, which every learner calls."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from dgm.jit import inlined, inner, lean_kernel
+from dgm.scores.categorical import (
+    PACKED_CELLS,
+    Categories,
+    Tally,
+    count_bits,
+    count_rows,
+    locate_rows,
+    new_tally,
+)
+from dgm.scores.formula import Formula, categorical_term, gaussian_penalty, gaussian_term
+from dgm.scores.gaussian import Factor, Regressions, grouped_score, new_factor, regress
+from dgm.scores.statistics import Statistics
+
+
+class Scorer(NamedTuple):
+    """The data's statistics, which threads share, with one thread's scratch space and cache."""
+
+    formula: Formula
+    categories: Categories
+    regressions: Regressions
+    tally: Tally
+    factor: Factor
+    max_parents: int
+    variables: np.ndarray  # scratch
+    arc_prior: np.ndarray  # [target, source]: what the arc adds to the log prior; -inf forbids it
+    words: np.ndarray  # a random word for each variable as a parent, then for each as a child
+    keys: np.ndarray  # a family's key is the sum of its words; a newer family evicts an older one
+    scores: np.ndarray
+
+
+def cache_entries(p: int) -> int:
+    return 1 << min(max((1024 * p).bit_length(), 16), 22)
+
+
+def new_scorer(statistics: Statistics, arc_prior: np.ndarray, max_parents: int, cells: int) -> Scorer:
+    """A scorer for families of at most `max_parents` parents, whose tables have at most `cells` cells."""
+    formula, categories, regressions = statistics.formula, statistics.categories, statistics.regressions
+    p = len(categories.levels)
+    return Scorer(
+        formula,
+        categories,
+        regressions,
+        new_tally(categories, cells),
+        new_factor(max_parents, cells),
+        max_parents,
+        np.empty(max_parents + 2, np.int64),
+        arc_prior,
+        np.random.default_rng(0).integers(2**64, size=2 * p, dtype=np.uint64),
+        np.zeros(cache_entries(p), np.uint64),
+        np.empty(cache_entries(p)),
+    )
+
+
+@inlined
+def _categorical_score(scorer: Scorer, node: int, parents: np.ndarray, k: int) -> float:
+    data, variables = scorer.categories, scorer.variables
+    variables[0] = node
+    cells, packed = data.levels[node], data.first[node] >= 0
+    for i in range(k):
+        variables[i + 1] = parents[i]
+        cells *= data.levels[parents[i]]
+        packed &= data.first[parents[i]] >= 0
+        if cells == 0 or cells > len(scorer.tally.counts):  # 0: a continuous parent
+            return -math.inf
+    if packed and cells <= PACKED_CELLS:
+        count_bits(data, scorer.tally, variables, k + 1)
+    else:
+        count_rows(data, scorer.tally, variables, k + 1, cells)
+    return categorical_term(
+        scorer.formula, scorer.tally.counts, cells // data.levels[node], data.levels[node]
+    )
+
+
+@inlined
+def _continuous_score(scorer: Scorer, node: int, parents: np.ndarray, k: int) -> float:
+    formula, data, factor, variables = scorer.formula, scorer.categories, scorer.factor, scorer.variables
+    slopes, groups = 0, 1
+    for i in range(k):
+        if data.levels[parents[i]]:
+            groups = min(groups * data.levels[parents[i]], len(factor.groups))
+        else:
+            variables[slopes] = parents[i]
+            slopes += 1
+    variables[slopes] = node
+    if slopes == k:
+        residual = regress(scorer.regressions.gram, factor, variables, k)
+        fit = gaussian_term(formula, formula.n, k, factor.log_dets[k], residual)
+        return scorer.regressions.constants[k] + fit - gaussian_penalty(formula, k)
+    if groups * (slopes + 2) * (slopes + 3) // 2 > len(factor.groups):
+        return -math.inf
+    locate_rows(data, parents, k, scorer.tally.cell)
+    return grouped_score(
+        formula, scorer.regressions.values, factor, variables, slopes, scorer.tally.cell, groups
+    )
+
+
+@lean_kernel
+def evaluate(scorer: Scorer, node: int, parents: np.ndarray, k: int) -> float:
+    """The local score of `node` given parents[:k], with their arcs' prior; -inf if the model has no such family.
+
+    It is quickest when the parents begin as they did in the last call. Their order affects only rounding.
+    """
+    prior = 0.0
+    for i in range(k):
+        prior += scorer.arc_prior[node, parents[i]]
+    if prior == -math.inf:
+        return prior
+    if scorer.categories.levels[node]:
+        return prior + _categorical_score(scorer, node, parents, k)
+    return prior + _continuous_score(scorer, node, parents, k)
+
+
+@inlined
+def local_score(scorer: Scorer, node: int, parents: np.ndarray, k: int) -> float:
+    """`evaluate`, through the cache."""
+    key = scorer.words[len(scorer.arc_prior) + node]
+    for i in range(k):
+        key += scorer.words[parents[i]]
+    entry = key & np.uint64(len(scorer.keys) - 1)
+    if scorer.keys[entry] != key:
+        scorer.keys[entry] = key
+        scorer.scores[entry] = evaluate(scorer, node, parents, k)
+    return scorer.scores[entry]
+
+
+@inner
+def slopes(scorer: Scorer, node: int, parents: np.ndarray, k: int, out: np.ndarray) -> float:
+    """Regress a continuous node on continuous and 0/1 parents, and return the residual variance, or else NaN.
+
+    out[0, :k] gets the coefficients and out[1, :k] their variances. out[2] is scratch.
+    """
+    levels, variables, lower = scorer.categories.levels, scorer.variables, scorer.factor.lower
+    linear = levels[node] == 0
+    for i in range(k):
+        variables[i] = parents[i]
+        linear &= levels[parents[i]] <= 2
+    if not linear:
+        return math.nan
+    variables[k] = node
+    residual = regress(scorer.regressions.gram, scorer.factor, variables, k)
+    formula, column = scorer.formula, out[2]
+    df = formula.n + formula.prior_df + k - 1 if formula.ridge else max(formula.n - k - 1, 1)
+    for i in range(k):  # by column i of the factor's inverse
+        out[0, i] = out[1, i] = 0
+        for j in range(i, k):
+            entry = 1.0 if i == j else 0.0
+            for h in range(i, j):
+                entry -= lower[j, h] * column[h]
+            column[j] = entry * lower[j, j]
+            out[0, i] += column[j] * lower[k, j]
+            out[1, i] += column[j] ** 2 * residual / df
+    return residual / (formula.n - 1)

@@ -1,0 +1,104 @@
+"""What the scores need from a table, computed once."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from dgm.data.moments import correlation_matrix, moments
+from dgm.data.table import Table
+from dgm.errors import InputError, listing
+from dgm.independence.counts import MOST_PACKED_LEVELS, category_codes, packed_bits
+from dgm.scores.categorical import Categories
+from dgm.scores.formula import BIC, EVIDENCE, K2, LOGLIK, Formula, gaussian_constants
+from dgm.scores.gaussian import Regressions
+
+KINDS = {"bge": EVIDENCE, "bdeu": EVIDENCE, "k2": K2, "bic": BIC, "loglik": LOGLIK}
+
+
+class Statistics(NamedTuple):
+    formula: Formula
+    categories: Categories
+    regressions: Regressions
+    constant: np.ndarray  # per column, whether it has one value
+    offsets: np.ndarray  # per column, what takes its score from the kernels' units to the data's
+
+
+def level_counts(table: Table) -> np.ndarray:
+    return np.array([len(column.levels) for column in table.columns], np.int64)
+
+
+def score_name(table: Table, score: str) -> str:
+    """The score that "auto" stands for. One that does not suit the columns is refused."""
+    continuous = table.names[level_counts(table) == 0]
+    if score == "auto":
+        return "bge" if len(continuous) else "bdeu"
+    if score in ("bdeu", "k2") and len(continuous):
+        raise InputError(
+            f"The score {score} is for categories, and these columns are continuous: {listing(continuous)}. "
+            "Use the score bge or bic, or cut them into levels with --discretise."
+        )
+    if score == "bge" and not len(continuous):
+        raise InputError(
+            "The score bge is for continuous columns, and every column was read as categories. "
+            "Use the score bdeu, k2 or bic, or give the columns' type with --continuous."
+        )
+    return score
+
+
+def statistics_bytes(table: Table) -> float:
+    levels = level_counts(table)
+    continuous = not levels.all()
+    per_row = 3 * table.p + levels[levels <= MOST_PACKED_LEVELS].sum() / 8 + 8 * table.p * continuous
+    return float(16 * table.p**2 * continuous + table.n * per_row * levels.any())
+
+
+@dataclass(frozen=True)
+class Score:
+    """A score and its settings. Calling it on a table gives the statistics, so `table.cached` takes it."""
+
+    name: str
+    prior_rows: float = 1.0
+    prior_df: float = 2.0
+    standardise: bool = True  # whether BGe's prior is in each column's standard deviations, or its own units
+    centre: bool = True  # whether BGe's prior mean is each column's mean, or 0
+    unbiased: bool = False
+
+    def __call__(self, table: Table) -> Statistics:
+        kind = KINDS[self.name]
+        ridge = self.prior_rows * (self.prior_df - 1) / (self.prior_rows + 1) if kind == EVIDENCE else 0.0
+        formula = Formula(kind, table.n, float(self.prior_rows), float(self.prior_df), ridge, self.unbiased)
+        categories = _categories(table)
+        continuous = categories.levels == 0
+        if not continuous.any():
+            regressions = Regressions(np.empty((0, 0)), np.empty((0, 0)), np.empty(0))
+            constant = categories.codes.min(axis=1) == categories.codes.max(axis=1)
+            return Statistics(formula, categories, regressions, constant, np.zeros(table.p))
+
+        n, (mean, sd) = table.n, table.cached(moments)
+        spread = np.where(sd > 0, sd, 1)
+        unit = spread if self.standardise or kind != EVIDENCE else np.ones(table.p)
+        origin = mean if self.centre or kind != EVIDENCE else np.zeros(table.p)
+        gram = correlation_matrix(table)
+        gram *= (n - 1) * spread / unit
+        gram *= (spread / unit)[:, None]
+        if (gap := (mean - origin) / unit).any():
+            gram += n * self.prior_rows / (n + self.prior_rows) * np.outer(gap, gap)
+        gram[np.diag_indices_from(gram)] += ridge
+        values = np.empty((table.p, 0 if continuous.all() else n))
+        for rows, block in table.batches() if values.size else ():
+            values[:, rows] = ((block - origin) / unit).T
+        regressions = Regressions(np.ascontiguousarray(gram), values, gaussian_constants(formula, table.p))
+        return Statistics(formula, categories, regressions, sd == 0, -n * np.log(unit) * continuous)
+
+
+def _categories(table: Table) -> Categories:
+    levels = level_counts(table)
+    if not levels.any():
+        return Categories(
+            levels, np.empty((0, 0), np.uint16), np.full(table.p, -1), np.empty((0, 0), np.uint64)
+        )
+    bits = table.cached(packed_bits)
+    return Categories(
+        levels, table.cached(category_codes).cells, np.where(levels > 1, bits.first, -1), bits.masks
+    )
