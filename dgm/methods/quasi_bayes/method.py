@@ -13,6 +13,7 @@ from dgm.methods.quasi_bayes.neighbourhoods import Neighbourhoods
 from dgm.methods.quasi_bayes.options import QuasiBayesOptions
 from dgm.methods.quasi_bayes.pilot import learn_prior
 from dgm.methods.quasi_bayes.reducer import precision_matrix, symmetrise
+from dgm.methods.quasi_bayes.separation import binary_warnings
 
 _FEWEST_TO_CALIBRATE = 25  # columns; fewer give too few pairs to fit a histogram
 
@@ -84,6 +85,6 @@ def fit(job: Job, options: QuasiBayesOptions) -> Estimate:
         f"Prior ({origin}): edge probability {prior.q:.3g}{learned}. Probabilities are {kind}."
     )
     estimate.notes += found.notes
-    estimate.warnings += found.warnings
+    estimate.warnings += found.warnings + binary_warnings(table, found.pairs)
     _convergence(found, table, estimate)
     return estimate

@@ -66,7 +66,7 @@ def _scores(sides: _Sides) -> dict[str, np.ndarray]:
     """Each rule's |z|. For a pair with no edge, that of `mean` is close to standard normal."""
     overlap, z = sides.overlap(), sides.pair("z", 0)
     correlation = np.sqrt(overlap.prod(axis=0))
-    unlisted = np.clip(correlation * z[::-1], -0.8 * sides.found.floor, 0.8 * sides.found.floor)
+    unlisted = np.clip(correlation * z[::-1], -0.9 * sides.found.floor, 0.9 * sides.found.floor)
     z = np.where(sides.rows >= 0, z, unlisted)
     shares = _blend(overlap) * np.sqrt(overlap)
     # Where the two ends share neighbours, doubt about a real edge misleads both sides alike, so their

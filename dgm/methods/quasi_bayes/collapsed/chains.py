@@ -19,6 +19,7 @@ _IN_IN, _IN_OUT, _OUT_OUT = range(5, 8)  # products of the segments' sums
 
 # The Monte Carlo standard error at which a node stops. It grows slowly, to 0.034, as precision gets dearer.
 _TOLERANCE = 0.02
+_LIFT = 5.0  # pooling and calibration may raise the odds about this much, so small probabilities matter too
 _FEWEST_SEGMENTS = 4
 _MOST_SEGMENTS = 256
 _SEGMENTS_PER_CHECKPOINT = 256
@@ -63,7 +64,9 @@ def close_segment(state: State, node: int, chain: int, segment: np.ndarray, m: i
 
 
 @fast_kernel
-def _diagnose(sums: np.ndarray, sizes: np.ndarray, errors: np.ndarray, rhats: np.ndarray) -> None:
+def _diagnose(
+    sums: np.ndarray, sizes: np.ndarray, lift: float, errors: np.ndarray, rhats: np.ndarray
+) -> None:
     chains = sums.shape[1]
     for node in range(len(sums)):
         for k in range(1, sizes[node]):
@@ -75,7 +78,8 @@ def _diagnose(sums: np.ndarray, sizes: np.ndarray, errors: np.ndarray, rhats: np
                 batches += (scatter - 2 * p * (1 - p) * sums[node, chain, _IN_OUT, k]) * scale * scale
                 mean, square = mean + p / chains, square + p * p / chains
             between = max(square - mean * mean, 0.0) * chains / max(chains - 1, 1)
-            errors[node] = max(errors[node], np.sqrt(max(batches / chains, between) / chains))
+            slope = max(lift / (1 + (lift - 1) * mean) ** 2, 1.0)
+            errors[node] = max(errors[node], slope * np.sqrt(max(batches / chains, between) / chains))
             # The floor keeps a neighbour that every chain all but decides from looking unsettled.
             rhats[node] = max(rhats[node], np.sqrt(1 + between / max(mean - square, 0.01)))
 
@@ -110,7 +114,7 @@ class Chains:
         while (segments > self.segments).any():
             self.run_to(segments)
             tolerance = _TOLERANCE * (segments / _FEWEST_SEGMENTS) ** (1 / 8)
-            excess = (self.diagnose()[0] / tolerance) ** 2
+            excess = (self.diagnose(_LIFT)[0] / tolerance) ** 2
             longer = np.ceil(segments * np.clip(excess, 1.5, 3)).astype(np.int64)
             segments = np.where(excess > 1, np.minimum(longer, _MOST_SEGMENTS), segments)
 
@@ -131,10 +135,13 @@ class Chains:
             for name, array in self.state._asdict().items():
                 array[:, :shared] = saved[name][:, :shared]
 
-    def diagnose(self) -> tuple[np.ndarray, np.ndarray]:
-        """Per node, the largest standard error and the largest R-hat of an inclusion probability."""
+    def diagnose(self, lift: float = 1.0) -> tuple[np.ndarray, np.ndarray]:
+        """Per node, the largest standard error and the largest R-hat of an inclusion probability.
+
+        The error holds too for the probability that results from multiplying the odds by `lift`.
+        """
         errors, rhats = np.zeros((2, len(self.sizes)))
-        _diagnose(self.state.sums, self.sizes, errors, rhats)
+        _diagnose(self.state.sums, self.sizes, lift, errors, rhats)
         return errors, rhats if self.state.seeds.shape[1] > 1 else np.full_like(rhats, np.nan)
 
     def averages(self) -> np.ndarray:

@@ -119,5 +119,6 @@ def begin(fits: Fits, scratch: np.ndarray, m: int) -> None:
         fits.model.used[k] = k
         if k == 0 or fits.mode[k]:
             fits.model.origin[k], size = fits.coefficients[slot, k], size + 1
+    fits.keys[slot] = -1
     if size > _FEW or not laplace.all_binary(fits.model, m):
         _expand(fits, scratch, m)

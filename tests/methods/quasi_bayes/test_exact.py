@@ -1,0 +1,155 @@
+"""The collapsed sampler against every set of neighbours, worked out one by one."""
+
+from itertools import product
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.polynomial.hermite_e import hermegauss
+from scipy.optimize import minimize
+from scipy.special import expit, logsumexp, softmax
+
+import dgm
+from dgm.jit import kernel
+from dgm.vectormath import exp, log1p
+
+pytestmark = pytest.mark.filterwarnings("ignore::dgm.errors.DgmWarning")
+
+
+def enumerated(p, node, odds, log_evidence):
+    others = np.delete(np.arange(p), node)
+    sets = np.array(list(product([False, True], repeat=p - 1)))
+    posterior = softmax([log_evidence(others[s]) + np.log(odds[others[s]]).sum() for s in sets])
+    return np.insert(posterior @ sets, node, 0)
+
+
+def gaussian_inclusions(x, node, odds, slab):
+    n, p = x.shape
+    z = (x - x.mean(axis=0)) / x.std(axis=0)
+
+    def log_evidence(chosen):
+        design, y = z[:, chosen], z[:, node]
+        curvature = design.T @ design + np.eye(len(chosen)) / slab**2
+        rss = y @ y - y @ design @ np.linalg.solve(curvature, design.T @ y)
+        return -np.linalg.slogdet(curvature * slab**2)[1] / 2 - (n - 1) / 2 * np.log(rss)
+
+    return enumerated(p, node, odds, log_evidence)
+
+
+def logistic_inclusions(x, node, odds, slab):
+    """By Gauss-Hermite quadrature around each set's mode."""
+    binary = np.isin(x, (0, 1)).all(axis=0)
+    z = (x - x.mean(axis=0)) / np.where(binary, 1, 2 * x.std(axis=0, ddof=1))
+
+    def log_evidence(chosen):
+        design, k = np.column_stack([np.ones(len(x)), z[:, chosen]]), len(chosen) + 1
+
+        def log_joint(b):
+            eta = b @ design.T
+            prior = -(b[..., 1:] ** 2).sum(axis=-1) / (2 * slab**2) - len(chosen) * np.log(slab)
+            return (x[:, node] * eta - np.logaddexp(0, eta)).sum(axis=-1) + prior
+
+        mode = minimize(lambda b: -log_joint(b), np.zeros(k)).x
+        chance = expit(design @ mode)
+        hessian = design.T * chance * (1 - chance) @ design + np.diag([0] + [slab**-2] * (k - 1))
+        root = np.linalg.cholesky(np.linalg.inv(hessian))
+        points, weights = (np.array(list(product(axis, repeat=k))) for axis in hermegauss(5))
+        terms = log_joint(mode + points @ root.T) + (points**2).sum(axis=1) / 2 + np.log(weights).sum(axis=1)
+        return logsumexp(terms) + np.log(root.diagonal()).sum() - k / 2 * np.log(2 * np.pi)
+
+    return enumerated(x.shape[1], node, odds, log_evidence)
+
+
+def sampled(x, slab, u=1.0, **options):
+    p = x.shape[1]
+    result = dgm.fit(x, u=u, slab=slab, transform="none", workers=1, **options)
+    found = result.tables["neighbourhoods"]
+    inclusion = np.zeros((p, p))
+    inclusion[found.node.str[1:].astype(int), found.neighbour.str[1:].astype(int)] = found.inclusion
+    return inclusion, result
+
+
+def assert_close(inclusion, exact, tolerance):
+    exact = np.array(exact)
+    assert ((exact > 0.1) & (exact < 0.9)).any(), "nothing is in doubt, so the test would be too easy"
+    unlisted = (inclusion == 0) & (exact < 0.01 + tolerance)
+    assert np.abs(inclusion - exact)[~unlisted].max() < tolerance
+
+
+def doubtful_chain(rng, n, p):
+    """Each column leans on the one before, about as much as n rows can just detect."""
+    x = rng.normal(size=(n, p))
+    for j in range(1, p):
+        x[:, j] += 3 / np.sqrt(n) * x[:, j - 1]
+    return x
+
+
+def near_copies(rng, n, p):
+    """One column depends overwhelmingly on one of three that are almost the same."""
+    x = rng.normal(size=(n, p))
+    x[:, :3] = x[:, :1] + 2 / np.sqrt(n) * rng.normal(size=(n, 3))
+    x[:, 3] += x[:, 1]
+    return x
+
+
+@pytest.mark.parametrize("draw", [doubtful_chain, near_copies])
+@pytest.mark.parametrize("n", [10, 300, 100_000])
+def test_gaussian_nodes_match_enumeration(draw, n):
+    x, slab = draw(np.random.default_rng(n), n, 7), 1.0 if draw is near_copies else 5 / np.sqrt(n)
+    exact = [gaussian_inclusions(x, node, np.full(7, 1 / 6), slab) for node in range(7)]
+    inclusion, result = sampled(x, slab, iterations=100_000)
+    assert_close(inclusion, exact, max(4 * result.nodes.mc_error.max(), 1e-3))
+    assert result.nodes.mc_error.max() < 0.005
+    assert_close(sampled(x, slab)[0], exact, 0.08)
+
+
+def test_the_reported_error_is_the_real_one():
+    x = near_copies(np.random.default_rng(1), 50, 7)
+    exact = np.array([gaussian_inclusions(x, node, np.full(7, 1 / 6), 1.0) for node in range(7)])
+    runs = [sampled(x, 1.0, iterations=2_000, seed=seed) for seed in range(20)]
+    real = np.sqrt(np.mean([(inclusion - exact)[3] ** 2 for inclusion, _ in runs], axis=0)).max()
+    reported = np.mean([result.nodes.mc_error[3] for _, result in runs])
+    assert 0.5 < reported / real < 2
+
+
+def test_prior_probabilities_enter_the_posterior():
+    x = doubtful_chain(np.random.default_rng(2), 60, 5)
+    odds = np.full((5, 5), 1 / 4)
+    odds[0, 3] = odds[3, 0] = 9
+    odds[1, 2] = odds[2, 1] = 1e-300
+    odds[0, 4] = odds[4, 0] = 1e30
+    knowledge = {
+        "probabilities": {("v0", "v3"): 0.9},
+        "forbidden_edges": [("v1", "v2")],
+        "required_edges": [("v0", "v4")],
+    }
+    inclusion, _ = sampled(x, 0.5, iterations=50_000, knowledge=knowledge)
+    assert_close(inclusion, [gaussian_inclusions(x, node, odds[node], 0.5) for node in range(5)], 0.01)
+
+
+@pytest.mark.parametrize("design", ["binary", "look-alikes", "rare", "mixed"])
+def test_logistic_nodes_match_quadrature(design):
+    rng = np.random.default_rng(3)
+    latent = doubtful_chain(rng, 200, 5) + 0.35 * rng.normal(size=(200, 1))
+    if design == "look-alikes":
+        latent[:, 1] = latent[:, 0] + 0.1 * rng.normal(size=200)
+        latent[:, 2] += latent[:, 0]
+    x = (latent > (1.5 if design == "rare" else 0)).astype(float)
+    if design == "mixed":
+        x[:, 3:] = latent[:, 3:]
+    nodes = range(3 if design == "mixed" else 5)
+    exact = [logistic_inclusions(x, node, np.full(5, 1 / 4), 1.5) for node in nodes]
+    assert_close(sampled(x, 1.5, iterations=20_000)[0][nodes], exact, 0.02)
+    assert_close(sampled(x, 1.5)[0][nodes], exact, 0.1)
+
+
+@kernel
+def exp_and_log1p(x):
+    return exp(x), log1p(abs(x)), log1p(-1 / (2 + abs(x)))
+
+
+@given(st.floats(-300, 300, allow_subnormal=False))
+def test_the_vectorised_functions_are_accurate(x):
+    expected = (np.exp(x), np.log1p(abs(x)), np.log1p(-1 / (2 + abs(x))))
+    np.testing.assert_allclose(exp_and_log1p(x), expected, rtol=1e-11)
