@@ -168,6 +168,11 @@ class Reader:
         self.cells += math.prod(sizes) * states
         if self.cells > MAX_CELLS:
             raise InputError(f"With {node.name!r} the tables pass the limit of {MAX_CELLS:,} cells in all.")
+        table = self.table(block, node, parents)
+        self.variables[node.name] = replace(node, table=table, parents=[parent.name for parent in parents])
+
+    def table(self, block: Block, node: Discrete, parents: list[Discrete]) -> np.ndarray:
+        sizes, states = [len(parent.states) for parent in parents], len(node.states)
         table = np.empty((*sizes, states))
         source = np.full(sizes, -1)  # where each row was given
         default = None
@@ -179,8 +184,8 @@ class Reader:
                 default = _numbers(entry[3], states, node.name), entry.start()
                 continue
             if form == "table":  # the child's state changes slowest, and the last parent's fastest
-                row, numbers = (), _numbers(entry[3], table.size, node.name)
-                numbers = np.moveaxis(np.reshape(numbers, (states, *sizes)), 0, -1)
+                row, numbers = tuple[int, ...](), _numbers(entry[3], table.size, node.name)
+                numbers = np.moveaxis(numbers.reshape(states, *sizes), 0, -1)
             else:
                 row, numbers = _row(entry[2], node, parents), _numbers(entry[3], states, node.name)
             if (source[row] >= 0).any():
@@ -200,7 +205,7 @@ class Reader:
                 else f"sum to {sum(table[row].tolist()):.6g}, not to 1"
             )
             raise InputError(f"The probabilities of {node.name!r}{given} {fault}.")
-        self.variables[node.name] = replace(node, table=table, parents=[parent.name for parent in parents])
+        return table
 
     def restored(self, node: Discrete) -> Discrete:
         parents = [self.originals[parent].name for parent in node.parents]
@@ -221,7 +226,7 @@ def _row(text: str, node: Discrete, parents: list[Discrete]) -> tuple[int, ...]:
     return tuple(map(Discrete.position, parents, labels))
 
 
-def _numbers(text: str, count: int, name: str) -> list[float]:
+def _numbers(text: str, count: int, name: str) -> np.ndarray:
     words = text.replace(",", " ").split()
     try:
         numbers = list(map(float, words))
@@ -231,7 +236,7 @@ def _numbers(text: str, count: int, name: str) -> list[float]:
         ) from None
     if len(numbers) != count:
         raise InputError(f"{name!r} needs {count:,} probabilities here, not {len(numbers):,}.")
-    return numbers
+    return np.array(numbers)
 
 
 def _original(note: str, node: Discrete) -> Discrete:

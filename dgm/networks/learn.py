@@ -31,8 +31,9 @@ class Family:
         self.discrete = self.column.kind != "continuous"
         if self.discrete and self.linear:
             raise InputError(
-                f"The discrete {self.column.name!r} has the continuous parent {columns[self.linear[0]].name!r}"
-                ", which a conditional Gaussian network cannot hold. Reverse the arc, or bin the parent."
+                f"The discrete {self.column.name!r} has the continuous parent "
+                f"{self.names(self.linear)[0]!r}, which a conditional Gaussian network cannot hold. "
+                "Reverse the arc, or bin the parent."
             )
         # Counts of states, or the products of (1, continuous parents, child).
         tail = (len(self.column.levels),) if self.discrete else (len(self.linear) + 2,) * 2
@@ -125,7 +126,7 @@ def fit_network(table: Table, arcs: Any, estimator: str = "posterior", prior_siz
     """`arcs` are (parent, child) column numbers. `estimator` is "posterior", for its mean, or "ml"."""
     bayes = convert("estimator", choice("posterior", "ml"), estimator) == "posterior"
     prior_size = convert("prior_size", POSITIVE, prior_size)
-    topological_order(table.p, arcs, table.names)
+    topological_order(table.p, arcs, table.names.tolist())
     parents: list[list[int]] = [[] for _ in range(table.p)]
     for parent, child in np.unique(as_pairs(arcs), axis=0).tolist():
         parents[child].append(parent)

@@ -142,7 +142,7 @@ class Network:
         return rows if by_row else float(rows.sum())
 
     def log_probability(self, given: Mapping[str, Any]) -> float:
-        """Of the states or values of some variables, or of all. It is minus infinity if they are impossible."""
+        """Of the states or values of some or all variables; minus infinity if they are impossible."""
         return self.exact.log_probability(self._evidence(given))
 
     def probability(self, given: Mapping[str, Any]) -> float:

@@ -22,8 +22,8 @@ def check_size(name: str, parent_sizes: Sequence[int], per_row: int) -> None:
     """Refuse a table before it is allocated."""
     if len(parent_sizes) > MAX_DISCRETE_PARENTS or math.prod(parent_sizes) * per_row > MAX_TABLE_CELLS:
         raise InputError(
-            f"The table of {name!r}, which has {len(parent_sizes)} discrete parents, is too large: the limits "
-            f"are {MAX_TABLE_CELLS:,} cells and {MAX_DISCRETE_PARENTS} parents. Use fewer parents or states."
+            f"The table of {name!r}, which has {len(parent_sizes)} discrete parents, is too large: the "
+            f"limits are {MAX_TABLE_CELLS:,} cells and {MAX_DISCRETE_PARENTS} parents. Use fewer parents."
         )
 
 
@@ -38,7 +38,7 @@ def improper_rows(table: np.ndarray) -> np.ndarray:
         return ~((table >= 0).all(axis=-1) & (abs(table.sum(axis=-1) - 1) <= ROW_TOLERANCE))
 
 
-def condition(parents: Sequence["Discrete"], row: Iterable[int]) -> str:
+def condition(parents: Sequence["Discrete"], row: Iterable[Any]) -> str:
     return ", ".join(f"{parent.name}={parent.states[i]}" for parent, i in zip(parents, row, strict=True))
 
 
@@ -200,7 +200,10 @@ class Gaussian:
         return values if self.knots is None else _along(values, *self.knots.T)[0]
 
     def to_values(self, scores: Any) -> Any:
-        return scores if self.knots is None else _along(scores, *self.knots.T[::-1])[0]
+        if self.knots is None:
+            return scores
+        # A count or a concentration stays at or above 0 past the lowest knot too.
+        return np.maximum(_along(scores, *self.knots.T[::-1])[0], 0 if self.knots[0, 0] >= 0 else -np.inf)
 
     def log_jacobian(self, values: Any) -> Any:
         """What turns a log density of scores into one of values."""

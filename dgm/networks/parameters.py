@@ -26,7 +26,7 @@ def _probabilities(node: Discrete, tails: np.ndarray) -> Terms:
 
 
 def _regression(node: Gaussian, tails: np.ndarray) -> Terms:
-    """Under the prior 1 / variance, coefficients have t distributions and the variance an inverse chi-square."""
+    """Under the prior 1 / variance, coefficients follow t, and the variance an inverse chi-square."""
     names = ["(intercept)", *node.coefficients, "(sd)"]
     estimates = np.column_stack([x.ravel() for x in (node.intercept, *node.coefficients.values(), node.sd)])
     if node.errors is None:

@@ -11,7 +11,7 @@ import psutil
 HEAD = """\
 # Benchmarks
 
-`python -m workflows.benchmark [SECTION ...]`, run in a checkout, writes this page; `--help` lists its options.
+`python -m workflows.benchmark [SECTION ...]`, run in a checkout, writes this page; `--help` lists options.
 It uses whichever peers are installed. Rows on the standard networks need their BIF files (`--networks`), from
 the Bayesian Network Repository at bnlearn.com.
 
@@ -36,7 +36,8 @@ def hardware() -> str:
     model = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
     return (
         f"{model[1] if model else platform.machine()}, {os.cpu_count()} cores, "
-        f"{psutil.virtual_memory().total / 1e9:.0f} GB, {platform.system()}, Python {platform.python_version()}"
+        f"{psutil.virtual_memory().total / 1e9:.0f} GB, {platform.system()}, "
+        f"Python {platform.python_version()}"
     )
 
 

@@ -134,8 +134,8 @@ class Exact:
         hidden = [name for name in names if name not in evidence]
         if curved := [name for name in hidden if self.network.gaussian[name].knots is not None]:
             raise InputError(
-                f"There is no exact covariance for {listing(curved)}, mapped to normal scores when fitted. "
-                "Ask for marginals, or fit with --transform none."
+                f"There is no exact covariance for {listing(curved)}, mapped to normal scores when "
+                "fitted. Ask for marginals, or fit with --transform none."
             )
         problem = Problem(self, names, evidence, together=hidden)
         blocks = [block for block in problem.blocks if block.hidden.keys() & hidden]

@@ -49,7 +49,7 @@ class Block:
         return TooLarge(self.nodes[-1].name, len(self.nodes) + len(self.switches) - 1)
 
     @cached_property
-    def _factorised(self) -> tuple[np.ndarray, np.ndarray]:
+    def _factorised(self) -> tuple[Any, np.ndarray]:
         """The triangle of [A | b], and the log of the density's constant."""
         count = math.prod(self.shape)
         states = dict(zip(self.switches, np.indices(self.shape).reshape(-1, count), strict=True))

@@ -18,7 +18,7 @@ MAX_CELLS = 2**27  # in all cliques: 1 GB
 
 
 class Problem:
-    """The part of a network that bears on `names` and the evidence, as factors on its unobserved variables."""
+    """The part of a network that bears on `names` and the evidence, as factors on what is unobserved."""
 
     def __init__(
         self,
@@ -52,7 +52,7 @@ class Problem:
     def _assemble(
         self, extra: Sequence[Scope], peak: bool
     ) -> "tuple[float, JunctionTree | None, np.ndarray]":
-        """The log of the constant factors, and a tree with the logs of the others, led by `extra` ones of 1."""
+        """The constant factors' log, and a tree and logs for the others, after `extra` factors of 1."""
         families = [(*node.parents, node.name) for node in self.tables]
         scopes = [*map(self.unobserved, families), *(block.switches for block in self.blocks)]
         varying = (*extra, *filter(None, scopes))

@@ -12,7 +12,8 @@ import numpy as np
 from dgm.jit import jitable, kernel
 
 SUMS, LOG_SUMS, LOG_MAXIMA = range(3)  # what `collect` computes
-MULTIPLY, ADD, EXP_OF_EXCESS, SUM_INTO, MAX_INTO = range(5)  # what `_sweep` does to each pair of cells
+# What `_sweep` does to each pair of cells. Numba would compile it anew for each plain integer.
+MULTIPLY, ADD, EXP_OF_EXCESS, SUM_INTO, MAX_INTO = np.arange(5)
 SMALLEST = 1e-250  # products that might fall below this are redone in logarithms
 RUN = 128  # cells in an inner loop
 
@@ -115,11 +116,11 @@ def collect(mode: int, tree: Layout, beliefs: np.ndarray, items: np.ndarray, sum
             return math.nan
         if mode != SUMS:
             _fill(message, -math.inf)
-            _sweep(np.int64(MAX_INTO), tree, clique, up, beliefs, items)
+            _sweep(MAX_INTO, tree, clique, up, beliefs, items)
         if mode == LOG_SUMS:
-            _sweep(np.int64(EXP_OF_EXCESS), tree, clique, up, beliefs, items)
+            _sweep(EXP_OF_EXCESS, tree, clique, up, beliefs, items)
         if mode != LOG_MAXIMA:
-            _sweep(np.int64(SUM_INTO), tree, clique, up, beliefs, sums)
+            _sweep(SUM_INTO, tree, clique, up, beliefs, sums)
             for i in range(len(message)):
                 message[i] = marginal[i] if mode == SUMS else message[i] + math.log(marginal[i])
         scale = _extremes(message)[2]
@@ -142,8 +143,8 @@ def distribute(
         posterior, marginal = _item(tree, up, items), _item(tree, up, sums)
         for i in range(len(posterior)):
             posterior[i] = posterior[i] / marginal[i] if marginal[i] > 0 else 0.0
-        _sweep(np.int64(MULTIPLY), tree, clique, up, beliefs, items)
+        _sweep(MULTIPLY, tree, clique, up, beliefs, items)
         for link in range(up + 1, tree.links_at[clique + 1]):
             if wanted[tree.links[link]]:
                 _fill(_item(tree, link, items), 0.0)
-                _sweep(np.int64(SUM_INTO), tree, clique, link, beliefs, items)
+                _sweep(SUM_INTO, tree, clique, link, beliefs, items)

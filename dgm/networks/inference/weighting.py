@@ -62,7 +62,7 @@ class Sums:
         def error(*polynomial: float) -> float:
             """Of the weighted mean of a polynomial, whose own mean is 0, in the value."""
             squared = np.convolve(polynomial, polynomial)
-            return math.sqrt(max(squared @ sums[1, : len(squared)], 0)) / float(sums[0, 0])
+            return math.sqrt(max(float(squared @ sums[1, : len(squared)]), 0)) / float(sums[0, 0])
 
         sd = math.sqrt(variance)
         sd_error = error(mean**2 - variance, -2 * mean, 1) / (2 * sd) if sd else 0.0
@@ -86,6 +86,8 @@ def weighted_marginals(
     answer.errors = {}
     for name in names:
         answer[name], answer.errors[name] = sums.estimate(name)
+        if name in evidence and name in network.gaussian:
+            answer[name]["mean"] = evidence[name]
     answer.log_evidence = float(sums.log_unit + math.log(total / samples))
     answer.effective_samples = effective = total**2 / squares
     answer.warnings = list(notes)
