@@ -21,6 +21,21 @@ def symmetric(entries: np.ndarray, rows: np.ndarray, columns: np.ndarray, size: 
     return half + half.T
 
 
+def sandwich(outer: Any, entries: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """A D A at (rows, columns), for a symmetric A, sparse or dense, and the D with `entries` there."""
+    size = outer.shape[0]
+    if size**2 < 50 * len(rows):  # dense products are then quicker than picking entries out
+        inner, outer = np.zeros((size, size)), outer.toarray() if sparse.issparse(outer) else outer
+        inner[rows, columns] = inner[columns, rows] = entries
+        return (outer @ inner @ outer)[rows, columns]
+    half = symmetric(entries, rows, columns, size) @ outer
+    if sparse.issparse(outer):
+        return (outer @ half)[rows, columns]
+    half = np.ascontiguousarray(half.T)
+    chunks = np.array_split(np.arange(len(rows)), 1 + len(rows) * size // _GATHERED_CELLS)
+    return np.concatenate([np.vecdot(half[rows[k]], outer[columns[k]]) for k in chunks])
+
+
 class _Round(NamedTuple):
     """A spoke joins a pivot to a neighbour. Two spokes of one pivot fill the entry between their ends."""
 
@@ -92,9 +107,6 @@ class Elimination:
             np.subtract.at(inverse, r.hubs, multipliers * inverse[r.spokes])
         return inverse[self.own]
 
-    def rest_matrix(self, values: np.ndarray) -> Any:
-        return symmetric(values[self.rest], self.rest_rows, self.rest_columns, self.dense_size)
-
 
 class Inverse:
     """W, the inverse of the matrix with these entries, whose `log_det` is NaN if it is not definite."""
@@ -103,7 +115,8 @@ class Inverse:
         self.plan, self.matrix, self.log_det = plan, entries, np.nan
         with np.errstate(all="ignore"):
             values = plan.forward(entries)
-        factor, failed = lapack.dpotrf(plan.rest_matrix(values).toarray(), lower=True)
+        rest = symmetric(values[plan.rest], plan.rest_rows, plan.rest_columns, plan.dense_size)
+        factor, failed = lapack.dpotrf(rest.toarray(), lower=True)
         pivots = np.concatenate([factor.diagonal() ** 2, *(values[r.pivots] for r in plan.rounds)])
         if not failed and (pivots > 0).all():
             self.log_det = np.log(pivots).sum()
@@ -116,7 +129,5 @@ class Inverse:
         """W D W for the D with these entries: minus the derivative of W along D, by a complex step."""
         plan, step = self.plan, 1e-100
         values = plan.forward(self.matrix + 1j * step * entries)
-        half = np.ascontiguousarray((plan.rest_matrix(values.imag) @ self.dense).T)
-        chunks = np.array_split(np.arange(len(plan.rest)), 1 + len(plan.rest) * len(half) // _GATHERED_CELLS)
-        change = [np.vecdot(half[plan.rest_rows[k]], self.dense[plan.rest_columns[k]]) for k in chunks]
-        return -plan.backward(values, self.rest - 1j * np.concatenate(change)).imag / step
+        change = sandwich(self.dense, values.imag[plan.rest], plan.rest_rows, plan.rest_columns)
+        return -plan.backward(values, self.rest - 1j * change).imag / step

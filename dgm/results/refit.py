@@ -13,11 +13,12 @@ from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import LinearOperator, cg
 
 from dgm.errors import DgmWarning, RunError
-from dgm.results.elimination import Elimination, Inverse, symmetric
+from dgm.results.elimination import Elimination, Inverse, sandwich, symmetric
 from dgm.results.precision import is_positive_definite
 
 LARGEST_PART = 4_000  # nodes that elimination may leave to be solved as a dense matrix
 SHRINKAGE = 0.01  # of the correlations towards 0, where the estimate does not exist
+_DIRECT_UP_TO = 3_000  # free entries
 _UNBOUNDED = 1e7  # a diagonal past this means that a variable is a function of its neighbours
 
 
@@ -38,7 +39,7 @@ def _newton(plan: Elimination, rows: np.ndarray, columns: np.ndarray, correlatio
 
     def precondition(entries: np.ndarray) -> np.ndarray:
         """Theta D Theta on the graph, which would invert the Hessian if the graph were complete."""
-        return (precision @ symmetric(entries / copies, rows, columns, size) @ precision)[rows, columns]
+        return sandwich(precision, entries / copies, rows, columns)
 
     hessian, preconditioner = (
         LinearOperator((len(rows),) * 2, product, dtype=float) for product in (curvature, precondition)
@@ -48,7 +49,18 @@ def _newton(plan: Elimination, rows: np.ndarray, columns: np.ndarray, correlatio
         precision = symmetric(inverse.matrix, rows, columns, size)
         descent = copies * (inverse.entries - wanted)
         tolerance = np.clip(np.abs(descent).max(), 1e-3, 0.1)
-        step = cg(hessian, descent, rtol=tolerance, maxiter=500, M=preconditioner)[0]
+        small = len(rows) <= _DIRECT_UP_TO
+        step, stalled = cg(hessian, descent, rtol=tolerance, maxiter=100 if small else 500, M=preconditioner)
+        if stalled and small:  # ill-conditioning slows the iterations, and not a direct solution
+            w = np.linalg.inv(precision.toarray())
+            across = w[rows][:, columns]
+            step = (
+                2
+                * np.linalg.solve(
+                    w[rows][:, rows] * w[columns][:, columns] + across * across.T, descent / copies
+                )
+                / copies
+            )
         decrement = descent @ step
         if decrement < 1e-10:
             return inverse.matrix + step

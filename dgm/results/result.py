@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from dgm.data.moments import moments
-from dgm.data.table import Column, Table
+from dgm.data.table import BATCH_CELLS, Column, Table
 from dgm.engine.files import atomic_write
 from dgm.errors import DgmWarning, InputError
 from dgm.methods.estimate import Estimate
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 EDGE_COLUMNS = ["source", "target", "probability", "weight", "lower", "upper", "directed"]
 NETWORK_FILE = "network.json"
 _LIBRARIES = ("dgm", "numpy", "scipy", "numba", "pandas", "dask", "zarr")
-_RECORD = ("n", "settings", "directed", "reading", "versions", "correlations")  # stored as they are
+_RECORD = ("n", "settings", "directed", "reading", "versions", "correlations", "deviations")
 _BULKY = ("precision", "partial_correlations", "correlations", "tables")
 
 
@@ -50,29 +50,41 @@ class Result:
     reading: list[str] = field(default_factory=list)  # how the data was read
     versions: dict[str, str] = field(default_factory=dict)
     correlations: pd.DataFrame | None = None  # from `edge_correlations`
+    deviations: Any = None  # the sample ones, which a method's own `scale` may shrink
     fitted: "Network | None" = None
+    pending: Table | None = None  # the data, until the network has been fitted to it
 
     @classmethod
     def build(cls, estimate: Estimate, table: Table, settings: dict[str, Any]) -> "Result":
-        """Add to `estimate` all that is needed later from `table`, which the result does not keep."""
+        """Add to `estimate` all that is needed later from `table`, which may then change or go."""
         versions = {name: sys.modules[name].__version__ for name in _LIBRARIES if name in sys.modules}
         versions["python"] = platform.python_version()
         directed = METHODS[settings["method"]].directed
         result = cls(
             replace(estimate), table.columns, table.n, settings, directed, list(table.notes), versions
         )
-        if estimate.precision is not None and estimate.scale is None:
-            result.estimate.scale = table.cached(moments).sd
+        if estimate.precision is not None:
+            result.deviations = table.cached(moments).sd
         if estimate.precision is not None and not directed:
             result.correlations = edge_correlations(estimate, table)
-        if estimate.dag is not None:
-            from dgm.networks.learn import fit_network
-
-            try:
-                result.fitted = fit_network(table, estimate.dag)
-            except InputError as error:  # the graph is still worth having
-                result.estimate.notes = [*estimate.notes, f"No network was fitted to the graph. {error}"]
+        if estimate.dag is not None and table.n * table.p <= BATCH_CELLS:
+            # Fitting the network can cost more than finding the graph, so it waits until it is wanted.
+            result.pending = replace(table, values=table.read().copy())
+        elif estimate.dag is not None:
+            result.pending = table
+            result._fit_network()
         return result
+
+    def _fit_network(self) -> None:
+        if self.pending is None:
+            return
+        from dgm.networks.learn import fit_network
+
+        try:
+            self.fitted = fit_network(self.pending, np.asarray(self.estimate.dag))
+        except InputError as error:  # the graph is still worth having
+            self.estimate.notes = [*self.estimate.notes, f"No network was fitted to the graph. {error}"]
+        self.pending = None
 
     @property
     def method(self) -> str:
@@ -148,7 +160,7 @@ class Result:
     def positive_definite(self) -> bool:
         """Whether the method's precision matrix is, leaving out constant columns."""
         matrix = precision.rescaled(self._unit_precision(), np.ones(self.p))
-        varying = np.flatnonzero(np.asarray(self.estimate.scale) > 0)
+        varying = np.flatnonzero(self.deviations)
         return precision.is_positive_definite(
             matrix if len(varying) == self.p else matrix[varying][:, varying]
         )
@@ -174,7 +186,8 @@ class Result:
                 "The precision matrix is not positive definite. `precision(refit=True)` gives one that is."
             )
             warnings.warn(message, DgmWarning, stacklevel=2)
-        return precision.rescaled(matrix, np.asarray(self.estimate.scale))
+        shrunk = None if refit else self.estimate.scale
+        return precision.rescaled(matrix, self.deviations if shrunk is None else shrunk)
 
     def partial_correlations(self, *, refit: bool = False, **cut: Any) -> Any:
         """`precision` as each pair's correlation given all other variables. The diagonal is 1."""
@@ -206,6 +219,7 @@ class Result:
 
     def network(self) -> "Network":
         """The Bayesian network of a directed method, with its parameters fitted to the data."""
+        self._fit_network()
         if self.fitted is None:
             remedy = "Its summary says why." if self.directed else "Use --method search, pc or dag-mcmc."
             raise InputError(f"This {self.method} run has no Bayesian network. {remedy}")
@@ -249,6 +263,7 @@ class Result:
         """Write the files that `load` reads, and then edges.csv."""
         run = Path(run)
         run.mkdir(parents=True, exist_ok=True)
+        self._fit_network()
         if self.fitted is not None:
             from dgm.networks.files import write_network
 

@@ -86,6 +86,16 @@ def test_elimination_agrees_with_the_dense_inverse(degree):
     np.testing.assert_allclose(inverse.sandwich(change), (w @ d @ w)[rows, columns], atol=1e-12)
 
 
+def test_the_refit_of_an_ill_conditioned_dense_graph(make_result):
+    rng = np.random.default_rng(0)
+    data = rng.standard_normal((200, 3)) @ rng.standard_normal((3, 25)) + 0.01 * rng.standard_normal(
+        (200, 25)
+    )
+    pairs = [pair for pair in combinations(range(25), 2) if rng.random() < 0.5]
+    precision = make_result(names(25), pairs, data=data).precision(refit=True).toarray()
+    assert_maximum_likelihood(precision, data, pairs)
+
+
 def test_the_refit_of_another_cut_of_a_wide_table(make_result):
     data = np.random.default_rng(0).standard_normal((30, 520)).cumsum(axis=1) / 20
     pairs = [(j, j + 1) for j in range(519)] + [(0, 3), (40, 47), (5, 300)]

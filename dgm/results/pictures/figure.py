@@ -4,6 +4,7 @@ from typing import IO, TYPE_CHECKING, Any
 
 import matplotlib
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.colors import to_rgba_array
@@ -37,7 +38,7 @@ def _edges(ax: Axes, scene: Scene, points: np.ndarray, radius: np.ndarray, unit:
     widths = np.clip(unit / 28, 0.7, 2.2) * (0.3 + edges["strength"].to_numpy())
     colours = to_rgba_array(edges["colour"].tolist(), edges["opacity"].to_numpy())
     arrow = edges["directed"].to_numpy()
-    head = along * ((np.clip(unit / 10, 2, 5) + 2.2 * widths) / unit * arrow)[:, None]
+    head = along * ((np.clip(unit / 12, 2, 4) + 1.8 * widths) / unit * arrow)[:, None]
     tip = end - along * (radius[edges["target"]] / unit * arrow)[:, None]
     base, wing = tip - head, 0.42 * head[:, ::-1] * (1, -1)
     ax.add_collection(LineCollection(list(np.stack([start, base], 1)), colors=colours, linewidths=widths))
@@ -45,26 +46,36 @@ def _edges(ax: Axes, scene: Scene, points: np.ndarray, radius: np.ndarray, unit:
     ax.add_collection(PolyCollection(list(heads), facecolors=colours[arrow], linewidths=0))
 
 
-def _labels(ax: Axes, scene: Scene, radius: np.ndarray, unit: float, labels: bool | None) -> None:
-    """Best connected first, each above or below its node, wherever it covers no other label."""
-    nodes = scene.nodes.sort_values("degree", ascending=False, kind="stable")
-    size = float(np.clip(unit / max(5, 0.6 * nodes["label"].str.len().mean()), 5, 10))
-    if not labels and len(nodes) > _ONLY_HUBS_ABOVE:
+def _places(nodes: pd.DataFrame, size: float, unit: float) -> pd.DataFrame:
+    """In order, each label's height `at`: above or below its node, and if possible `clear` of the others."""
+    taken, places = np.empty((0, 3)), []
+    for node in nodes.itertuples():
+        x, half_width = node.x * unit, 0.34 * size * len(node.label)
+        beside = taken[abs(taken[:, 0] - x) < taken[:, 2] + half_width, 1]
+        heights = node.y * unit + node.side * (node.radius + 0.7 * size) * np.array([1, -1])
+        free = [y for y in heights if (abs(beside - y) > size).all()]
+        places.append(((free or heights)[0] / unit, bool(free)))
+        if free:
+            taken = np.vstack([taken, (x, free[0], half_width)])
+    return nodes.assign(at=[at for at, _ in places], clear=np.array([clear for _, clear in places], bool))
+
+
+def _labels(ax: Axes, nodes: pd.DataFrame, unit: float, labels: bool | None) -> None:
+    """Best connected first, in the largest type that leaves room for all."""
+    nodes, everyone = (
+        nodes.sort_values("degree", ascending=False, kind="stable"),
+        labels or len(nodes) <= _ALL_LABELS_UP_TO,
+    )
+    if not everyone and len(nodes) > _ONLY_HUBS_ABOVE:
         nodes = nodes[nodes["degree"] > nodes["degree"].iloc[_HUB_LABELS]]
-    taken = np.empty((0, 3))
-    for j, node in nodes.iterrows():
-        half_width, rise = 0.32 * size * len(node.label), radius[j] + 0.7 * size
-        for offset in (node.side * rise, -node.side * rise):
-            x, y = node.x * unit, node.y * unit + offset
-            if not ((abs(taken[:, 0] - x) < taken[:, 2] + half_width) & (abs(taken[:, 1] - y) < size)).any():
-                break
-        else:
-            if not labels and len(scene.nodes) > _ALL_LABELS_UP_TO:
-                continue
-        taken = np.vstack([taken, (x, y, half_width)])
+    for size in np.arange(np.clip(unit // 5, 5, 10), 4, -1):
+        nodes = _places(nodes, size, unit)
+        if nodes["clear"].all():
+            break
+    for node in nodes[nodes["clear"] | everyone].itertuples():
         ax.text(
             node.x,
-            y / unit,
+            node.at,
             node.label,
             size=size,
             color=look.INK if node.degree else look.UNSIGNED,
@@ -105,14 +116,14 @@ def draw(result: "Result", ax: Axes, labels: bool | None, cut: dict[str, Any]) -
         zorder=2.5,
     )
     if labels is not False:
-        _labels(ax, scene, radius, unit, labels)
+        _labels(ax, scene.nodes.assign(radius=radius), unit, labels)
     _legend(ax, scene)
     return ax
 
 
 def canvas(result: "Result") -> dict[str, Any]:
     """Arguments for a new figure: a column of a paper for a small graph, up to a page for a large one."""
-    width = float(np.clip(2.5 + 0.6 * np.sqrt(result.p), 4, 10))
+    width = float(np.clip(2.5 + 0.75 * np.sqrt(result.p), 4, 10))
     return {"figsize": (width, 0.78 * width)}
 
 

@@ -68,6 +68,18 @@ def _spread(points: np.ndarray, room: float) -> np.ndarray:
     return points
 
 
+def _off_edges(points: np.ndarray, source: np.ndarray, target: np.ndarray, room: float) -> np.ndarray:
+    """Move nodes off the edges that merely pass by them, and would seem to end there."""
+    for _ in range(15):
+        spans = points[target] - points[source]
+        normals = spans[:, ::-1] * (1, -1) / np.hypot(*spans.T)[:, None]
+        offsets = points[:, None] - points[source]
+        along, aside = np.vecdot(offsets, spans) / np.vecdot(spans, spans), np.vecdot(offsets, normals)
+        push = np.copysign(np.maximum(room - np.abs(aside), 0), aside) * (np.abs(along - 0.5) < 0.45)
+        points = points + np.clip(push @ normals / 3, -room / 3, room / 3)
+    return points
+
+
 def _component(graph: sparse.csr_array, aspect: float) -> np.ndarray:
     size = graph.shape[0]
     if size == 2:
@@ -85,7 +97,10 @@ def _component(graph: sparse.csr_array, aspect: float) -> np.ndarray:
         points[:, 0] *= np.clip(aspect * np.ptp(points[:, 1]) / np.ptp(points[:, 0]), 1, aspect)
     # Give each node about the same room, whatever the density.
     nearest = _inverse_squares(points).max(axis=1) ** -0.5
-    return _spread(points * _ROOM / np.median(nearest), _ROOM)
+    points = _spread(points * _ROOM / np.median(nearest), _ROOM)
+    if size <= _STRESS_UP_TO and graph.nnz <= 6 * size:
+        points = _off_edges(points, *sparse.triu(graph).nonzero(), _ROOM / 5)
+    return points
 
 
 def _shelves(sizes: np.ndarray, width: float) -> tuple[np.ndarray, float]:

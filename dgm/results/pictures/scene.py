@@ -47,6 +47,7 @@ def _free_side(x: np.ndarray, y: np.ndarray, edges: pd.DataFrame) -> np.ndarray:
     ends = edges[["source", "target"]].to_numpy()
     here, there = ends.ravel(), ends[:, ::-1].ravel()
     slope = np.sin(np.arctan2(y[there] - y[here], x[there] - x[here]))
+    slope[1::2] *= np.where(edges["directed"], 1.6, 1)  # a label would hide an arrow's head
     up, down = np.zeros((2, len(x)))
     np.maximum.at(up, here, slope)
     np.maximum.at(down, here, -slope)

@@ -1,0 +1,54 @@
+"""A gene network from a raw expression table: `python -m workflows.gene_network FOLDER`.
+
+The table is simulated, so the answer can be checked. Like a real one it has a column of sample
+names, skewed values on very different scales, and gaps.
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import dgm
+
+GENES, SAMPLES = 200, 600
+
+
+def simulate() -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The expression table, and the true edges."""
+    rng = np.random.default_rng(0)
+    known = dgm.simulate("gaussian", n=SAMPLES, p=GENES, graph="hub", seed=0)
+    genes = {name: f"G{j + 1:03}" for j, name in enumerate(known.data.columns)}
+    expression = np.exp(known.data / known.data.std() + rng.uniform(2, 8, GENES)).rename(columns=genes)
+    expression = expression.mask(rng.random(expression.shape) < 0.02).round(2)
+    expression.index = pd.Index([f"S{i + 1:03}" for i in range(SAMPLES)], name="sample")
+    return expression, known.truth.replace({"source": genes, "target": genes})
+
+
+def analyse(folder: Path) -> dict[str, float]:
+    expression, truth = simulate()
+    folder.mkdir(parents=True, exist_ok=True)
+    expression.to_csv(folder / "expression.csv")
+
+    # Nothing needs to be set. The summary says what was done about the skew and the gaps.
+    result = dgm.fit(folder / "expression.csv", out=folder / "run")
+    print(result.summary(), end="\n\n")
+
+    # For follow-up experiments, take a list of which only 5% are expected to be false.
+    shortlist = result.edges(fdr=0.05)
+    print(shortlist.head().to_string(index=False), end="\n\n")
+    print(result.nodes.nlargest(6, "degree")[["name", "degree"]].to_string(index=False), end="\n\n")
+
+    result.export(folder / "report.html")
+    result.export(folder / "network.pdf", fdr=0.05)
+    result.export(folder / "network.graphml", fdr=0.05)  # for Cytoscape
+
+    accuracy = dgm.compare(shortlist, truth)
+    print(f"{accuracy['precision']:.0%} of the {len(shortlist)} edges are true.")
+    print(f"{accuracy['recall']:.0%} of the true edges were found.")
+    return accuracy
+
+
+if __name__ == "__main__":
+    analyse(Path(sys.argv[1]))
