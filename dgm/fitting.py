@@ -55,7 +55,8 @@ class Settings:
                 f"The method {method} does not take {', '.join(unknown)}. "
                 f"It takes {', '.join(map(flag, known))}."
             )
-        reading, preparation, own = parsed = [parse(group, options) for group in groups]
+        parsed: list[Any] = [parse(group, options) for group in groups]
+        reading, preparation, own = parsed
         given = {name: getattr(group, name) for group in parsed for name in specs(group) if name in options}
         source = os.fspath(data) if isinstance(data, str | os.PathLike) else None
         seed = convert("seed", click.IntRange(min=0), seed)

@@ -119,7 +119,7 @@ def lean_kernel(function: F) -> F:
 
 def jitable(**options: Any) -> Callable[[F], F]:
     """For a function that only kernels call. It is compiled into them with Numba's `options`."""
-    return lambda function: cast(F, register_jitable(error_model="numpy", **options)(_noted(function)))
+    return lambda function: register_jitable(error_model="numpy", **options)(_noted(function))
 
 
 def inner(function: F) -> F:

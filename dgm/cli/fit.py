@@ -5,7 +5,9 @@ import signal
 import socket
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import click
@@ -46,25 +48,36 @@ def fit_parameters(workers: str) -> Callable[[Any], Any]:
     return decorate
 
 
-def _stop_promptly() -> None:
+@contextmanager
+def _stopping_promptly() -> Iterator[None]:
     """Python sees a signal only between compiled calls, so a thread ends a process that stays in one.
 
     That is safe, since a run survives being killed at any moment.
     """
     reader, writer = socket.socketpair()
     writer.setblocking(False)
-    signal.set_wakeup_fd(writer.detach())
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.default_int_handler)
+    stops = (signal.SIGINT, signal.SIGTERM)
 
     def watch() -> None:
-        while reader.recv(1)[0] not in (signal.SIGINT, signal.SIGTERM):
-            pass
-        click.echo(f"\n{INTERRUPTED}", err=True)
-        time.sleep(GRACE_SECONDS)
-        os._exit(1)
+        with reader:
+            while received := reader.recv(1):
+                if received[0] in stops:
+                    click.echo(f"\n{INTERRUPTED}", err=True)
+                    time.sleep(GRACE_SECONDS)
+                    os._exit(1)
 
     threading.Thread(target=watch, name="dgm-signals", daemon=True).start()
+    wakeup = signal.set_wakeup_fd(writer.fileno())
+    handlers = {number: signal.signal(number, signal.default_int_handler) for number in stops}
+    try:
+        yield
+    except KeyboardInterrupt:
+        raise SystemExit(1) from None
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        signal.set_wakeup_fd(wakeup)
+        writer.close()
 
 
 @click.command()
@@ -72,12 +85,9 @@ def _stop_promptly() -> None:
 def fit(data: str, **options: Any) -> None:
     """Learn a graph from a table, and write RUN/edges.csv."""
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # spares starting a thread per core that would never work
-    _stop_promptly()
-    try:
+    with _stopping_promptly():
         from dgm import fitting
 
         result = fitting.fit(data, **options)
-    except KeyboardInterrupt:
-        raise SystemExit(1) from None
     click.echo(result.summary())
-    click.echo(f"The graph is in {os.path.join(options['out'], 'edges.csv')}.", err=True)  # noqa: PTH118
+    click.echo(f"The graph is in {Path(options['out'], 'edges.csv')}.", err=True)

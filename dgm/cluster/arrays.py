@@ -35,8 +35,8 @@ class Dispatcher(Threads):
 
     def run(self, round: Round, missing: Sequence[int], deliver: Deliver) -> None:
         jobs, site = self.jobs, self.site
-        for path in sorted(jobs.folder.glob("failure-*.json")):
-            if failure := load_record(path):
+        for report in sorted(jobs.folder.glob("failure-*.json")):
+            if failure := load_record(report):
                 raise (InputError if failure["bad_input"] else RunError)(failure["error"])
         if len(missing) == 1 or (site.workers == 1 and not site.driver):
             return super().run(round, missing, deliver)

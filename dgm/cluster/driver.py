@@ -40,8 +40,8 @@ def _count_attempt(jobs: Jobs) -> None:
     if fruitless >= FRUITLESS_ATTEMPTS:
         role = "task" if (jobs.folder / "array.json").exists() else "driver"
         raise RunError(
-            f"{fruitless} attempts in a row saved no work. "
-            f"The jobs may need more memory or a longer walltime.\n{jobs.last_words(role)}"
+            f"{fruitless} attempts in a row saved no work. The jobs may need more memory or a longer "
+            f"walltime, and a driver's must cover its workers' wait in the queue.\n{jobs.last_words(role)}"
         )
     save_record(path, {"footprint": footprint, "fruitless": fruitless})
 

@@ -1,5 +1,6 @@
 """Look at a run, wait for it or stop it, from any shell."""
 
+import os
 import signal
 import socket
 import time
@@ -57,10 +58,10 @@ def status(run: Run) -> str:
             queue = jobs.queued()
         except RunError as error:
             lines.append(f"The queue cannot be seen from here. {error}")
-    active, state = bool(queue) or run.has_driver(), run.state()
-    word = state["state"]
+    driven, state = run.has_driver(), run.state()
+    active, word = driven or bool(queue), "running" if driven else state["state"]
     if word not in ("finished", "failed") and not (lines and word == "queued"):
-        waiting = queue and all(job.state == "PENDING" for job in queue)
+        waiting = queue and not driven and all(job.state == "PENDING" for job in queue)
         word = "queued" if waiting else "running" if active else "stopped"
     lines[:0] = [f"State: {word}", f"Progress: {_units(run, state, active=active)}"]
     if queue:
@@ -109,26 +110,24 @@ def wait_for(jobs: Jobs) -> None:
     if state["state"] == "failed":
         raise (InputError if state["bad_input"] else RunError)(state["error"])
     if state["state"] != "finished":
+        run.abandon()
         raise RunError(_vanished(jobs) if jobs.order.exists() else "The run was cancelled.")
 
 
 def _interrupt(run: Run) -> None:
-    state = run.state()
-    if state.get("host") == socket.gethostname():
-        with suppress(psutil.NoSuchProcess):
-            driver = psutil.Process(state["pid"])
-            if driver.create_time() <= state["since"] + 1:  # else the number has been reused
-                driver.send_signal(signal.SIGINT)
-                return
-    raise RunError(
-        f"{run.path} is being driven on {state.get('host')}, or is still reading its data. Cancel it there."
-    )
+    driver = run.driver()
+    if driver and driver["host"] != socket.gethostname():
+        raise RunError(f"{run.path} is being driven on {driver['host']}. Cancel it there.")
+    with suppress(psutil.NoSuchProcess, KeyError):  # it has just ended
+        process = psutil.Process(driver["pid"])
+        if process.create_time() <= driver["since"] + 1:  # else the number has been reused
+            os.kill(process.pid, signal.SIGINT)
 
 
 def cancel(run: Run) -> bool:
     """Stop the run's jobs, or its driver on this machine. Returns whether anything was running."""
     jobs, stopped, deadline = Jobs(run), False, time.monotonic() + STOP_SECONDS
-    if jobs.folder.exists():
+    if jobs.folder.exists() and ("job" in run.state() or not run.has_driver()):
         jobs.queued()  # without Slurm, fail before the order is withdrawn
         remove(jobs.order)
         while jobs.queued():  # a driver may submit more before it goes
@@ -142,7 +141,7 @@ def cancel(run: Run) -> bool:
         _interrupt(run)
         stopped = True
     with run.driving(patience=STOP_SECONDS):
+        run.abandon()
         if stopped:
             run.progress.write("Cancelled.")
-            run.progress.update(**run.state() | {"state": "stopped"})
     return stopped

@@ -146,7 +146,7 @@ class Site:
         # The name and the log's path go to sbatch as arguments, where they need no quoting.
         skipped = [*self.job["job_directives_skip"], "#SBATCH -J", "#SBATCH -e", "#SBATCH -o"]
         fixed = {"processes": 1, "nanny": False, "python": self._python, "job_directives_skip": skipped}
-        return SLURMJob(**self.job | fixed | changes)
+        return SLURMJob(**{"interface": ""} | self.job | fixed | changes)
 
     @property
     def _python(self) -> str:

@@ -83,6 +83,7 @@ def submit(
         return _scripts(jobs, site, scheduler)
     with run.driving():
         _refuse_if_queued(jobs)
+        run.abandon()
         table = open_run(run, data, settings, stored=True)
         _rehearse(settings, table, site)
         remove(jobs.folder)

@@ -3,6 +3,7 @@
 import getpass
 import logging
 import socket
+import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -37,7 +38,8 @@ def private_cluster(progress: Progress, security: Security, threads: int, **list
     """
     options = {"dashboard_address": f"{LOOPBACK}:0"} | listen
     with (
-        dask.config.set(PRIVATE_SETTINGS),
+        tempfile.TemporaryDirectory(prefix="dgm-") as scratch,
+        dask.config.set(PRIVATE_SETTINGS | {"temporary-directory": scratch}),
         LocalCluster(
             n_workers=1 if threads else 0,
             threads_per_worker=threads or 1,

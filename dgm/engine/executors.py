@@ -34,7 +34,7 @@ def unit_bag(name: str, function: Callable[..., Any], indices: Sequence[int], *s
     from dask.bag import Bag
 
     name = f"{name}-{uuid.uuid4().hex}"
-    graph = {(name, place): (function, index, *shared) for place, index in enumerate(indices)}
+    graph: dict[Any, Any] = {(name, place): (function, index, *shared) for place, index in enumerate(indices)}
     return Bag(graph, name, len(indices))
 
 
@@ -67,6 +67,6 @@ class Threads:
         bag = unit_bag(round.name, run_unit, missing)
         with ThreadPoolExecutor(self.workers, "dgm") as pool:
             try:
-                dask.threaded.get(bag.dask, bag.__dask_keys__(), pool=pool)
+                dask.threaded.get(bag.dask, list(bag.dask), pool=pool)
             finally:
                 stop.set()  # after Ctrl-C or a failure, the other units save their state and end

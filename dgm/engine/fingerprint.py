@@ -35,7 +35,7 @@ class Fingerprint:
     @classmethod
     def of(cls, data: str, version: int, *groups: Any, **settings: Any) -> "Fingerprint":
         """From options dataclasses and further settings."""
-        extents = {}
+        extents: dict[str, int | None] = {}
         for group in groups:
             for name, spec in specs(group).items():
                 value = getattr(group, name)

@@ -1,7 +1,5 @@
 """Tell the user how the work is going: on the terminal, in the log, and for `dgm status`."""
 
-import os
-import socket
 import sys
 import threading
 import time
@@ -75,10 +73,10 @@ class Progress:
                 save_record(self.folder / PROGRESS_FILE, self.record, durable=False)
 
     def claim(self, **details: Any) -> None:
-        """Record this process as the driver. The last attempt's round stands until another begins."""
+        """Start this attempt's record. The last attempt's round stands until another begins."""
         before = (self.folder and load_record(self.folder / PROGRESS_FILE)) or {}
-        self.record = {"state": "running", "host": socket.gethostname(), "pid": os.getpid()}
-        self.update(since=time.time(), round=before.get("round"), **details)
+        self.record = {"state": "running"}
+        self.update(round=before.get("round"), **details)
 
     def begin(self, round: Round, missing: int) -> None:
         current = {

@@ -10,6 +10,7 @@ logs/          dgm.log, and the output of Slurm jobs
 import errno
 import os
 import shutil
+import socket
 import time
 import traceback
 from collections.abc import Iterator, Mapping
@@ -26,7 +27,7 @@ from dgm.engine.fingerprint import Fingerprint
 from dgm.engine.progress import PROGRESS_FILE, Progress
 from dgm.errors import InputError, RunError
 
-RUN_FILE, LOCK_FILE = "run.json", ".lock"
+RUN_FILE, LOCK_FILE, DRIVER_FILE = "run.json", ".lock", ".driver.json"
 # Everything that a run holds before it has a result. The first one marks the folder, and goes last.
 CONTENTS = (RUN_FILE, PROGRESS_FILE, "units", "data.zarr", "incoming.zarr", "slurm", "logs")
 BRIEF_SECONDS = 60  # a first attempt that meets bad input sooner than this is not worth keeping
@@ -59,6 +60,15 @@ class Run:
     def state(self) -> dict[str, Any]:
         return load_record(self.path / PROGRESS_FILE) or {"state": "stopped"}
 
+    def driver(self) -> dict[str, Any]:
+        """The process that took the lock last, unless it let go in good order."""
+        return load_record(self.path / DRIVER_FILE) or {}
+
+    def abandon(self) -> None:
+        """Record that no job is left to do what was queued."""
+        if (state := self.state())["state"] in ("queued", "running"):
+            Progress(self.path).update(**state | {"state": "stopped"})
+
     def has_driver(self) -> bool:
         try:
             with FileLock(self.path / LOCK_FILE, timeout=0):
@@ -66,7 +76,7 @@ class Run:
         except Timeout:
             return True
         except OSError:  # a reader who may not write has only the driver's word
-            return self.state()["state"] == "running"
+            return bool(self.driver())
 
     @contextmanager
     def driving(self, patience: float = 1) -> Iterator[None]:
@@ -76,7 +86,7 @@ class Run:
         try:
             lock.acquire()
         except Timeout:
-            driver = self.state()
+            driver = self.driver()
             raise RunError(
                 f"{self.path} is in use by process {driver.get('pid')} on {driver.get('host')}. "
                 "Follow it with `dgm status`, or stop it with `dgm cancel`."
@@ -88,6 +98,8 @@ class Run:
             else:  # what a killed driver left
                 for path in (self.incoming, *self.path.glob(".*.partial")):
                     remove(path)
+            driver = {"host": socket.gethostname(), "pid": os.getpid(), "since": time.time()}
+            save_record(self.path / DRIVER_FILE, driver, durable=False)
             yield
         except InputError as error:
             if new and time.monotonic() - started < BRIEF_SECONDS:
@@ -110,6 +122,7 @@ class Run:
             raise
         finally:
             remove(self.incoming)
+            remove(self.path / DRIVER_FILE)
             lock.release()
 
     def _create(self) -> list[Path]:
@@ -132,7 +145,7 @@ class Run:
         return created
 
     def _discard(self, created: list[Path]) -> None:
-        for name in (*reversed(CONTENTS), LOCK_FILE):
+        for name in (*reversed(CONTENTS), DRIVER_FILE, LOCK_FILE):
             remove(self.path / name)
         with suppress(OSError):
             for folder in created:

@@ -156,7 +156,7 @@ def scancel_worker(trial: Trial, after: int) -> None:
 def time_limit(trial: Trial, mode: str) -> int:
     """Give every job, the driver too, one minute. Returns how many jobs ran out of time."""
     jobs, late = Jobs(Run(trial.run)), set()
-    # With one worker the run outlasts the limit. A driver of its own keeps array mode from working in one job.
+    # With one worker the run outlasts the limit. A driver of its own makes array mode use arrays.
     config = site_file(trial.run.parent, {"workers": 1, "driver-memory": "1GB"}, walltime="00:01:00")
     with trial.started("submit", "--cluster", config, "--mode", mode, "--wait") as process:
 

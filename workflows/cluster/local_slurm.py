@@ -82,7 +82,7 @@ def _free_ports(count: int) -> list[int]:
 
 
 def _host() -> tuple[str, list[str]]:
-    """A host name for the daemons, which bind to its address, and the command prefix that gives it to them."""
+    """A loopback name for the daemons, which bind to their host's, and the prefix that gives it to them."""
     if socket.gethostbyname(socket.gethostname()) == LOOPBACK:
         return socket.gethostname().split(".")[0], []
     return "localhost", [

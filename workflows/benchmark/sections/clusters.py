@@ -145,7 +145,7 @@ def run(bench: Bench) -> Iterator[str]:
     data = bench.case("ggm-random-1000").data
     if costs := bench.call(overhead, data, bench.folder / "overhead").value:
         alone = costs.pop("the method alone")
-        yield f"On `ggm-random-1000`, `quasi-bayes` alone takes {figure(alone)} CPU s. A warm fit adds, in CPU s:"
+        yield f"On `ggm-random-1000`, `quasi-bayes` alone takes {figure(alone)} CPU s. A warm fit adds:"
         yield table(target(name, seconds - alone, at_most=0.2) for name, seconds in costs.items())
     with local_slurm() if is_installed() else nullcontext():
         yield "The same fit as a whole command. Slurm runs on this machine, so its queue is empty."
