@@ -11,13 +11,16 @@ import numpy as np
 import pandas as pd
 
 from dgm.data.delimited import clean, read_rows
+from dgm.data.files import WORKBOOKS
 from dgm.data.knowledge import Knowledge, pair_keys
+from dgm.data.workbook import read_worksheet
 from dgm.errors import InputError, listing
 from dgm.graphs.order import CycleError, as_pairs, topological_order
 
 COLUMNS = ("rule", "source", "target", "value")
 RULES = ("required edge", "required arc", "forbidden edge", "forbidden arc", "tier", "probability")
 EVERY = "*"
+EMPTY = ("", "NA")  # in a cell that the rule does not use; R writes the second
 _SPELLINGS = {
     "from": "source",
     "to": "target",
@@ -47,9 +50,8 @@ def _word(text: str) -> str:
 
 def statements(source: Any) -> Iterator[Statement]:
     if isinstance(source, str | os.PathLike):
-        return _from_rows(
-            [(f"{source}, line {line}", row) for line, row in read_rows(Path(source))], str(source)
-        )
+        rows = _file_rows(Path(source).expanduser())
+        return _from_rows([(f"{source}, line {line}", row) for line, row in rows], str(source))
     if isinstance(source, pd.DataFrame):
         cells = [list(source.columns), *source.astype(object).where(source.notna(), "").to_numpy().tolist()]
         origin = "The knowledge table"
@@ -57,6 +59,13 @@ def statements(source: Any) -> Iterator[Statement]:
     if isinstance(source, Mapping):
         return (statement for key, items in source.items() for statement in _from_entry(key, items))
     raise InputError(f"Prior knowledge is a file, a DataFrame or a dict, not {type(source).__name__}.")
+
+
+def _file_rows(path: Path) -> list[tuple[int, list[str]]]:
+    if path.suffix.lower() not in WORKBOOKS:
+        return read_rows(path)
+    lines, fields = read_worksheet(path, None)[0]
+    return list(zip(lines.tolist(), fields.to_pylist(), strict=True))
 
 
 def _from_rows(rows: list[tuple[str, list[Any]]], origin: str) -> Iterator[Statement]:
@@ -122,7 +131,7 @@ class _Gathered:
         if rule not in RULES:
             raise statement.refused(f"{statement.rule!r} is not a rule. The rules are {listing(RULES)}.")
         if rule == "tier":
-            if str(statement.target).strip():
+            if str(statement.target).strip() not in EMPTY:
                 raise statement.refused(
                     "a tier takes one variable as its source, no target, and a number as its value."
                 )
@@ -135,7 +144,7 @@ class _Gathered:
                 raise statement.refused("a probability lies between 0 and 1.")
             if self.priors.setdefault((min(a, b), max(a, b)), value) != value:
                 raise statement.refused(f"{self.names[a]!r} and {self.names[b]!r} have two probabilities.")
-        elif str(statement.value).strip():
+        elif str(statement.value).strip() not in EMPTY:
             raise statement.refused(f"the rule {rule!r} takes no value. Leave that cell empty.")
         else:
             self.pairs[rule] += self._pairs(statement, rule.startswith("forbidden"))

@@ -44,6 +44,7 @@ def assert_is_the_example(knowledge):
         "What we know\n\n" + FILE.replace("tier,age", ",,,\n# a remark\ntier,age"),
         FILE.replace("rule,source,target", "Rule,From,To").replace("required edge", "Required"),
         FILE.replace(",\n", "\n"),
+        FILE.replace(",\n", ",NA\n").replace(",,", ",NA,"),
     ],
 )
 def test_a_file_as_people_save_it(tmp_path, text):
@@ -51,8 +52,10 @@ def test_a_file_as_people_save_it(tmp_path, text):
     assert_is_the_example(read_knowledge(tmp_path / "known.csv", table()))
 
 
-def test_a_dataframe_and_a_dict():
+def test_a_workbook_a_dataframe_and_a_dict(tmp_path):
     rows = [[cell or None for cell in line.split(",")] for line in FILE.splitlines()]
+    pd.DataFrame(rows[1:], columns=rows[0]).to_excel(tmp_path / "known.xlsx")
+    assert_is_the_example(read_knowledge(tmp_path / "known.xlsx", table()))
     assert_is_the_example(read_knowledge(pd.DataFrame(rows[1:], columns=rows[0]), table()))
     known = {
         "required_arcs": [("age", "NA")],
