@@ -32,6 +32,7 @@ PEERS = {
     "glasso": ("glasso", "undirected.R", "glasso"),
     "glmnet-mb": ("glmnet", "undirected.R", "glmnet-mb"),
     "glmnet-ising": ("glmnet", "undirected.R", "glmnet-ising"),
+    "glmnet-mixed": ("glmnet", "undirected.R", "glmnet-mixed"),
     "corpcor": ("corpcor", "undirected.R", "corpcor"),
     "bnlearn-pc": ("bnlearn", "directed.R", "pc"),
     "bnlearn-hc": ("bnlearn", "directed.R", "hc"),

@@ -15,7 +15,7 @@ from dgm.methods.quasi_bayes.collapsed.sampler import varying_nodes
 from dgm.methods.quasi_bayes.options import QuasiBayesOptions
 from dgm.methods.quasi_bayes.prior import Prior, known_edges
 
-_NODES = 80  # per family
+_NODES = 100  # per family; or all, if there are under twice as many
 _ROUNDS = 6
 _DENSEST = 0.3  # beyond this, small tables drift to the complete graph
 _NARROWEST = 30  # n slab^2; a slab as narrow as the noise could not be told from the spike
@@ -53,7 +53,10 @@ def _updated(table: Table, prior: Prior, samplers: list[NodeSampler]) -> Prior:
 
 def _pilot(prior: Prior, fixed: dict[str, float], unit: Unit, _: None) -> Arrays:
     table, rng = unit.table, unit.rng("pilot")
-    groups = [np.sort(rng.permutation(nodes)[:_NODES]) for nodes in varying_nodes(table)]
+    groups = [
+        np.sort(rng.permutation(nodes)[: _NODES if len(nodes) > 2 * _NODES else None])
+        for nodes in varying_nodes(table)
+    ]
     starts = [np.full((len(nodes), 1), -1) for nodes in groups]
     for _ in range(_ROUNDS):
         samplers = [NodeSampler(unit, prior, *group, chains=1) for group in zip(groups, starts, strict=True)]

@@ -17,9 +17,8 @@ from dgm.jit import fast_kernel, inner
 IN, OUT, COEFFICIENT, SQUARE, VARIANCE = range(RAW_SUMS := 5)
 _IN_IN, _IN_OUT, _OUT_OUT = range(5, 8)  # products of the segments' sums
 
-# The Monte Carlo standard error at which a node stops. It grows slowly, to 0.034, as precision gets dearer.
-_TOLERANCE = 0.02
 _LIFT = 5.0  # pooling and calibration may raise the odds about this much, so small probabilities matter too
+_ERROR = 0.02  # the Monte Carlo standard error at which a node stops
 _FEWEST_SEGMENTS = 4
 _MOST_SEGMENTS = 256
 _SEGMENTS_PER_CHECKPOINT = 256
@@ -108,12 +107,15 @@ class Chains:
     def run_to(self, segments: np.ndarray) -> None:
         self._advance(self.state, segments + 1)
 
-    def settle(self) -> None:
-        """Lengthen each node's chains until its inclusion probabilities are precise."""
-        segments = np.full(len(self.sizes), _FEWEST_SEGMENTS)
+    def settle(self, effort: float) -> None:
+        """Lengthen each node's chains until no inclusion probability has a large standard error.
+
+        The bound falls with `effort`, from 1 up. It eases as a chain grows long and precision gets dear.
+        """
+        segments = np.full(len(self.sizes), round(_FEWEST_SEGMENTS * effort))
         while (segments > self.segments).any():
             self.run_to(segments)
-            tolerance = _TOLERANCE * (segments / _FEWEST_SEGMENTS) ** (1 / 8)
+            tolerance = _ERROR * effort**-0.4 * (segments / _FEWEST_SEGMENTS) ** (1 / 8)
             excess = (self.diagnose(_LIFT)[0] / tolerance) ** 2
             longer = np.ceil(segments * np.clip(excess, 1.5, 3)).astype(np.int64)
             segments = np.where(excess > 1, np.minimum(longer, _MOST_SEGMENTS), segments)
