@@ -48,6 +48,7 @@ class Dispatcher(Threads):
         path = str(jobs.run.path)
         array = jobs.submit("task", site.script(["task", path]), f"--array=0-{tasks - 1}")
         jobs.submit("driver", site.script(["driver", path], driver=True), f"--dependency=afterany:{array}")
+        jobs.refuse_hopeless(jobs.queued())
         jobs.run.progress.say(
             f"Submitted array {array}: {len(missing):,} units of {round.name} in {tasks} tasks."
         )

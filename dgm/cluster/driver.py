@@ -14,6 +14,7 @@ from dgm.cluster.order import Order
 from dgm.engine.executors import Executor
 from dgm.engine.files import load_record, save_record
 from dgm.engine.progress import Progress
+from dgm.engine.run import remove
 from dgm.errors import RunError
 from dgm.fitting import conclude
 
@@ -58,6 +59,7 @@ def drive(jobs: Jobs, order: Order, predecessor: str | None) -> None:
                     predecessor, "gone"
                 )
                 if fate == "CANCELLED":
+                    remove(jobs.order)
                     raise KeyboardInterrupt
                 run.progress.fail(f"Driver job {predecessor} ended early ({fate}). Job {own} takes over.")
             _count_attempt(jobs)

@@ -10,6 +10,7 @@ from pathlib import Path
 from dgm.cluster import slurm
 from dgm.engine.files import CHECKSUM_BYTES
 from dgm.engine.run import Run
+from dgm.errors import RunError
 
 ROLES = ("driver", "worker", "task")
 LOG_LINES = 8
@@ -60,6 +61,14 @@ class Jobs:
 
     def cancel(self, *roles: str, sparing: str = "") -> None:
         slurm.scancel(job.id for job in self.queued(*roles) if job.id != sparing)
+
+    def refuse_hopeless(self, queue: list[slurm.SlurmJob]) -> None:
+        """Slurm accepts some jobs that it can never start."""
+        if job := next((job for job in queue if job.hopeless), None):
+            raise RunError(
+                f"Slurm can never start job {job.id} ({job.reason}). "
+                "Check `cores`, `memory` and `walltime` against the limits of the queue."
+            )
 
     def last_words(self, role: str = "*", id: str = "*") -> str:
         """The end of the newest log, and whether the disk is full, to explain why jobs died."""

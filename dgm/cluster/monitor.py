@@ -94,10 +94,9 @@ def wait_for(jobs: Jobs) -> None:
         state = run.state()
         if not queue:
             break
-        for job in queue:
-            if job.hopeless:
-                cancel(run)
-                raise RunError(f"Slurm will never start job {job.id}: {job.reason}.")
+        if any(job.hopeless for job in queue):
+            cancel(run)
+            jobs.refuse_hopeless(queue)
         news = [*_failures(run)[len(old_failures) :], *([state["dashboard"]] if "dashboard" in state else [])]
         for message in news:
             if message not in told and state["state"] != "failed":

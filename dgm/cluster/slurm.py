@@ -13,7 +13,7 @@ OUTAGE_SECONDS = 600  # for which a controller may fail to answer before a watch
 # These describe the submitting job, and would mislead the one submitted.
 _INHERITED = ("SLURM_MEM_", "SLURM_ARRAY_", "SLURM_CPU", "SLURM_RESTART_", "SQUEUE_", "SCANCEL_")
 # Reasons for waiting that time does not cure.
-_HOPELESS = re.compile(r"Partition(TimeLimit|NodeLimit)|BadConstraints|Invalid(Account|QOS)|Max\w+PerJob")
+_HOPELESS = re.compile(r"Partition(TimeLimit|Config)|BadConstraints|Invalid(Account|QOS)|Max\w+PerJob")
 
 
 class SlurmJob(NamedTuple):

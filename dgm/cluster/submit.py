@@ -89,6 +89,9 @@ def submit(
         remove(jobs.folder)
         Order(settings, cast(Path, table.path), site, scheduler).save(jobs)
         job = jobs.submit("driver", site.script(["driver", str(run.path)], driver=True))
+        if hopeless := [job for job in jobs.queued() if job.hopeless]:
+            jobs.cancel()
+            jobs.refuse_hopeless(hopeless)
         run.progress.update(state="queued", job=job)
         run.progress.say(f"Submitted job {job}. Follow it with `dgm status`, or stop it with `dgm cancel`.")
     if not wait:

@@ -46,6 +46,7 @@ class Fleet:
                 raise
             return
         self.answered = now
+        self.jobs.refuse_hopeless(list(queue.values()))
         workers = self.client.scheduler_info(n_workers=-1)["workers"]
         present = {str(worker["name"]) for worker in workers.values()}
         self.connected |= present
@@ -63,8 +64,6 @@ class Fleet:
         patience = STARTUP_SECONDS + self.site.job.get("death_timeout", 60)
         if job is None:
             self._lose(id, "ended" if id in self.connected else "ended before it connected")
-        elif job.hopeless:
-            raise RunError(f"Slurm will never start worker job {id}: {job.reason}.")
         elif present or job.state != "RUNNING":
             self.seen[id] = time.monotonic()
         elif time.monotonic() - self.seen[id] > patience:

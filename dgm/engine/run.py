@@ -20,7 +20,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from dgm.data.store import open_store
+from dgm.data.store import is_intact, open_store
 from dgm.data.table import Table
 from dgm.engine.files import load_record, save_record
 from dgm.engine.fingerprint import Fingerprint
@@ -192,7 +192,10 @@ class Run:
         )
 
     def keep(self, table: Table) -> Table:
-        """Move freshly imported data to its lasting place, which also mends a damaged copy."""
+        """Move freshly imported data to its lasting place. This mends every damaged store of the run's own."""
+        for derived in self.units.glob("*.zarr"):
+            if not is_intact(derived):
+                remove(derived)
         if table.path != self.incoming:
             return table
         remove(store := self.path / "data.zarr")

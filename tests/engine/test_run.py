@@ -52,11 +52,12 @@ def test_repeating_computes_nothing_whether_or_not_the_data_is_stored(csv, tmp_p
     assert (tmp_path / "data.zarr").is_dir() and not computed
 
 
-def test_repeating_mends_the_runs_copy_of_the_data(csv, tmp_path, monkeypatch):
+@pytest.mark.parametrize("store", ["data.zarr", "units/prepared.zarr"])
+def test_repeating_mends_the_runs_own_stores(csv, tmp_path, monkeypatch, store):
     monkeypatch.setattr(fitting, "SMALL_FILE_BYTES", 0)
-    first = dgm.fit(csv, out=tmp_path).edges()
-    next(path for path in (tmp_path / "data.zarr/values/c").rglob("*") if path.is_file()).unlink()
-    assert dgm.fit(csv, out=tmp_path).edges().equals(first)
+    first = dgm.fit(csv, out=tmp_path, transform="rank").edges()
+    next(path for path in (tmp_path / store / "values/c").rglob("*") if path.is_file()).unlink()
+    assert dgm.fit(csv, out=tmp_path, transform="rank").edges().equals(first)
 
 
 @pytest.mark.parametrize(

@@ -52,8 +52,8 @@ def _verdict(trial: Trial, expected: bytes) -> dict[str, object]:
     }
 
 
-def full_disk(data: str, disk: str, expected: str) -> dict[str, object]:
-    trial = Trial(Path(data), Path(disk) / "run", LONG)
+def full_disk(data: str, disk: str, expected: str, options: list[str]) -> dict[str, object]:
+    trial = Trial(Path(data), Path(disk) / "run", options)
     full = "No space left" in faults.fill_disk(trial, AFTER)
     fault = "A full disk, then freed" if full else "A full disk, **not reported**"
     return {"Fault": fault} | _verdict(trial, Path(expected).read_bytes())
@@ -70,7 +70,9 @@ def _full_disk(bench: Bench, reference: Trial) -> dict[str, object]:
         "-c",
         'mount -t tmpfs -o size=256m dgm "$0" && exec "$@"',
     ]
-    arguments = json.dumps([reference.data, disk, reference.run / "edges.csv"], default=os.fspath)
+    arguments = json.dumps(
+        [reference.data, disk, reference.run / "edges.csv", reference.options], default=os.fspath
+    )
     found = bench.command(
         *mount, disk, sys.executable, "-m", fresh.__name__, __name__, "full_disk", arguments
     )
@@ -112,8 +114,8 @@ def _places(bench: Bench, data: Path) -> Iterator[dict[str, object]]:
 
 
 def _faults(bench: Bench, data: Path) -> Iterator[str]:
-    def new(name: str, options: tuple[str, ...] = LONG) -> Trial:
-        return Trial(data, bench.folder / name / "run", options)
+    def new(name: str) -> Trial:
+        return Trial(data, bench.folder / name / "run", LONG)
 
     reference = new("unbroken")
     seconds = _timed(reference.complete, "fit", "--workers", 1)
