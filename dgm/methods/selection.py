@@ -143,8 +143,7 @@ def choose_penalty(job: Job, options: PenaltyOptions, family: Family) -> tuple[f
     selection = options.selection or "ebic"
     if selection != "ebic":
         _check_resampling(job, selection)
-    ratio = 0.95 if selection == "ebic" else 0.92
-    grid = family.top * ratio ** np.arange(np.log(DEPTH) / np.log(ratio))
+    ratio, upper = 0.95 if selection == "ebic" else 0.92, family.top
     stages: list[np.ndarray] = []
 
     def extend(more: np.ndarray) -> np.ndarray:
@@ -152,17 +151,23 @@ def choose_penalty(job: Job, options: PenaltyOptions, family: Family) -> tuple[f
         tried = np.hstack(stages)
         return tried[:, np.argsort(-tried[0])]
 
-    for stage in blocks(len(grid), STAGE):
-        penalties, sizes, criterion = extend(grid[stage])
+    step = ratio
+    while True:
+        penalties, sizes, criterion = extend(upper * step ** np.arange(STAGE))
         best = _best(criterion, options, job.table.p)
         # A plateau is no reason to stop: only many more edges, to no gain, are.
         past = sizes[-1] - sizes[0] > 1.5 * (sizes[best] - sizes[0]) + 10
-        if past or sizes[-1] * (1 + family.joint) >= family.nodes * (job.table.p - 1):
+        degree = sizes[-1] * (1 + family.joint) / family.nodes
+        step = ratio ** np.clip(degree / 5, 1, 10)  # dense graphs are dear to fit, and differ little
+        upper = penalties[-1] * step
+        if past or degree >= 0.98 * (job.table.p - 1) or upper < DEPTH * family.top:
             break
     # Among strong correlations one step can add hundreds of edges. Look into such a jump.
     for _ in range(2):
         if best + 1 < len(sizes) and sizes[best + 1] > 1.5 * sizes[best] + 2:
-            penalties, sizes, criterion = extend(np.geomspace(*penalties[best : best + 2], STAGE + 2)[1:-1])
+            penalties, sizes, criterion = extend(
+                np.geomspace(penalties[best], penalties[best + 1], STAGE + 2)[1:-1]
+            )
             best = _best(criterion, options, job.table.p)
     # A node-wise family counts neighbours, of some nodes only. Scale that to edges of the whole graph.
     edges = sizes if family.joint else sizes * job.table.p / family.nodes / 2

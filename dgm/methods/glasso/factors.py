@@ -1,6 +1,7 @@
 """Per-edge penalties, from the user's factors and from prior knowledge."""
 
 import os
+import re
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,8 @@ def _listed(rows: list[list[str]], origin: str, names: list[str]) -> Factors:
         where = f"{origin}, in the row {','.join(row)!r}"
         if unknown := [end for end in ends if end not in numbers]:
             raise InputError(f"{where}: there is no variable {listing(unknown)}. They are {listing(names)}.")
+        if len(row) > len(headings[header]) or re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
+            raise InputError(f"{where}: the comma in the factor is ambiguous. Write it as 1.5 or 1500.")
         factor = pd.to_numeric(text.replace(",", "."), errors="coerce")
         a, b = sorted(numbers[end] for end in ends)
         if not factor >= 0 or a == b:

@@ -70,8 +70,8 @@ def fit(job: Job, options: GlassoOptions) -> Estimate:
     free = pairs[factors == 0]
     if len(twins := free[1 - np.abs(correlation[tuple(free.T)]) < COLLINEAR]):
         raise InputError(
-            f"The edge between {listing(table.names[twins[0]])} has no penalty, but these columns are copies of "
-            "each other, so the likelihood has no maximum. Drop one of them, or do not require the edge."
+            f"The edge between {listing(table.names[twins[0]])} has no penalty, but these columns are "
+            "copies of each other, so the likelihood has no maximum. Drop one, or do not require the edge."
         )
     level, path = options.penalty, None
     if level is None:

@@ -169,7 +169,7 @@ def solve(
 ) -> Solution:
     """Sweep until the optimality residual is within `tolerance`, or the sweeps or the digits run out."""
     state = state or start(correlation, penalty)
-    goal = state.setdefault("goal", np.array([tolerance / 4]))
+    goal = state.setdefault("goal", np.array([tolerance / 16]))
     while True:
         advance(state, correlation, penalty, goal[0], most_sweeps, checkpoint)
         solution = _certify(state, correlation, penalty)

@@ -109,7 +109,7 @@ def trace(
     null = _deviance(rows[1])
     members = _support(beta, l1, gradient)
     _descend(design, y, members, l1, 1e-6 * ridge, beta, rows, tolerance)
-    top = 1e-9
+    top = 1e-9  # the penalty at which the first column enters
     for k in range(m):
         gradient[k] = _mean_product(design[k], rows[1])
         if weights[k] > 0:
@@ -118,7 +118,7 @@ def trace(
     fits, terms, path = [0.0], [0.0], [0.0]
     deviance, best, changed, settled, scanning = 0.0, np.inf, True, True, len(penalties) == 0
     for step in range(50 if scanning else len(penalties)):
-        penalty = top * STEP**step if scanning else penalties[step]
+        penalty = top * STEP**step if scanning else float(penalties[step])
         for k in range(m):
             l1[k] = penalty * weights[k]
         entering = len(members) <= limit + 1
@@ -158,7 +158,7 @@ def trace(
         for i in range(n):
             variance += abs(rows[1, i]) * (1 - abs(rows[1, i])) / (n * share * (1 - share))
         for k in members[1:]:
-            for value in (float(k), beta[k], refit[k]):
+            for value in (float(k), float(beta[k]), float(refit[k])):
                 terms.append(value)
         for value in (0.0, float(size), penalty, deviance, variance, beta[0], refit[0], 1.0 * settled):
             fits.append(value)

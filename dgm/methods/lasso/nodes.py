@@ -20,6 +20,7 @@ from dgm.methods.selection import model_cost
 
 PATIENCE = 4  # a scan ends when its criterion has risen by the cost of this many neighbours
 
+Flat = tuple[np.ndarray, ...]  # what a kernel returns
 Traced = tuple[Regressions, np.ndarray]  # the fits, and a scan's rows of (node, penalty, size, criterion)
 
 
@@ -51,13 +52,13 @@ class _Gaussian:
             return min(roles.shape[-1], self.table.n // 2 + int((roles == REQUIRED).sum(-1).max()))
         return roles.shape[-1] if self.table.covariance_of else min(roles.shape[-1], self.table.n)
 
-    def trace(self, gram: np.ndarray, nodes: np.ndarray, roles: np.ndarray) -> tuple[np.ndarray, ...]:
+    def trace(self, gram: np.ndarray, nodes: np.ndarray, roles: np.ndarray) -> Flat:
         basis, plan, costs = np.empty((self.limit(roles), len(gram))), self.plan, self.costs
         return homotopy.trace(
             gram, nodes, roles, plan.penalties, plan.scaled, self.table.n, costs, PATIENCE * costs[1], basis
         )
 
-    def trace_each(self, sets: list[np.ndarray], roles: np.ndarray) -> list[tuple[np.ndarray, ...]]:
+    def trace_each(self, sets: list[np.ndarray], roles: np.ndarray) -> list[Flat]:
         """Fit the first column of each set on the rest."""
         sizes = np.array([len(columns) for columns in sets])
         padded = np.array([np.resize(columns, sizes.max()) for columns in sets])
@@ -98,12 +99,12 @@ def logistic_units(table: Table) -> np.ndarray:
 class _Logistic(_Gaussian):
     first_candidates = 12
 
-    def trace_each(self, sets: list[np.ndarray], roles: np.ndarray) -> list[tuple[np.ndarray, ...]]:
+    def trace_each(self, sets: list[np.ndarray], roles: np.ndarray) -> list[Flat]:
         from dgm.methods.lasso.logistic import trace
 
         z, units = self.table.cached(_standard_columns), self.table.cached(logistic_units)
         tolerance = 0.1 if self.plan.selecting else 1e-6
-        traced = []
+        traced: list[Flat] = []
         for columns, role in zip(sets, roles, strict=True):
             design, role = z[columns], role[columns]
             y = (design[0] > 0).astype(float)
@@ -144,7 +145,7 @@ def _widened(columns: np.ndarray, pulls: np.ndarray, count: int) -> np.ndarray:
     return np.concatenate([columns, np.sort(best[pulls[best] >= 0])])
 
 
-def _gathered(sets: list[np.ndarray], traced: list[tuple[np.ndarray, ...]]) -> Traced:
+def _gathered(sets: list[np.ndarray], traced: list[Flat]) -> Traced:
     """Join single nodes' results, turning positions among their candidates into column numbers."""
     parts = []
     for columns, (fits, terms, path) in zip(sets, traced, strict=True):
@@ -161,7 +162,7 @@ def _among_candidates(model: _Gaussian, nodes: np.ndarray, roles: np.ndarray) ->
     for node, role, pulls in zip(nodes, roles, model.marginal_pulls(nodes), strict=True):
         pulls[role != FREE] = -1
         sets.append(_widened(np.r_[node, np.flatnonzero(role == REQUIRED)], pulls, model.first_candidates))
-    results = {}
+    results: dict[int, Flat] = {}
     pending, each = list(range(len(nodes))), max(len(model.plan.penalties), 1)
     while pending:
         tried = [sets[b] for b in pending]

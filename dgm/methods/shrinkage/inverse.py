@@ -66,7 +66,7 @@ def fit(job: Job, options: InverseOptions) -> Estimate:
             else np.arange(len(magnitudes))
         )
         figures = {"selected": np.zeros(len(kept), bool)}
-        note = f"The correlation matrix has rank {rank:,} of {size:,}, and condition number {condition:.3g} at that rank."
+        note = f"The correlation matrix has rank {rank:,} of {size:,}, with condition number {condition:.3g}."
         cause = "there are too few rows" if table.n <= size else "some columns are combinations of others"
         warnings.append(
             f"The covariance is singular, as {cause}, so its pseudo-inverse was used. The usual tests do not "

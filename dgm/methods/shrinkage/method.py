@@ -86,6 +86,18 @@ def _shrink(unit: Unit, _: int) -> Arrays:
     return {"precision": precision, "scale": scale, "intensities": np.array([intensity, pooling])}
 
 
+def _sampling_kappa(precision: np.ndarray, varying: np.ndarray, intensity: float, n: int) -> float:
+    """The null's kappa from theory. With no shrinkage it is exactly n - p + 1.
+
+    By the delta method, shrinking multiplies the variance of pair ij by a_i a_j, where
+    a_i = 1 - intensity (Theta^2)_ii / Theta_ii. It also conditions less on the other columns, which
+    lets indirect dependence through. To allow for that, one factor is taken at its bound, 1 - intensity.
+    """
+    narrowing = 1 - intensity * np.einsum("ij,ij->i", precision, precision) / precision.diagonal()
+    mean = max(narrowing[varying].mean(), 1e-6)
+    return float(max(n - 1 - mean * (varying.sum() - 2), 2) / (mean * (1 - intensity)))
+
+
 def fit(job: Job, options: ShrinkageOptions) -> Estimate:
     table = job.table
     job.require_memory(
@@ -97,17 +109,20 @@ def fit(job: Job, options: ShrinkageOptions) -> Estimate:
     notes = [f"Correlations were shrunk by {intensity:.3g}, and variances by {pooling:.3g}."]
 
     partial, marks = partial_correlations(shrunk["precision"]), open_pairs(shrunk["scale"] > 0, job.knowledge)
-    rates = Rates(np.empty(0, int), *np.empty((3, 0)))
+    rates, warnings = Rates(np.empty(0, int), *np.empty((3, 0))), []
     if intensity < 1 and marks.any():
-        # Unshrunk, kappa is exactly n - p + 1. Shrinking narrows the null, and conditions less on the rest.
-        given = (1 - intensity) * (np.count_nonzero(shrunk["scale"]) - 2)
-        theory = max(table.n - 1 - given, 2) / (1 - intensity) ** 2
+        theory = _sampling_kappa(shrunk["precision"], shrunk["scale"] > 0, intensity, table.n)
         null, rates = false_discovery_rates(partial[marks], theory, 1 - SMALLEST_PROBABILITY)
         info |= asdict(null)
         origin = "from theory, as there are few pairs" if null.cutoff is None else "fitted to the data"
         notes.append(
             f"The null is {origin}: kappa is {null.kappa:.4g}, and {null.eta0:.1%} of pairs are null."
         )
+        if table.n > table.p and null.kappa < theory / 4:
+            warnings.append(
+                "The fitted null is far wider than sampling error. Either most pairs are edges, and many "
+                "were missed, or the rows are not independent. Compare with the method inverse."
+            )
     figures = {"probability": 1 - rates.local, "selected": rates.local < options.local_fdr}
     figures |= {"p_value": rates.p_value, "q_value": rates.q_value}
     edges = edges_among(partial, marks, rates.kept, job.knowledge, **figures)
@@ -118,4 +133,5 @@ def fit(job: Job, options: ShrinkageOptions) -> Estimate:
         scale=shrunk["scale"],
         info=info,
         notes=notes,
+        warnings=warnings,
     )

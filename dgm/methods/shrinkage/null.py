@@ -91,18 +91,16 @@ def false_discovery_rates(values: np.ndarray, theory: float, most: float) -> tup
     `theory` is the kappa to use if there are too few values to fit it.
     """
     magnitudes, count = np.sort(np.abs(values)), len(values)
-    if count >= FEWEST_TO_FIT:
-        null = _fitted(values, magnitudes)
-    else:
-        null = Null(theory, 2 * (1 + (magnitudes < _magnitude(theory, 0.5)).sum()) / count)
-    # The share of nulls is too noisy to notice a handful of edges, so count those beyond doubt.
-    beyond_doubt = _magnitude(null.kappa, 1 - 0.05 / count)
-    eta0 = min(null.eta0, np.searchsorted(magnitudes, beyond_doubt) / count)
-    null = Null(null.kappa, max(eta0, 1 / count), null.cutoff)
-
-    # The distribution function at every extreme value and a fine sample of the rest, within what eta0 allows.
+    null = _fitted(values, magnitudes) if count >= FEWEST_TO_FIT else Null(theory, 1)
+    # P-values at every extreme value, and at a fine sample of the rest.
     ranks = np.union1d(np.arange(1, min(count, 6000) + 1), np.rint(np.geomspace(1, count, 6000)).astype(int))
-    rising = np.r_[0, _p_values(null.kappa, magnitudes[count - ranks]), 1]
+    rising = _p_values(null.kappa, magnitudes[count - ranks])
+    # eta0 is too noisy to notice a handful of edges, so make room for Benjamini and Hochberg's discoveries.
+    discoveries = ranks[rising <= 0.05 * ranks / count].max(initial=0)
+    null = Null(null.kappa, max(min(null.eta0, 1 - discoveries / count), 1 / count), null.cutoff)
+
+    # Their distribution function, held within what eta0 allows, and the slopes of its concave majorant.
+    rising = np.r_[0, rising, 1]
     last = np.r_[np.diff(rising) > 0, True]
     knots, heights = rising[last], np.r_[0, ranks / count, 1][last]
     heights = np.clip(heights, null.eta0 * knots, 1 - null.eta0 * (1 - knots))
@@ -119,7 +117,7 @@ def false_discovery_rates(values: np.ndarray, theory: float, most: float) -> tup
     # of a few strong edges to the gap after it.
     higher = local[np.searchsorted(knots, p_value) - 1]
     lower = local[np.minimum(np.searchsorted(knots, p_value, "right"), len(local)) - 1]
-    strong = (p_value == _SMALLEST_P) | (np.abs(values[kept]) >= beyond_doubt) & (lower > 0.2)
+    strong = (p_value == _SMALLEST_P) | (p_value < 0.05 / count) & (lower > 0.2)
     rate = np.where(strong | (null.cutoff is None), higher, lower)
     q_value = np.minimum(
         null.eta0 * p_value / np.interp(p_value, knots, np.r_[0, np.cumsum(density * widths)]), 1

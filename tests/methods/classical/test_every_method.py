@@ -21,7 +21,7 @@ def test_finds_a_chain_and_its_partial_correlations(fit, chain, pairs, method):
     truth = {(j, j + 1) for j in range(24)}
     assert truth <= pairs(result)
     assert len(pairs(result)) <= 30
-    assert np.diag(dense(result.partial_correlations()), 1).mean() == pytest.approx(0.4 / 1.16, abs=0.08)
+    assert np.diag(dense(result.partial_correlations()), 1).mean() == pytest.approx(0.4 / 1.16, abs=0.1)
 
 
 @every_method

@@ -127,6 +127,7 @@ def test_factors_come_from_a_file_a_list_or_a_labelled_matrix(fit, chain, tmp_pa
         (-np.ones((3, 3)), "negative"),
         (pd.DataFrame({"source": ["v0"], "target": ["w"], "factor": [1]}), "no variable 'w'"),
         (pd.DataFrame({"source": ["v0"], "target": ["v1"], "factor": ["high"]}), "0 or more"),
+        (pd.DataFrame({"source": ["v0"], "target": ["v1"], "factor": ["1,500"]}), "ambiguous"),
         (pd.DataFrame({"source": ["v0", "v1"], "target": ["v1", "v0"], "factor": [1, 2]}), "Keep one"),
     ],
 )

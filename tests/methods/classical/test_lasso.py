@@ -75,7 +75,8 @@ def test_binary_nodes_give_the_chain_and_its_couplings(fit, pairs, selection):
     result = fit(ising_chain(3000, 20), "lasso", selection=selection)
     assert len(pairs(result) ^ {(j, j + 1) for j in range(19)}) <= 1
     assert result.tables["coefficients"].refitted.median() == pytest.approx(1.5, abs=0.1)
-    assert result.edges().weight.median() == pytest.approx(1.5, abs=0.4)
+    beta = coefficients(result)
+    assert result.edges().weight.max() == pytest.approx(np.triu(beta + beta.T, 1).max() / 2)
 
 
 def test_a_mixed_pair_has_a_weight_free_of_units(fit):
