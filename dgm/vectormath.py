@@ -17,20 +17,15 @@ _inline = jitable(forceinline=True, fastmath={"contract"})
 
 
 def _bitcast(source: Any, target: Any) -> Any:
+    """A function for kernels that reads the bits of one type as another."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.bitcast(arguments[0], context.get_value_type(target))
 
-    return target(source), generate
+    return intrinsic(lambda context, value: (target(source), generate))
 
 
-@intrinsic
-def _bits(context: Any, value: Any) -> Any:
-    return _bitcast(types.float64, types.int64)
-
-
-@intrinsic
-def _from_bits(context: Any, value: Any) -> Any:
-    return _bitcast(types.int64, types.float64)
+_bits, _from_bits = _bitcast(types.float64, types.int64), _bitcast(types.int64, types.float64)
 
 
 @_inline

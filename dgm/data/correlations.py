@@ -24,7 +24,7 @@ class Correlations:
         raise NotImplementedError
 
     def combined(self, weights: Any) -> np.ndarray:
-        """`weights @ R` as float32, for a scipy.sparse matrix. Each of its rows costs as much as one of `rows`."""
+        """`weights @ R` as float32, for sparse `weights`. A row costs as much as one of `rows`."""
         raise NotImplementedError
 
     def among_each(self, sets: np.ndarray, sizes: np.ndarray) -> np.ndarray:

@@ -54,7 +54,7 @@ def _maximise(counts: np.ndarray, chances: np.ndarray, extra: np.ndarray, weight
 
 
 def fit_mixture(z: np.ndarray, pairs: int, floor: float, q: float) -> Mixture:
-    """Fit to `pairs` scores, of which all above `floor` are in `z`; q is a first guess at the edges' share."""
+    """Fit to `pairs` scores, of which all above `floor` are in `z`. q guesses the edges' share."""
     cuts = np.concatenate([[0], np.linspace(floor, _TOP, _BINS), [np.inf]])
     counts = np.histogram(np.abs(z), cuts)[0].astype(float)
     counts[0] += pairs - len(z)

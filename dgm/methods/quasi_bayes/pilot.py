@@ -51,7 +51,7 @@ def _updated(table: Table, prior: Prior, samplers: list[NodeSampler]) -> Prior:
     return replace(prior, q=min(edges / pairs, _DENSEST))
 
 
-def _pilot(prior: Prior, fixed: dict[str, float], unit: Unit, _: None) -> Arrays:
+def _pilot(prior: Prior, fixed: dict[str, float], unit: Unit, task: None) -> Arrays:
     table, rng = unit.table, unit.rng("pilot")
     groups = [
         np.sort(rng.permutation(nodes)[: _NODES if len(nodes) > 2 * _NODES else None])
@@ -77,7 +77,9 @@ def learn_prior(job: Job, options: QuasiBayesOptions) -> Prior:
     if options.slab is not None:
         fixed |= {"slab": options.slab, "coupling": options.slab}
     guess = {"q": min(2 / p, _DENSEST), "slab": max(0.3, np.sqrt(_NARROWEST / n)), "coupling": 1.5} | fixed
-    prior = Prior(p, **guess, fixed_slab="slab" in fixed, **known_edges(job.knowledge, p))
+    prior = Prior(
+        p, guess["q"], guess["slab"], guess["coupling"], "slab" in fixed, *known_edges(job.knowledge, p)
+    )
     if len(fixed) == len(guess):
         return prior
     [learned] = job.map("pilot", partial(_pilot, prior, fixed), [None])

@@ -45,7 +45,7 @@ class Prior:
         return np.where(ratio > 0, np.log(np.maximum(ratio, 1)), -np.inf)
 
 
-def known_edges(knowledge: Knowledge, p: int) -> dict[str, np.ndarray]:
+def known_edges(knowledge: Knowledge, p: int) -> tuple[np.ndarray, np.ndarray]:
     """The `known` and `known_odds` of a prior."""
     probabilities = knowledge.probabilities
     groups = (
@@ -60,4 +60,4 @@ def known_edges(knowledge: Knowledge, p: int) -> dict[str, np.ndarray]:
         for a, b in ((i, j), (j, i))
     }
     keys = sorted(odds)
-    return {"known": np.array(keys, np.int64), "known_odds": np.array([odds[key] for key in keys], float)}
+    return np.array(keys, np.int64), np.array([odds[key] for key in keys], float)

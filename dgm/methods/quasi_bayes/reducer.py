@@ -1,5 +1,6 @@
 """One graph from the nodes' neighbourhoods: each pair has been judged twice, once from each end."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +14,7 @@ from dgm.methods.quasi_bayes.calibration import fit_mixture
 from dgm.methods.quasi_bayes.neighbourhoods import Neighbourhoods
 from dgm.methods.quasi_bayes.prior import Prior
 
-RULES = {"mean": np.mean, "and": np.min, "or": np.max}
+RULES: dict[str, Callable[..., np.ndarray]] = {"mean": np.mean, "and": np.min, "or": np.max}
 _Z_95 = 1.959964
 _MARGIN = 0.3  # a pooled z this far above the floor has at least one side above the floor
 
@@ -78,10 +79,10 @@ def _scores(sides: _Sides) -> dict[str, np.ndarray]:
 
 
 def _calibrated(sides: _Sides, prior: Prior, pairs: int) -> tuple[dict[str, np.ndarray], float]:
-    scores, known = _scores(sides), prior.odds(*sides.ends, default=np.nan)
+    scores, known = _scores(sides), prior.odds(sides.ends[0], sides.ends[1], default=np.nan)
     ordinary = np.isnan(known)
     floor = sides.found.floor + _MARGIN
-    mixture = fit_mixture(scores["mean"][ordinary], pairs - np.count_nonzero(~ordinary), floor, prior.q)
+    mixture = fit_mixture(scores["mean"][ordinary], pairs - int((~ordinary).sum()), floor, prior.q)
     log_prior = np.log(np.where(ordinary, mixture.odds, known))
     log_odds = {rule: log_prior + mixture.log_factor(z) for rule, z in scores.items()}
     return {rule: 1 / (1 + np.exp(-x)) for rule, x in log_odds.items()}, 1 - mixture.weights[0]
@@ -117,7 +118,7 @@ def symmetrise(
     raw = {rule: combine(inclusion, axis=0) for rule, combine in RULES.items()}
     probabilities = raw
     if calibrate:
-        varying = np.count_nonzero(table.cached(moments).sd)
+        varying = int(np.count_nonzero(table.cached(moments).sd))
         probabilities, share = _calibrated(sides, prior, varying * (varying - 1) // 2)
     keep = np.max(list(probabilities.values()), axis=0) >= SMALLEST_PROBABILITY
     sides, edges = sides.where(keep), {}

@@ -95,10 +95,10 @@ def run(bench: Bench) -> Iterator[str]:
     cost = bench.call(stages, bench.folder / "scale-500-20000" / "data.npy").value
     units, growth = -(-20_000 // 256), 1_000_000 / 20_000
     yield (
-        f"At p = 20,000 a unit of 256 nodes costs {figure(cost['sample'] / units)} CPU seconds, and the reducer "
-        f"{figure(cost['symmetrise'])}. A unit's cost grows at most in step with p, as do the number of units "
-        "and, but for a sort, the reducer's cost. **Projection, not measured:** p = 1,000,000 with 500 rows on "
-        f"1,000 cores would take about {figure(cost['sample'] * growth**2 / 1_000)} s in the units and "
-        f"{figure(cost['symmetrise'] * growth)} s in the reducer, besides queueing, importing the table, and "
-        "each worker's reading it once (2 GB in memory)."
+        f"At p = 20,000 a unit of 256 nodes costs {figure(cost['sample'] / units)} CPU seconds, and the "
+        f"reducer {figure(cost['symmetrise'])}. A unit's cost grows at most in step with p, as do the number "
+        "of units and, but for a sort, the reducer's cost. **Projection, not measured:** p = 1,000,000 with "
+        f"500 rows on 1,000 cores would take about {figure(cost['sample'] * growth**2 / 1_000)} s in the "
+        f"units and {figure(cost['symmetrise'] * growth)} s in the reducer, besides queueing, importing the "
+        "table, and each worker's reading it once (2 GB in memory)."
     )

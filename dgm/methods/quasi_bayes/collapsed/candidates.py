@@ -97,7 +97,7 @@ def _scan(
             row = rows[slots[node, i + 1]]
             for k in range(p):
                 fit.pivot[k] = row[k]
-            add(fit, p, np.int64(i), sets[node, i + 1], ridge)
+            add(fit, p, i, sets[node, i + 1], ridge)
         _score(fit, s, sets[node, 0], n, ridge, entries[node], scores)
         handicap = handicaps[node % len(handicaps)]
         for k in range(p):
@@ -173,7 +173,7 @@ def _widened(array: np.ndarray, width: int) -> np.ndarray:
 
 
 def find_candidates(table: Table, prior: Prior, nodes: np.ndarray, starts: np.ndarray) -> Candidates:
-    """Alternate scans of all columns with climbs among the best. `starts` has rows of members, padded with -1."""
+    """Alternate scans of all columns with climbs among the best, from `starts` (padded with -1)."""
     ridges = np.full(len(nodes), max(prior.ridge(table.n), gaussian.SMALLEST_RIDGE))
     result = Candidates(nodes[:, None], np.ones_like(nodes), np.zeros((len(nodes), 1), bool), ridges)
     moving = np.arange(len(nodes))

@@ -66,10 +66,10 @@ def _slab_constant(model: Model, s: int) -> float:
 @inner
 def fitted(fits: Fits, chosen: np.ndarray, m: int) -> int:
     """Where the cache holds the fit of the `chosen` candidates, after computing it if need be."""
-    model, key = fits.model, np.int64(0)
+    model, key = fits.model, 0
     s = laplace.select(model, chosen, m)
     for a in range(s):
-        key = np.int64(uniform(np.uint64(key + model.used[a]))[1] * 2.0**53)
+        key = int(uniform(np.uint64(key + model.used[a]))[1] * 2.0**53)
     slot = key % _SLOTS
     if fits.keys[slot] != key:
         changes, correction = 0, fits.errors[0]

@@ -119,7 +119,7 @@ def advance(
                                 if draw < 0:
                                     break
                         chosen[entrant] = True
-                        add_from(fit, gram, m, s, np.int64(entrant), ridge)
+                        add_from(fit, gram, m, s, entrant, ridge)
                         s += 1
                 sums[tally.COEFFICIENT, 0] = precision
                 close_segment(state, node, chain, sums, m)
@@ -160,11 +160,11 @@ def climb(
                         leaver, best = i, 1 / max(out[_ODDS, fit.members[i]], 1e-300)
                 if entrant:
                     chosen[entrant] = True
-                    add_from(fit, gram, m, s, np.int64(entrant), ridge)
+                    add_from(fit, gram, m, s, entrant, ridge)
                     s += 1
                 elif leaver >= 0:
                     chosen[fit.members[leaver]] = False
-                    drop(fit, m, s, np.int64(leaver))
+                    drop(fit, m, s, leaver)
                     s -= 1
                 else:
                     break

@@ -107,7 +107,7 @@ def advance(
                     review = step == SEGMENT // 2 and (segment == 0 or segment % _REVIEW == 1)
                     for k in range(1, m):
                         if review or unsure[k] or (segment == 0 and step == 0 and mode[k]):
-                            inside = _update(fits, chosen, m, np.int64(k), prior[k], sums)
+                            inside = _update(fits, chosen, m, k, prior[k], sums)
                             unsure[k] |= inside < 1 - _DOUBT if mode[k] else inside > _DOUBT
                             seed, draw = uniform(seed)
                             chosen[k] = draw < inside

@@ -192,7 +192,7 @@ def _newton(cumulant: Any, model: Model, s: int, rows: int) -> float:
 @inner
 def select(model: Model, chosen: np.ndarray, m: int) -> int:
     """Put the intercept and the `chosen` candidates in `used`, and return how many they are."""
-    s = np.int64(0)
+    s = 0
     for k in range(m):
         if k == 0 or chosen[k]:
             model.used[s] = k

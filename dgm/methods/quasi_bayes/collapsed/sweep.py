@@ -88,7 +88,7 @@ def start(fit: Regression, gram: np.ndarray, m: int, chosen: np.ndarray, ridge: 
     """Regress variable 0 of `gram` on those `chosen`, and return how many they are."""
     for a in range(m):
         fit.c[a], fit.d[a] = gram[0, a], 1 + ridge
-    s = np.int64(0)
+    s = 0
     for k in range(m):
         if chosen[k]:
             add_from(fit, gram, m, s, k, ridge)
