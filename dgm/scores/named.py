@@ -1,4 +1,4 @@
-"""Scores of a DAG given by name, on any data that `dgm.fit` reads. Higher is better; logarithms are natural."""
+"""Scores of a DAG given by name, on any data that `dgm.fit` reads. Higher is better."""
 
 import math
 from typing import Any
@@ -32,7 +32,7 @@ def node_scores(data: Any, graph: Any, score: str = "auto", **options: Any) -> p
 
     `graph` is a list of (source, target) names, a `Graph`, a `Network`, a networkx DiGraph or a table like
     `result.edges()`. `score` is "bge", "bdeu", "k2", "bic" or "loglik"; "auto" is BGe if any column is
-    continuous, and otherwise BDeu. `options` are the fields of `Score`, and those that say how to read `data`.
+    continuous, and otherwise BDeu. `options` are the fields of `Score`, and `dgm.fit`'s for reading.
     """
     return _scores(*_open(data, score, options), _as_dag(graph))
 
@@ -77,9 +77,8 @@ def _as_dag(graph: Any) -> Graph:
     if isinstance(graph, pd.DataFrame):
         graph = Graph.from_edges(graph)
     elif hasattr(graph, "out_edges"):
-        graph = Graph.from_edges(
-            pd.DataFrame({"source": a, "target": b} | rest for a, b, rest in graph.edges.data())
-        )
+        rows = list(graph.edges.data("directed", default=True))
+        graph = Graph.from_edges(pd.DataFrame(rows, columns=["source", "target", "directed"]))
     elif not isinstance(graph, Graph):
         graph = Graph(getattr(graph, "arcs", graph))
     return graph if graph.is_dag else graph.extension()
@@ -107,8 +106,8 @@ def _scores(table: Table, score: Score, dag: Graph) -> pd.Series:
     ]
     if (unfit := np.isinf(scores)).any():
         raise InputError(
-            f"Too few rows: the regression of {listing(table.names[unfit])} on its parents fits perfectly, at "
-            "least within one category, so the likelihood has no maximum. Use the score bge."
+            f"Too few rows: the regression of {listing(table.names[unfit])} on its parents fits perfectly, "
+            "at least within one category, so the likelihood has no maximum. Use the score bge."
         )
     return pd.Series(scores + statistics.offsets, table.names, name=score.name)
 

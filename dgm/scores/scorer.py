@@ -104,7 +104,7 @@ def _continuous_score(scorer: Scorer, node: int, parents: np.ndarray, k: int) ->
 
 @lean_kernel
 def evaluate(scorer: Scorer, node: int, parents: np.ndarray, k: int) -> float:
-    """The local score of `node` given parents[:k], with their arcs' prior; -inf if the model has no such family.
+    """The score of `node` given parents[:k], with their arcs' prior; -inf if there can be no such family.
 
     It is quickest when the parents begin as they did in the last call. Their order affects only rounding.
     """

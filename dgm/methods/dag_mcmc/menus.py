@@ -1,4 +1,4 @@
-"""For few variables: the posterior summed over all orders, and over all subsets of each node's likeliest parents.
+"""For few variables: the posterior summed over all orders, and all subsets of the likeliest parents.
 
 A set of nodes is a bit mask. So is a subset of a node's menu, with one bit for each parent listed.
 """
@@ -21,7 +21,7 @@ NEGLIGIBLE = 30.0  # a term this far below the largest, on the log scale, is lef
 class Menus(NamedTuple):
     listed: np.ndarray  # p x K: each node's possible parents, in rising order
     halves: np.ndarray  # [node, 0 or 1, bits]: the menu's bits for the low or the high half of a set of nodes
-    # [node, t, mask]: the log of the summed exp(score) of those subsets of `mask` that lack only bits below t.
+    # [node, t, mask]: the log of the summed exp(score) of the subsets of `mask` lacking only bits below t.
     # So t = 0 is the score of the set itself, and t = K covers all its subsets.
     sums: np.ndarray
     orders: (
@@ -75,7 +75,7 @@ def _fill(scorer: Scorer, menus: Menus, row: np.ndarray, weights: np.ndarray) ->
         sums = menus.sums[node]
         scores, peaks = sums[0], sums[width]
         for mask in range(1 << width):
-            smaller, k = mask & (mask - 1), 0
+            smaller, k = mask & (mask - 1), np.int64(0)  # a literal 0 would compile the score again
             scores[mask], peak = -math.inf, peaks[smaller] if mask else -math.inf
             if mask == 0 or scores[smaller] > peak - HOPELESS:
                 for i in range(

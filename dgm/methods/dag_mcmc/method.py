@@ -1,4 +1,4 @@
-"""`--method dag-mcmc`: chains start from independent searches, warm up, and run in stages until they agree."""
+"""`--method dag-mcmc`: chains start from their own searches, and run in stages until they agree."""
 
 from functools import partial, reduce
 
@@ -13,6 +13,7 @@ from dgm.methods.dag_mcmc.menus import new_menus, no_menus
 from dgm.methods.dag_mcmc.options import DagMcmcOptions
 from dgm.methods.dag_mcmc.plan import PILOTS, Plan
 from dgm.methods.dag_mcmc.posterior import consensus, pool
+from dgm.methods.dag_mcmc.sampler import VISITS
 from dgm.methods.estimate import SMALLEST_PROBABILITY, Estimate, edge_table
 from dgm.methods.search.candidates import addition_gains
 from dgm.methods.search.dag import Dag
@@ -37,7 +38,7 @@ def _warm_chains(job: Job, problem: Problem, plan: Plan, chains: int) -> list[Ar
 
 
 def _affinity(scorer: Scorer, pilots: list[Arrays]) -> np.ndarray:
-    """How much each [node, parent] deserves a place on the menus: visits either way, then dependence alone."""
+    """Each [node, parent]'s claim to a place on the menus: visits either way, then pairwise dependence."""
     p = len(scorer.arc_prior)
     arcs, visits = pool(pilots, p), np.zeros((p, p))
     visits[arcs["target"], arcs["source"]] = arcs["probability"]
@@ -87,9 +88,9 @@ def _report(estimate: Estimate, table: Table, arcs: pd.DataFrame) -> None:
         source, target = table.names[[int(worst["source"]), int(worst["target"])]]
         count = int((arcs["mc_error"] > DOUBTFUL).sum())
         estimate.warnings.append(
-            f"The chains disagree on {count:,} arc{'s' * (count > 1)}: the probability of {source!r} -> {target!r} "
-            f"runs from {worst['lowest']:.2f} to {worst['highest']:.2f}. Each arc's mc_error says how far to "
-            f"trust it. To go on, repeat the command with --iterations {8 * iterations}."
+            f"The chains disagree on {count:,} arc{'s' * (count > 1)}: the probability of "
+            f"{source!r} -> {target!r} runs from {worst['lowest']:.2f} to {worst['highest']:.2f}. Each arc's "
+            f"mc_error says how far to trust it. To go on, repeat the fit with --iterations {8 * iterations}."
         )
 
 
@@ -113,7 +114,7 @@ def fit(job: Job, options: DagMcmcOptions) -> Estimate:
     estimate.tables["chains"] = pd.DataFrame(
         {
             "chain": range(len(states)),
-            "mean_arcs": [state["sums"][:, 0].sum() / state["done"] for state in states],
+            "mean_arcs": [state["sums"][:, VISITS].sum() / state["done"] for state in states],
             "shortfall": [round(best.scores.sum() - each.scores.sum(), 6) for each in bests],
         }
     )

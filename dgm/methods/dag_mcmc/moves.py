@@ -194,7 +194,7 @@ def _redistribute(
         of_child |= (position(dag.parents[child], dag.sizes[child], pool[i]) >= 0) << i
     arc, turned = 1 << position(pool, size, parent), 1 << position(pool, size, child)
     shared, nodes = (of_parent | of_child) ^ arc, (parent, child)
-    # A pass that starts with all parents given to both sees best which are needed, but such tables can be too large.
+    # Starting with every parent given to both shows best which are needed, unless the tables get too large.
     everything = shared if rng.random() < 0.5 else 0
     start = of_parent | everything | turned, (of_child | everything) ^ arc
     a, b, forth = _deal(scorer, mover, nodes, start, (-1, -1), shared, beta, rng)

@@ -1,4 +1,4 @@
-"""How a run is laid out. It follows from the table alone, so a longer run repeats a shorter one and goes on."""
+"""How a run is laid out. It follows from the table alone, so a longer run begins as a shorter one did."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

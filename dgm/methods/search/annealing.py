@@ -16,7 +16,7 @@ FIRST_CANDIDATES, LATER_CANDIDATES = 8, 4  # that a scan may add per node
 
 
 def anneal(unit: Unit, scorer: Scorer, dag: Dag, *key: int | str) -> Dag:
-    """Improve `dag` until no arc between any two nodes would raise its score. `key` names the random stream."""
+    """Improve `dag` until a scan of all pairs finds nothing to add. `key` names the random stream."""
     p = len(dag.sizes)
     pairs, scanned, first = np.zeros((p, p), bool), np.full(p, np.inf), 0
     if saved := unit.restore():

@@ -1,4 +1,4 @@
-"""The pairs worth trying. Most work is confined to them, and scans of all pairs add those that were missed."""
+"""The pairs worth trying. Moves are confined to them, and scans of all pairs add any that were missed."""
 
 from typing import NamedTuple
 
@@ -55,7 +55,7 @@ def addition_gains(scorer: Scorer, dag: Dag, nodes: np.ndarray) -> np.ndarray:
 
 
 def widen(scorer: Scorer, dag: Dag, nodes: np.ndarray, pairs: np.ndarray, most: int) -> bool:
-    """Add to `pairs` up to `most` new parents for each of `nodes`. Returns whether any would raise the score."""
+    """Add up to `most` new `pairs` for each of `nodes`. Returns whether any would raise the score."""
     most, promising = min(most, len(pairs)), False
     found = [np.empty((2, 0), np.int64)]
     for start in range(0, len(nodes), 256):  # a block at a time, to bound the memory

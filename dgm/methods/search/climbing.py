@@ -74,6 +74,7 @@ def climb(unit: Unit, scorer: Scorer, dag: Dag) -> Dag:
     gains, bounds, scratch = np.empty((p, p)), np.full(p, np.nan), np.zeros((3, p + 1), np.int64)
     while not _climb(scorer, dag, gains, bounds, scratch):
         unit.checkpoint({"arcs": dag.arcs()})
+        dag = Dag.of(scorer, dag.arcs())  # just as a resumed search would have it
     return dag
 
 

@@ -71,7 +71,7 @@ def describe(table: Table, problem: Problem, scorer: Scorer, dag: Dag, edges: pd
         )
     if (full := dag.sizes == MAX_PARENTS).any() and problem.max_parents == MAX_PARENTS < table.p - 1:
         estimate.warnings.append(
-            f"{listing(table.names[full])} reached the limit of {MAX_PARENTS} parents, so arcs may be missing "
-            "or misplaced there. Raise --max-parents."
+            f"{listing(table.names[full])} reached the limit of {MAX_PARENTS} parents, so arcs may be "
+            "missing or misplaced there. Raise --max-parents."
         )
     return estimate

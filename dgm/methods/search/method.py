@@ -1,4 +1,4 @@
-"""`--method search`: independent searches as units, joined into one DAG and listed as its equivalence class."""
+"""`--method search`: restarts as units, joined into one DAG and listed as its equivalence class."""
 
 from functools import partial, reduce
 

@@ -33,7 +33,7 @@ class Problem:
 
     @classmethod
     def of(cls, job: Job, options: ScoreOptions, unit_bytes: float) -> "Problem":
-        """Check the options, the knowledge and the memory, of which a unit takes `unit_bytes` besides its scorer."""
+        """Check the options, the knowledge and the memory. A unit takes `unit_bytes` besides its scorer."""
         table, knowledge = job.table, job.knowledge
         scorer_bytes = 16 * (cache_entries(table.p) + most_cells(table.n)) + table.n * PACKED_CELLS / 8
         job.require_memory(
@@ -47,8 +47,8 @@ class Problem:
         if (barred := continuous[source] & ~continuous[target]).any():
             source, target = table.names[knowledge.required_arcs[barred][0]]
             raise InputError(
-                f"The knowledge requires {source!r} -> {target!r}, but a continuous variable cannot be the parent "
-                "of a categorical one. Cut it into levels with --discretise, or use --method pc."
+                f"The knowledge requires {source!r} -> {target!r}, but a continuous variable cannot be "
+                "the parent of a categorical one. Cut it into levels with --discretise, or use --method pc."
             )
         source, target = knowledge.required.T
         mixed = knowledge.required[~continuous[source] & continuous[target]]
