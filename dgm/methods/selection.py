@@ -33,24 +33,22 @@ class Family:
     fit: Callable[[Table, np.ndarray], Regressions]  # every node at each of some falling penalties
     top: float  # a penalty that leaves no optional edge
     nodes: int  # how many `fit` fits
-    gamma: float  # the default for the extended BIC
+    ebic: tuple[float, float]  # the default gamma and slack of `model_cost`
     joint: bool = False  # an edge is one parameter, which its two nodes share
     logistic: bool = False
 
 
-def model_cost(size: np.ndarray, possible: float, n: int, gamma: float, guarded: bool = False) -> np.ndarray:
+def model_cost(size: np.ndarray, possible: float, n: int, gamma: float, slack: float = np.inf) -> np.ndarray:
     """The extended BIC's charge, size log n + 2 gamma log C(possible, size) (Chen and Chen, 2008).
 
     The second term does not fall beyond half of the possible, or a graph could gain by being nearly
-    complete. If `guarded`, the k-th parameter costs at least 2 log(possible / k) - 1.
-    The k-th best of pure noise gains a little less, so noise does not fill a graph that is nearly empty.
+    complete. The k-th parameter costs at least 2 log(possible / k) - `slack`. The k-th best of pure noise
+    gains about 3 less than that logarithm, so with a small slack noise does not fill an empty graph.
     """
     k = np.arange(1, size.max() + 1)
     choices = np.log(np.maximum((possible - k + 1) / k, 1))
     charges = np.log(n) + 2 * gamma * choices
-    if guarded:
-        charges = np.maximum(charges, 2 * choices - 1)
-    return np.r_[0, np.cumsum(charges)][size]
+    return np.r_[0, np.cumsum(np.maximum(charges, 2 * choices - slack))][size]
 
 
 def _rows_of(table: Table, keep: np.ndarray) -> Table:
@@ -110,9 +108,8 @@ def _stage(job: Job, options: PenaltyOptions, family: Family, penalties: np.ndar
         criterion = np.bincount(keys // p**2, 2 * share * (1 - share), len(penalties)) / possible
     else:
         parts = job.map("ebic", partial(_score_whole, family, penalties), [0])
-        guarded = options.ebic_gamma is None
-        gamma = family.gamma if options.ebic_gamma is None else options.ebic_gamma
-        cost = model_cost(parts[0]["size"] // uses, possible / uses, n, gamma, guarded)
+        gamma, slack = family.ebic if options.ebic_gamma is None else (options.ebic_gamma, np.inf)
+        cost = model_cost(parts[0]["size"] // uses, possible / uses, n, gamma, slack)
         criterion = parts[0]["deviance"] / uses + cost
     return np.mean([part["size"] for part in parts], axis=0) / uses, criterion
 

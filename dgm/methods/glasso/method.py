@@ -18,7 +18,7 @@ from dgm.methods.glasso.solver import Penalty, independent_blocks, solve
 from dgm.methods.regressions import COLLINEAR, sparse_precision
 from dgm.methods.selection import NAMES, Family, choose_penalty
 
-GAMMA = 0.4  # the extended BIC's
+EBIC = 0.35, 1.5  # gamma and slack
 UNIT_COLUMNS = 200  # smaller blocks share a unit, up to this many columns
 
 
@@ -75,7 +75,7 @@ def fit(job: Job, options: GlassoOptions) -> Estimate:
         )
     level, path = options.penalty, None
     if level is None:
-        family = Family(partial(follow, penalty), _emptying_level(correlation, penalty), p, GAMMA, joint=True)
+        family = Family(partial(follow, penalty), _emptying_level(correlation, penalty), p, EBIC, joint=True)
         level, path = choose_penalty(job, options, family)
     penalty = replace(penalty, level=level)
 

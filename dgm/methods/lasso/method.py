@@ -19,7 +19,8 @@ from dgm.methods.lasso.options import LassoOptions
 from dgm.methods.regressions import Regressions
 from dgm.methods.selection import NAMES, Family, choose_penalty
 
-NODE_GAMMA, COMMON_GAMMA = 0.4, 0.5  # the extended BIC's, for a node's own penalty and a common one
+NODE_GAMMA = 0.4  # the extended BIC's, for a node's own penalty
+COMMON_EBIC = 0.5, 0.5  # gamma and slack, for a common penalty
 PILOT = 512  # a common penalty is chosen on at most this many nodes
 
 
@@ -67,7 +68,7 @@ def fit(job: Job, options: LassoOptions, scaled: bool = False) -> Estimate:
                 pilot = np.sort(job.rng("pilot").permutation(nodes)[:PILOT])
                 top = 0.5 if plan.logistic else 1.0  # the largest covariance with a standardised column
                 family = Family(
-                    partial(_fit_pilot, plan, pilot), top, len(pilot), COMMON_GAMMA, logistic=plan.logistic
+                    partial(_fit_pilot, plan, pilot), top, len(pilot), COMMON_EBIC, logistic=plan.logistic
                 )
                 penalty, path = choose_penalty(job.within(f"{model}-penalty"), options, family)
                 paths.append(path.assign(model=model))
