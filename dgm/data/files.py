@@ -82,7 +82,7 @@ def from_store(table: Table, options: ReadOptions) -> Sheet:
     """A stored table as a sheet again, so that its columns can be chosen or retyped."""
     vocabulary = Vocabulary(options)
     declared = {
-        j: Declared(column.kind, tuple(vocabulary.token(str(level)) for level in column.levels))
+        j: Declared(column.kind, tuple(vocabulary.typed_tokens(j, column.levels, declared=True)))
         for j, column in enumerate(table.columns)
     }
     tokens = {j: np.array([*about.order, np.nan]) for j, about in declared.items() if about.order}

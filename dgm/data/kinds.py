@@ -118,7 +118,8 @@ class _Typist:
                 self.unused_orders.pop(k, None)
         kind: Kind = "binary" if len(levels) == 2 else "ordinal" if ordered else "nominal"
         position = {level: float(k) for k, level in enumerate(levels)}
-        self.typing.columns[j] = Column(name, kind, tuple(levels))
+        typed = {label_of.get(token): label for token, label in vocabulary.typed.get(j, {}).items()}
+        self.typing.columns[j] = Column(name, kind, tuple(typed.get(level, level) for level in levels))
         self.typing.codes[j] = {token: position[label] for token, label in label_of.items()}
 
     def column(self, j: int, counted: dict[float, int] | None, wanted: bool) -> str | None:

@@ -19,7 +19,7 @@ def _names(labels: Iterable[Any]) -> list[str]:
     return [clean("_".join(map(str, label)) if isinstance(label, tuple) else str(label)) for label in labels]
 
 
-def _tokens(cells: pd.Series, vocabulary: Vocabulary) -> np.ndarray:
+def _tokens(j: int, cells: pd.Series, vocabulary: Vocabulary) -> np.ndarray:
     """A column that does not hold plain numbers."""
     kind = cells.dtype.kind
     if kind == "c":
@@ -32,7 +32,8 @@ def _tokens(cells: pd.Series, vocabulary: Vocabulary) -> np.ndarray:
         codes, labels = pd.factorize(cells)
     except (TypeError, NotImplementedError):
         raise InputError(f"The column {cells.name!r} holds lists or the like. Leave it out.") from None
-    return np.array([*(vocabulary.token(str(label)) for label in labels.tolist()), np.nan])[codes]
+    declared = isinstance(cells.dtype, pd.CategoricalDtype)
+    return np.array([*vocabulary.typed_tokens(j, labels.tolist(), declared=declared), np.nan])[codes]
 
 
 def frame_tokens(frame: pd.DataFrame, vocabulary: Vocabulary) -> np.ndarray:
@@ -44,7 +45,7 @@ def frame_tokens(frame: pd.DataFrame, vocabulary: Vocabulary) -> np.ndarray:
     tokens = np.empty(frame.shape, order="F")
     tokens[:, numeric] = as_tokens(frame.iloc[:, numeric].to_numpy(float, na_value=np.nan))
     for j, (_, cells) in zip(np.flatnonzero(~numeric), frame.iloc[:, ~numeric].items(), strict=True):
-        tokens[:, j] = _tokens(cells, vocabulary)
+        tokens[:, j] = _tokens(int(j), cells, vocabulary)
     return tokens
 
 
@@ -53,7 +54,7 @@ def describe_frame(frame: pd.DataFrame, vocabulary: Vocabulary) -> tuple[list[st
     declared = {
         j: Declared(
             "ordinal" if dtype.ordered else "nominal",
-            tuple(vocabulary.token(str(label)) for label in dtype.categories.tolist()),
+            tuple(vocabulary.typed_tokens(j, dtype.categories.tolist(), declared=True)),
         )
         for j, dtype in enumerate(frame.dtypes.tolist())
         if isinstance(dtype, pd.CategoricalDtype)

@@ -73,6 +73,7 @@ class Sheet:
         found = find(drop, self.names)
         kept = np.setdiff1d(np.arange(len(self.names)), [j for some in found.values() for j in some])
         cells = Lazy((len(kept), self.n), lambda rows: self._columns(kept[rows]))
+        self.vocabulary.typed.clear()  # it spoke of the old columns
         notes = [*self.notes, "Transposed the table: each of its rows is a variable."]
         sheet = Sheet(self.origin, self.row_names or numbered(self.n), cells, self.vocabulary, notes=notes)
         return sheet, tuple(entry for entry, some in found.items() if not some)

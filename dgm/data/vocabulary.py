@@ -5,6 +5,7 @@ A number stands for itself, NaN for a gap, and a multiple of `WORD` for a piece 
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ import pyarrow.compute as pc
 
 from dgm.data.delimited import clean
 from dgm.data.options import ReadOptions
+from dgm.data.table import Label
 from dgm.errors import InputError
 
 LARGEST = 1e100  # numbers this large are refused, which frees the range above for words
@@ -92,6 +94,8 @@ class Vocabulary:
         self.decimal = options.decimal or "point"
         self.words: list[str] = []
         self._tokens: dict[str, float] = {}
+        # By column, the labels of a typed source that text would turn into something else: True, or "007".
+        self.typed: dict[int, dict[float, Label]] = {}
         self._gaps = {clean(marker).casefold() for marker in options.missing} or GAPS
         numbers = (parse_number(marker, self.decimal) for marker in options.missing)
         self.gap_numbers = [number for number in numbers if number is not None]
@@ -114,9 +118,25 @@ class Vocabulary:
             return np.nan
         if (number := parse_number(word, self.decimal)) is not None:
             return number if abs(number) < LARGEST else np.inf
+        return self._word(word)
+
+    def _word(self, word: str) -> float:
         self.words.append(word)
         self._tokens[word] = self.last
         return self.last
+
+    def typed_tokens(self, j: int, labels: Sequence[Any], *, declared: bool = False) -> list[float]:
+        """The tokens of Python objects in column j. A `declared` category is no gap, even if called NA."""
+        tokens, typed = [], self.typed.setdefault(j, {})
+        for label in labels:
+            token = self.token(text := str(label))
+            if token != token and declared and self._gaps is GAPS:
+                token = self._tokens.get(f"\0{text}") or self._word(f"\0{text}")  # no file's word is like it
+                typed[token] = text
+            elif isinstance(label, bool) or (isinstance(label, str) and token < WORD and len(typed) < 1000):
+                typed.setdefault(token, label)
+            tokens.append(token)
+        return tokens
 
     def tokens(self, cells: pa.Array) -> np.ndarray:
         """Arrow parses the plain numbers; only the distinct cells among the rest are seen by Python."""

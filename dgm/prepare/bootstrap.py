@@ -1,5 +1,6 @@
 """How often an edge recurs when the rows are resampled (Friedman, Goldszmidt and Wyner, 1999)."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,6 +14,7 @@ from dgm.engine.files import Arrays
 from dgm.engine.job import Job
 from dgm.engine.unit import Unit
 from dgm.methods.estimate import SMALLEST_PROBABILITY, Estimate, edge_table
+from dgm.methods.lasso.options import PenaltyOptions
 from dgm.methods.registry import Method
 from dgm.options import specs
 from dgm.prepare.steps import sample_size
@@ -51,6 +53,11 @@ def _with_frequencies(edges: pd.DataFrame, frequency: pd.Series) -> pd.DataFrame
 def bootstrap(job: Job, method: Method, options: Any, found: Estimate, count: int) -> None:
     """Put the frequencies in `found` as its probabilities. Its own selection stands."""
     job.require_memory("--bootstrap", 0, 32 * sample_size(job.table) * job.table.p, "Use fewer --workers.")
+    if isinstance(options, PenaltyOptions) and "logistic_penalty" not in found.info:
+        # Choosing it again would be misled by the repeated rows.
+        options = replace(
+            options, **dict.fromkeys(specs(PenaltyOptions)) | {"penalty": found.info["penalty"]}
+        )
     stamp = "-".join(str(getattr(options, name)) for name, spec in specs(options).items() if spec.extends)
     parts = job.map("bootstrap", partial(_refit, method, options, job.knowledge), range(count), stamp=stamp)
     found.edges = edges = _with_frequencies(found.edges, _frequencies(parts, "own"))

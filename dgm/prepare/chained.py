@@ -16,7 +16,7 @@ from dgm.prepare.margins import Ties, tail_excess
 from dgm.prepare.profile import profile, shape_of
 from dgm.prepare.steps import indicators
 
-BIAS = 0.5  # standard errors of a partial correlation
+BIAS = 0.7  # standard errors of a partial correlation
 LOST_VARIANCE = 0.1  # the most that a column's gaps may leave out
 SHARED_GAPS = 0.01  # the most by which gaps in the same rows may inflate the variance of a test
 MOST_PARAMETERS = 200

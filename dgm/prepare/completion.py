@@ -15,10 +15,12 @@ from dgm.prepare.profile import profile, shape_of
 from dgm.prepare.steps import Account, rewrite, sample, sampled_rows, shareable
 
 ROUNDS = 3
+FEW_GAPS = 0.02  # in every column: too few to mislead even the first pilot graph
 LEARNING_SWEEPS = 5
 SETTLING_SWEEPS = 3
 FILLING_SWEEPS = 12
-SURE = 0.9  # a doubtful edge stays out of the pilot graph, or its own draws would confirm it
+STRONG = 0.35  # a partial correlation
+SURE = 0.7  # a doubtful edge stays out of the pilot graph, or its own draws would confirm it
 
 
 def _pilot(job: Job, name: str, table: Table, method: str) -> Any:
@@ -40,12 +42,23 @@ def _parents(job: Job, name: str, table: Table) -> list[list[int]]:
     return _lists(table.p, _pilot(job, name, table, "search").dag)
 
 
+def _bridged(p: int, pairs: np.ndarray, weights: np.ndarray, kinds: np.ndarray) -> np.ndarray:
+    """The pairs two strong edges apart. A weak edge there is easily missed, and leaving it out biases most."""
+    from scipy import sparse
+
+    strong = pairs[(weights > STRONG) & (kinds[pairs] == "continuous").all(axis=1)]
+    graph = sparse.csr_array((np.ones(len(strong)), tuple(strong.T)), shape=(p, p))
+    paths = sparse.triu((graph + graph.T) @ (graph + graph.T), 1)
+    return np.column_stack([paths.row, paths.col])
+
+
 def _neighbours(job: Job, name: str, table: Table) -> list[list[int]]:
     """Each column's Markov blanket, the surest members first."""
     if np.isin(table.kinds, ("continuous", "binary")).all():
         edges = _pilot(job, name, table, "quasi-bayes").edges
         edges = edges[edges.probability > SURE].sort_values("probability", ascending=False, kind="stable")
         pairs = edges[["source", "target"]].to_numpy()
+        pairs = np.vstack([pairs, _bridged(table.p, pairs, edges.weight.abs().to_numpy(), table.kinds)])
     else:
         parents = _parents(job, name, table)
         arcs = [(parent, child) for child, some in enumerate(parents) for parent in some]
@@ -92,7 +105,8 @@ def complete(
             model.sweep(block, rng, learn=False)
 
     learn([[] for _ in table.columns], 2 if ties else 1)
-    for round in range(ROUNDS):
+    few = not ties and max(account.gaps.values()) <= FEW_GAPS
+    for round in range(1 if few else ROUNDS):
         cells = block.cells()
         if np.count_nonzero(shape_of(cells).sd) < 2:
             break

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dgm.data.knowledge import Knowledge
 from dgm.data.store import is_store, open_store
 from dgm.data.table import Table
 from dgm.engine.files import load_record, save_record
@@ -25,9 +26,13 @@ from dgm.prepare.profile import profile
 from dgm.prepare.steps import Account, only_columns, shareable
 
 
-def check(table: Table, preparation: PrepareOptions, method: Method) -> Covariates:
+def check(table: Table, knowledge: Knowledge, preparation: PrepareOptions, method: Method) -> Covariates:
     """Refuse what cannot work, before any work is done."""
     adjusting = [flag(name) for name in ("covariates", "remove_factors") if getattr(preparation, name)]
+    if len(knowledge.weighted) and not method.directed and not method.posterior:
+        raise InputError(
+            "Edge probabilities in --knowledge need --method quasi-bayes. glasso takes --penalty-factors."
+        )
     if preparation.bootstrap and method.posterior:
         raise InputError("--bootstrap is for methods with no posterior. This one gives probabilities itself.")
     if preparation.discretise and adjusting:
@@ -139,7 +144,7 @@ def _annotate(found: Estimate, table: Table, account: Account) -> None:
 
 def estimate(job: Job, preparation: PrepareOptions, method: Method, options: Any) -> tuple[Estimate, Table]:
     """The method's estimate, and the table that it saw, which has no gaps and no covariates."""
-    covariates = check(job.table, preparation, method)
+    covariates = check(job.table, job.knowledge, preparation, method)
     knowledge = covariates.renumber(job.knowledge) if covariates else job.knowledge
     table, account = _prepare_once(job, preparation, method, covariates)
     if knowledge:
