@@ -1,10 +1,15 @@
 """`dgm edges`, `dgm why`, `dgm report` and `dgm export`: what to do with a finished run."""
 
 import sys
+import warnings
+from pathlib import Path
 from typing import Any
 
 import click
 
+from dgm.errors import DgmWarning, log
+
+_MOST_WARNINGS = 3  # matplotlib gives one for each letter that its font lacks
 _CUT_FLAGS = (
     click.option("--threshold", metavar="P", help="The edges with a probability above P."),
     click.option(
@@ -49,8 +54,6 @@ def why(run: str, a: str, b: str) -> None:
 @click.argument("run")
 def report(run: str) -> None:
     """Write RUN/report.html, an interactive page that works offline."""
-    from pathlib import Path
-
     from dgm.results.result import load
 
     path = Path(run).expanduser() / "report.html"
@@ -80,4 +83,8 @@ def export(run: str, file: str, **options: Any) -> None:
     """
     from dgm.results.result import load
 
-    load(run).export(file, **options)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", DgmWarning)  # no summary follows that would repeat them
+        load(run).export(file, **options)
+    for warning in caught[:_MOST_WARNINGS]:
+        log.warning(f"Warning: {warning.message}")

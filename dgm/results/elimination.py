@@ -76,7 +76,10 @@ class Elimination:
             rounds.append(_Round(key(pivots, pivots), key(hub, end), key(hub, hub), filled, first, second))
             keys = np.union1d(keys[~(chosen[keys // size] | chosen[keys % size])], filled)
         every = np.sort(np.concatenate([keys, *(r.pivots for r in rounds), *(r.spokes for r in rounds)]))
-        self.rounds = [_Round(*(np.searchsorted(every, k) for k in r[:4]), r.first, r.second) for r in rounds]
+        self.rounds = [
+            r._replace(**{name: np.searchsorted(every, getattr(r, name)) for name in r._fields[:4]})
+            for r in rounds
+        ]
         self.length, self.own, self.rest = (
             len(every),
             np.searchsorted(every, own),

@@ -170,6 +170,8 @@ def export(result: "Result", path: Path, matrix: str | None, cut: Cut) -> None:
 
         if given := [flag(name) for name, value in cut.items() if value is not None]:
             raise InputError(f"A .bif file holds the run's fitted network, which {given[0]} cannot change.")
+        if result.network().gaussian:
+            raise InputError("BIF holds only discrete variables. This run's network is in RUN/network.json.")
         write_network(result.network(), path)
         return
     options = {} if matrix is None else {"matrix": convert("matrix", choice(*MATRICES), matrix)}

@@ -182,10 +182,7 @@ class Result:
         """
         matrix = self._refit(cut) if refit else self._uncut(cut)
         if not refit and not self.positive_definite:
-            message = (
-                "The precision matrix is not positive definite. `precision(refit=True)` gives one that is."
-            )
-            warnings.warn(message, DgmWarning, stacklevel=2)
+            warnings.warn(summary.INDEFINITE, DgmWarning, stacklevel=2)
         shrunk = None if refit else self.estimate.scale
         return precision.rescaled(matrix, self.deviations if shrunk is None else shrunk)
 

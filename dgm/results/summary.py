@@ -12,6 +12,11 @@ from dgm.results.sheets import formulas
 if TYPE_CHECKING:
     from dgm.results.result import Result
 
+INDEFINITE = (
+    "The precision matrix is not positive definite. The graph stands; "
+    "`precision(refit=True)` or `dgm export --matrix refit` gives a matrix that is."
+)
+
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
@@ -29,7 +34,13 @@ def findings(result: "Result") -> list[str]:
     lines = []
     if is_calibrated(result.estimate):
         false = (1 - edges["probability"]).sum()
-        lines.append(f"Expected false edges: {false:,.1f} ({false / len(edges):.1%}).")
+        lines.append(
+            f"Expected false {'or reversed arcs' if result.directed else 'edges'}: {false:,.1f} ({false / len(edges):.1%})."
+        )
+    elif resamples := result.info.get("bootstrap"):
+        lines.append(
+            f"An edge's probability is the share of {resamples:,} bootstrap resamples that chose it."
+        )
     if result.directed and (reversible := int((~edges["directed"]).sum())):
         lines.append(f"The data leave the direction of {counted(reversible, 'edge')} open.")
     degree = result.degrees(edges)
@@ -44,10 +55,7 @@ def notes(result: "Result") -> list[str]:
     lines = list(result.estimate.notes)
     # Dense matrices come from methods that are definite by construction, or that report their rank.
     if hasattr(result.estimate.precision, "tocsr") and not result.positive_definite:
-        lines.append(
-            "The precision matrix is not positive definite. The graph stands; "
-            "`precision(refit=True)` or `dgm export --matrix refit` gives a matrix that is."
-        )
+        lines.append(INDEFINITE)
     return lines
 
 

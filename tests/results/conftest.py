@@ -5,6 +5,7 @@ from scipy import sparse
 from dgm.data.table import Column, Table
 from dgm.methods.estimate import Estimate, edge_table
 from dgm.results.result import Result
+from tests.chromium import browser  # noqa: F401
 
 HOSTILE = [
     "</script><script>document.title='run'</script>",

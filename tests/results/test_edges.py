@@ -113,7 +113,7 @@ def test_probability_cuts_need_probabilities(arrows, cut):
 
 def test_bootstrap_shares_give_no_false_discovery_rate(hostile):
     hostile.info["bootstrap"] = 100
-    assert "false" not in hostile.summary()
+    assert "false" not in hostile.summary() and "100 bootstrap resamples" in hostile.summary()
     with pytest.raises(dgm.InputError, match="Use --threshold"):
         hostile.edges(fdr=0.1)
 

@@ -168,3 +168,9 @@ def test_the_command(hostile, tmp_path, run_dgm):
     hostile.save(tmp_path / "run")
     run_dgm("export", tmp_path / "run", tmp_path / "graph.graphml", "--top", 3)
     assert nx.read_graphml(tmp_path / "graph.graphml").number_of_edges() == 3
+
+
+def test_the_command_passes_on_warnings(make_result, tmp_path, run_dgm):
+    make_result(list("abc"), [(0, 1), (0, 2)], weight=0.9).save(tmp_path)
+    done = run_dgm("export", tmp_path, tmp_path / "theta.mtx", "--matrix", "precision")
+    assert "not positive definite" in done.stderr

@@ -1,37 +1,16 @@
 """The report, driven in headless Chromium."""
 
 import json
-import os
 import shlex
-import shutil
 
 import numpy as np
 import pytest
-from selenium import webdriver
 from selenium.webdriver import ActionChains, Keys
+from selenium.webdriver.common.actions.wheel_input import ScrollOrigin
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.wait import WebDriverWait
 
 from dgm.results.pictures.report import command
-
-FLAGS = [
-    *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--window-size=1300,1000"),
-    *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
-]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium, driver = shutil.which("chromium"), shutil.which("chromedriver")
-    if not (chromium and driver):
-        pytest.skip("needs chromium and chromedriver")
-    options = webdriver.ChromeOptions()
-    options.binary_location = chromium
-    for flag in FLAGS + ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0):
-        options.add_argument(flag)
-    options.set_capability("goog:loggingPrefs", {"browser": "WARNING", "performance": "ALL"})
-    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as browser:
-        yield browser
 
 
 class Page:
@@ -150,6 +129,12 @@ def test_a_thousand_variables(make_result, show):
     )
     page = show(result)
     assert len(page.drawn("edges", "x0")) == len(result.edges())
+    before = page.drawn("nodes", "size")
+    wheel = ActionChains(page.browser).key_down(Keys.CONTROL)
+    wheel.scroll_from_origin(ScrollOrigin.from_element(page.find("#network")), 0, -500).key_up(
+        Keys.CONTROL
+    ).perform()
+    WebDriverWait(page.browser, 10, 0.05).until(lambda _: page.drawn("nodes", "size") > before)
     page.find("#next").click()
     assert page.texts("#edges td:nth-child(2)") == result.edges()["target"][15:30].tolist()
     page.find("#search").send_keys("g100")

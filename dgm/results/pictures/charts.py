@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from bokeh.models import ColumnDataSource, HoverTool, WheelZoomTool
+from bokeh.models import ColumnDataSource, HoverTool, Range1d, WheelZoomTool
 from bokeh.plotting import figure
 
 from dgm.results.pictures.scene import INK, NEGATIVE, POSITIVE, UNSIGNED
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 FONT = "system-ui, sans-serif"
 _CONVERGENCE = {
     "rhat": ("Convergence: R-hat", "Near 1 where the chains agree."),
-    "mc_error": ("Convergence: Monte Carlo error", "How far a probability would move with another seed."),
+    "mc_error": ("Convergence: Monte Carlo error", "The seed's effect on a probability."),
 }
 
 
@@ -33,8 +33,8 @@ def _source(name: str, columns: str) -> ColumnDataSource:
 def network_plot() -> Any:
     zoom = WheelZoomTool(modifiers="ctrl", visible=False)  # the wheel alone still scrolls the page
     plot: Any = figure(
-        x_range=(0, 1),
-        y_range=(0, 1),
+        x_range=Range1d(start=0, end=1),
+        y_range=Range1d(start=0, end=1),
         tools=["pan", zoom, "zoom_in", "zoom_out", "reset", "save"],
         active_scroll=zoom,
         sizing_mode="stretch_both",
@@ -88,9 +88,10 @@ def _histogram(
 ) -> Any:
     finite = values.to_numpy(float)[np.isfinite(values.to_numpy(float))]
     low, high = limits or (finite.min(), finite.max())
-    counts, bounds = np.histogram(finite, 20, (low, max(high, low + 1e-3 * max(abs(low), 1))))
+    counts, bounds = np.histogram(finite, 20, (low, max(high, low + 0.02 * max(abs(low), 0.1))))
     plot = _frame(x_label, y_label)
     plot.quad(left=bounds[:-1], right=bounds[1:], top=counts, bottom=0, color=POSITIVE, line_color="white")
+    plot.xaxis.ticker.desired_num_ticks, plot.xaxis.formatter.power_limit_low = 4, -5
     plot.y_range.start, plot.yaxis.ticker.min_interval = 0, 1
     return plot
 

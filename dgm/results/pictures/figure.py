@@ -17,7 +17,7 @@ from dgm.results.pictures.scene import Scene, build_scene
 if TYPE_CHECKING:
     from dgm.results.result import Result
 
-_ALL_LABELS_UP_TO, _ONLY_HUBS_ABOVE = 40, 220  # nodes
+_ALL_LABELS_UP_TO, _ONLY_HUBS_ABOVE = 40, 150  # nodes
 _HUB_LABELS = 30
 
 

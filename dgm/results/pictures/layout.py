@@ -68,8 +68,9 @@ def _spread(points: np.ndarray, room: float) -> np.ndarray:
     return points
 
 
-def _off_edges(points: np.ndarray, source: np.ndarray, target: np.ndarray, room: float) -> np.ndarray:
+def _off_edges(graph: sparse.csr_array, points: np.ndarray, room: float) -> np.ndarray:
     """Move nodes off the edges that merely pass by them, and would seem to end there."""
+    source, target = sparse.triu(graph).nonzero()
     for _ in range(15):
         spans = points[target] - points[source]
         normals = spans[:, ::-1] * (1, -1) / np.hypot(*spans.T)[:, None]
@@ -99,7 +100,7 @@ def _component(graph: sparse.csr_array, aspect: float) -> np.ndarray:
     nearest = _inverse_squares(points).max(axis=1) ** -0.5
     points = _spread(points * _ROOM / np.median(nearest), _ROOM)
     if size <= _STRESS_UP_TO and graph.nnz <= 6 * size:
-        points = _off_edges(points, *sparse.triu(graph).nonzero(), _ROOM / 5)
+        points = _off_edges(graph, points, _ROOM / 5)
     return points
 
 

@@ -33,7 +33,7 @@ def _columns(table: pd.DataFrame) -> dict[str, list[Any]]:
 
 def _spelled(value: Any) -> str:
     if isinstance(value, float):
-        return f"{value:.4g}" if value == value else ""
+        return f"{value:.6g}" if value == value else ""
     text = value if isinstance(value, str) else json.dumps(value, default=plain, ensure_ascii=False)
     return text if len(text) <= _LONGEST_SETTING else text[:_LONGEST_SETTING] + "…"
 

@@ -33,7 +33,7 @@ function frame(some) {
     const values = some.map((node) => node[axis]);
     return [Math.min(...values), Math.max(...values)];
   });
-  const scale = Math.min((width - 90) / (right - left), (height - 70) / (top - bottom), some === nodes ? 340 : 110);
+  const scale = Math.min((width - 90) / (right - left + 0.2), (height - 60) / (top - bottom + 0.3), some === nodes ? 340 : 110);
   for (const [range, middle, reach] of [
     [xRange, (left + right) / 2, width / scale / 2],
     [yRange, (bottom + top) / 2, height / scale / 2],
@@ -49,7 +49,7 @@ function placeLabels(scale) {
     node.x > xRange.start && node.x < xRange.end && node.y > yRange.start && node.y < yRange.end;
   const rank = (node) => (state.found?.has(node) ? Infinity : node.links);
   const wanted = nodes.filter((node) => inView(node) && lit(node)).sort((a, b) => rank(b) - rank(a));
-  const crowded = wanted.length > 220;
+  const crowded = wanted.length > 150;
   const standsOut = (node) => rank(node) === Infinity || rank(node) > rank(wanted[30]);
   const points = clamp(Math.round(scale / 9), 11, 15);
   const box = (node, half, rise) => ({ x: node.x, y: node.y, half, rise });
