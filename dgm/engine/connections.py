@@ -5,12 +5,14 @@ import logging
 import socket
 import tempfile
 import time
+import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import dask.config
 from distributed import Client, LocalCluster, Security, Worker
+from distributed.utils import silence_logging_cmgr
 
 from dgm.engine.progress import Progress
 from dgm.engine.remote import Remote, installed_code
@@ -36,6 +38,8 @@ def private_cluster(progress: Progress, security: Security, threads: int, **list
 
     Given `threads`, a worker runs here too. It needs no new process, and so no `__main__` guard.
     """
+    # Bokeh leaves a message unsent if a browser is watching when the dashboard closes.
+    warnings.filterwarnings("ignore", "coroutine 'WSHandler", RuntimeWarning)
     options = {"dashboard_address": f"{LOOPBACK}:0"} | listen
     with (
         tempfile.TemporaryDirectory(prefix="dgm-") as scratch,
@@ -134,6 +138,7 @@ def connect(
                 private_cluster(progress, Security.temporary(), workers, host=LOOPBACK)
             )
         elif scheduler:
+            stack.enter_context(silence_logging_cmgr(logging.CRITICAL))  # a failure gets one message, ours
             client = stack.enter_context(_join(scheduler))
         elif not isinstance(client, Client) or client.asynchronous or client.status != "running":
             raise InputError("client= takes a dask.distributed.Client that is open and not asynchronous.")

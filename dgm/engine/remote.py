@@ -10,7 +10,8 @@ import uuid
 import warnings
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -30,7 +31,9 @@ from dgm.engine.unit import Round
 from dgm.errors import InputError, RunError
 
 SENT_BYTES = 1_000_000_000  # the largest table that goes through the scheduler
+KEPT_BYTES = 1_000_000  # of a result that stays on its worker until the round ends
 KEPT_PARCELS = 4  # per worker process
+LOST = "The Dask scheduler has gone, or has cancelled the work. Finished work is kept."
 
 
 @cache
@@ -171,36 +174,33 @@ class Remote:
             pending.update(zip(futures, indices, strict=True))
             for future in futures:
                 future.add_done_callback(finished.put)
+                cleanup.callback(future.release)
 
-        with _marker(round.folder) as marker:
-            try:
-                submit(missing, self._handle(round.table))
-                while pending:
-                    self._look_around()
-                    try:
-                        future = finished.get(timeout=1)
-                        arrays = _outcome(future, f"Unit {pending[future]} of {round.name}")
-                    except queue.Empty:
-                        continue
-                    except TimeoutError:  # its worker has died since, and the cluster needs watching
-                        future.add_done_callback(finished.put)
-                        continue
-                    index = pending.pop(future)
-                    future.release()  # or losing its worker would run it again
-                    if arrays is None:
-                        submit([index], self._copy(round.table))
-                        continue
-                    if (path := round.result_path(index)) and round.committed(index) is None:
-                        save_arrays(path, arrays)
-                    deliver(index, arrays)
-            finally:
-                for future in pending:
+        with ExitStack() as cleanup:
+            marker = cleanup.enter_context(_marker(round.folder))
+            submit(missing, self._handle(round.table))
+            while pending:
+                self._look_around()
+                try:
+                    future = finished.get(timeout=1)
+                    arrays = _outcome(future, f"Unit {pending[future]} of {round.name}")
+                except queue.Empty:
+                    continue
+                except TimeoutError:  # its worker has died since, and the cluster needs watching
+                    future.add_done_callback(finished.put)
+                    continue
+                index = pending.pop(future)
+                if arrays is None:
                     future.release()
+                    submit([index], self._copy(round.table))
+                else:
+                    _settle(future, round, index, arrays)
+                    deliver(index, arrays)
 
     def _look_around(self) -> None:
         if time.monotonic() - self._watched >= 1:
             if self.client.status != "running":
-                raise RunError("The connection to the Dask scheduler was lost. Finished work is kept.")
+                raise RunError(LOST)
             self.watch()
             self._watched = time.monotonic()
 
@@ -212,6 +212,8 @@ def _outcome(future: Future, unit: str) -> Arrays | None:
         return future.result(timeout=2)
     except (InputError, RunError, OSError):
         raise
+    except CancelledError as error:
+        raise RunError(LOST) from error
     except KilledWorker as error:
         raise RunError(
             f"{unit} was on {error.allowed_failures + 1} workers when they died. They may have run out of "
@@ -219,3 +221,15 @@ def _outcome(future: Future, unit: str) -> Arrays | None:
         ) from error
     except Exception as error:
         raise RunError(f"{unit} failed on the cluster: {type(error).__name__}: {error}") from error
+
+
+def _settle(future: Future, round: Round, index: int, arrays: Arrays) -> None:
+    """Commit a result if its worker could not, and let go of it unless that is cheap to redo.
+
+    A future that is kept counts in the dashboard's bar, but runs again if its worker is lost.
+    """
+    committed = round.committed(index) is not None
+    if not committed and (path := round.result_path(index)):
+        save_arrays(path, arrays)
+    if not committed or sum(array.nbytes for array in arrays.values()) > KEPT_BYTES:
+        future.release()

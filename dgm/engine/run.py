@@ -192,7 +192,7 @@ class Run:
         )
 
     def keep(self, table: Table) -> Table:
-        """Move freshly imported data to its lasting place. This mends every damaged store of the run's own."""
+        """Move freshly imported data to its lasting place. This mends any damaged store of the run's."""
         for derived in self.units.glob("*.zarr"):
             if not is_intact(derived):
                 remove(derived)

@@ -4,6 +4,7 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import ExitStack
 from dataclasses import replace
 
 import pytest
@@ -136,3 +137,23 @@ def test_a_local_cluster_admits_nobody_without_its_key(trial):
             with pytest.raises((OSError, RuntimeError)):
                 Client(where, security=security, timeout=2)
         assert process.poll() is None
+
+
+def test_the_dashboard_names_the_round(browser, trial):
+    endless = Trial(trial.data, trial.run, ["--iterations", "100000000"])
+    names = "return Bokeh.documents.flatMap(d => [...d.all_models]).flatMap(m => [...(m.data?.name ?? [])])"
+    with endless.started("fit", "--dashboard", "--workers", 1):
+        message = until(lambda: Run(trial.run).state().get("dashboard"))
+        browser.get(re.search(r"http://[^/]+", message)[0])
+        until(lambda: "chains" in browser.execute_script(names))
+        assert browser.title == "Dask: Status"
+
+
+def test_a_scheduler_that_goes_away_ends_in_a_message(trial):
+    with ExitStack() as cluster:
+        address, _ = cluster.enter_context(dask_cluster([]))
+        with trial.started("fit", "--scheduler", address) as process:
+            trial.note(1)
+            cluster.close()
+            message = process.communicate(timeout=100)[1]
+    assert process.returncode == 1 and "scheduler has gone" in message and "Traceback" not in message
