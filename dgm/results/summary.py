@@ -38,9 +38,7 @@ def findings(result: "Result") -> list[str]:
             f"Expected false {'or reversed arcs' if result.directed else 'edges'}: {false:,.1f} ({false / len(edges):.1%})."
         )
     elif resamples := result.info.get("bootstrap"):
-        lines.append(
-            f"An edge's probability is the share of {resamples:,} bootstrap resamples that chose it."
-        )
+        lines.append(f"Probabilities are shares of {resamples:,} bootstrap resamples.")
     if result.directed and (reversible := int((~edges["directed"]).sum())):
         lines.append(f"The data leave the direction of {counted(reversible, 'edge')} open.")
     degree = result.degrees(edges)
