@@ -50,12 +50,13 @@ def categorical_term(formula: Formula, counts: np.ndarray, q: int, r: int) -> fl
     for j in range(q):
         total = 0
         for k in range(r):
+            total += counts[j * r + k]
+        for k in range(r if total else 0):
             count = counts[j * r + k]
             if count:
-                total += count
-                score += _log_rising(a, of_cell, count) if bayesian else count * math.log(count)
-        if total:
-            score -= _log_rising(r * a, of_row, total) if bayesian else total * math.log(total)
+                score += _log_rising(a, of_cell, count) if bayesian else count * math.log(count / total)
+        if bayesian and total:
+            score -= _log_rising(r * a, of_row, total)
     return score
 
 

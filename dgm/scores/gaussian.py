@@ -104,12 +104,12 @@ def grouped_score(
         weight = n + formula.prior_rows if formula.ridge else n  # BGe's prior mean acts as rows at 0
         residual = 0.0
         for i in range(m):
-            at = start + (i + 1) * (i + 2) // 2
+            own = start + (i + 1) * (i + 2) // 2
             for j in range(i + 1):
                 other = moments[start + (j + 1) * (j + 2) // 2]
-                lower[i, j] = moments[at + 1 + j] - moments[at] * other / weight
+                lower[i, j] = moments[own + 1 + j] - moments[own] * other / weight
             lower[i, i] += formula.ridge
-            residual = max(_eliminate(lower, i), SMALLEST_RESIDUAL * moments[at + 1 + i])
+            residual = max(_eliminate(lower, i), SMALLEST_RESIDUAL * moments[own + 1 + i])
             _accept(factor, i, residual)
         score += gaussian_constant(formula, n, k) + gaussian_term(formula, n, k, factor.log_dets[k], residual)
     return score

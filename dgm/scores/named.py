@@ -15,7 +15,7 @@ from dgm.graphs.graph import Graph
 from dgm.options import POSITIVE, choice, convert, parse, specs
 from dgm.scores.prior import log_arc_weight
 from dgm.scores.scorer import evaluate, new_scorer
-from dgm.scores.statistics import KINDS, Score, score_name
+from dgm.scores.statistics import KINDS, Score
 
 MOST_CELLS = 2**26
 _SETTINGS = {
@@ -70,7 +70,7 @@ def _open(data: Any, score: str, options: dict[str, Any]) -> tuple[Table, Score]
         )
     if table.covariance_of and not settings.get("centre", True):
         raise InputError("A covariance matrix has no means, which centre=False needs. Give the rows.")
-    return table, Score(score_name(table, score), **settings)
+    return table, Score.of(table, score, **settings)
 
 
 def _as_dag(graph: Any) -> Graph:

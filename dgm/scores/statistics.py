@@ -1,7 +1,7 @@
 """What the scores need from a table, computed once."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,24 +28,6 @@ def level_counts(table: Table) -> np.ndarray:
     return np.array([len(column.levels) for column in table.columns], np.int64)
 
 
-def score_name(table: Table, score: str) -> str:
-    """The score that "auto" stands for. One that does not suit the columns is refused."""
-    continuous = table.names[level_counts(table) == 0]
-    if score == "auto":
-        return "bge" if len(continuous) else "bdeu"
-    if score in ("bdeu", "k2") and len(continuous):
-        raise InputError(
-            f"The score {score} is for categories, and these columns are continuous: {listing(continuous)}. "
-            "Use the score bge or bic, or cut them into levels with --discretise."
-        )
-    if score == "bge" and not len(continuous):
-        raise InputError(
-            "The score bge is for continuous columns, and every column was read as categories. "
-            "Use the score bdeu, k2 or bic, or give the columns' type with --continuous."
-        )
-    return score
-
-
 def statistics_bytes(table: Table) -> float:
     levels = level_counts(table)
     continuous = not levels.all()
@@ -63,6 +45,27 @@ class Score:
     standardise: bool = True  # whether BGe's prior is in each column's standard deviations, or its own units
     centre: bool = True  # whether BGe's prior mean is each column's mean, or 0
     unbiased: bool = False
+
+    @classmethod
+    def of(cls, table: Table, name: str, prior_rows: float | None = None, **settings: Any) -> "Score":
+        """Settle what "auto" stands for, and refuse a score that does not suit the columns."""
+        levels = level_counts(table)
+        continuous = table.names[levels == 0]
+        if name in ("bdeu", "k2") and len(continuous):
+            raise InputError(
+                f"The score {name} is for categories, and these columns are continuous: "
+                f"{listing(continuous)}. Use the score bge or bic, or cut them into levels with --discretise."
+            )
+        if name == "bge" and not len(continuous):
+            raise InputError(
+                "The score bge is for continuous columns, and every column was read as categories. "
+                "Use the score bdeu, k2 or bic, or give the columns' type with --continuous."
+            )
+        if name == "auto" and not len(continuous):
+            # One prior row over many cells expects nearly all to be empty, which hides plain dependence.
+            typical_cells = float(np.exp(2 * np.log(levels).mean()))
+            return cls("bdeu", prior_rows or max(1.0, round(typical_cells / 9, 1)), **settings)
+        return cls("bge" if name == "auto" else name, prior_rows or 1.0, **settings)
 
     def __call__(self, table: Table) -> Statistics:
         kind = KINDS[self.name]

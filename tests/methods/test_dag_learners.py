@@ -37,7 +37,9 @@ def fit(data, method, **options):
 def all_dags():
     choices = [([], [(a, b)], [(b, a)]) for a, b in combinations(NAMES, 2)]
     graphs = ([arc for arcs in chosen for arc in arcs] for chosen in product(*choices))
-    return [arcs for arcs in graphs if nx.is_directed_acyclic_graph(nx.DiGraph(arcs))]
+    dags = [arcs for arcs in graphs if nx.is_directed_acyclic_graph(nx.DiGraph(arcs))]
+    assert len(dags) == 543
+    return dags
 
 
 def four_columns(kind, seed=0, n=60):
@@ -81,10 +83,6 @@ def sampler(request, monkeypatch):
     """Four nodes, sampled as few are and as many are."""
     if request.param == "tempering":
         monkeypatch.setattr(plan, "MOST_NODES", 0)
-
-
-def test_there_are_543_dags_on_four_nodes():
-    assert len(all_dags()) == 543
 
 
 @pytest.mark.parametrize(
@@ -174,8 +172,8 @@ def test_the_search_recovers_large_and_dense_graphs(p, degree):
     )
 
 
-def test_noise_gives_almost_no_arcs_even_with_few_rows():
-    assert len(fit(np.random.default_rng(0).normal(size=(40, 300)), "search").edges()) < 100
+def test_noise_gives_few_arcs_even_with_few_rows():
+    assert len(fit(np.random.default_rng(0).normal(size=(40, 300)), "search").edges()) < 25
 
 
 def test_a_parent_with_no_marginal_correlation_is_found():
@@ -186,6 +184,14 @@ def test_a_parent_with_no_marginal_correlation_is_found():
     assert {"v0", "v2"} in [
         set(pair) for pair in fit(data, "search").edges()[["source", "target"]].to_numpy()
     ]
+
+
+def test_dependence_between_columns_of_many_levels_is_found():
+    rng = np.random.default_rng(0)
+    cells = rng.integers(40, size=(3000, 4))
+    cells[:, 1] = np.where(rng.random(3000) < 0.5, cells[:, 0], cells[:, 1])
+    edges = fit(pd.DataFrame(cells, columns=list(NAMES)).map("s{}".format), "search").edges()
+    assert edges[["source", "target"]].to_numpy().tolist() == [["a", "b"]]
 
 
 def test_joining_takes_the_better_of_each_part_and_makes_no_cycle():
@@ -222,6 +228,7 @@ def test_the_consensus_is_acyclic_and_keeps_reversible_edges():
         assert nx.is_directed_acyclic_graph(nx.from_pandas_edgelist(edges, create_using=nx.DiGraph))
 
 
+@pytest.mark.filterwarnings("ignore:.*hidden factors")
 def test_chains_that_disagree_are_reported():
     rng = np.random.default_rng(0)
     data = rng.normal(size=(500, 3)) @ rng.normal(size=(3, 30)) + rng.normal(size=(500, 30))

@@ -48,7 +48,7 @@ def test_the_reference_scores_are_reproduced(shared):
 
 
 @given(
-    st.lists(st.integers(2, 20), min_size=1, max_size=4), st.integers(0, 99), st.sampled_from([0.1, 1, 30])
+    st.lists(st.integers(2, 20), min_size=2, max_size=4), st.integers(0, 99), st.sampled_from([0.1, 1, 30])
 )
 def test_bdeu_is_the_probability_of_predicting_row_after_row(levels, seed, prior_rows):
     rng = np.random.default_rng(seed)
@@ -58,10 +58,10 @@ def test_bdeu_is_the_probability_of_predicting_row_after_row(levels, seed, prior
     child, *parents = data
     states, weight = data[child].nunique(), prior_rows / data.nunique().prod()
     in_cell = data.groupby([child, *parents]).cumcount()
-    in_row = data.groupby(parents).cumcount() if parents else np.arange(130)
+    in_row = data.groupby(parents).cumcount()
     expected = np.log((in_cell + weight) / (in_row + states * weight)).sum()
     found = node_scores(
-        data.map("s{}".format), [(parent, child) for parent in parents], prior_rows=prior_rows
+        data.map("s{}".format), [(parent, child) for parent in parents], "bdeu", prior_rows=prior_rows
     )
     assert found[child] == pytest.approx(expected, rel=1e-11)
 

@@ -63,7 +63,8 @@ class _Chain:
         rungs = len(self.plan.betas)
         dags = [Dag.of(self.scorer, copy_arcs(self.state, index)) for index in range(rungs + 1)]
         ladder = Ladder(self.plan.betas, Dag(*map(np.stack, zip(*dags, strict=True))), np.arange(rungs))
-        iterate(self.scorer, ladder, self.mover, self.menus, count, self.sums, rng)
+        scratch = np.empty((3, len(self.sums)), np.int64), np.empty((3, len(self.sums)))
+        iterate(self.scorer, ladder, self.mover, self.menus, count, self.sums, rng, *scratch)
         copies = [Dag(*(array[index] for array in ladder.copies)).arcs() for index in [*ladder.at, rungs]]
         target, source = np.nonzero(self.sums[:, :, VISITS])
         self.state = self.state | {

@@ -80,10 +80,10 @@ def leap(
         mask = on_menu(menus, node, parents[node])
         if popcount(np.uint64(mask)) < dag.sizes[node] or menus.sums[node, 0, mask] == -math.inf:
             return
-    chance = _order_chance(parents, order, np.bool_(True), ancestry, rng)
+    chance = _order_chance(parents, order, True, ancestry, rng)
     for _ in range(count):
         _draw(menus, order, parents, weights, rng)
-        proposed = _order_chance(parents, order, np.bool_(False), ancestry, rng)
+        proposed = _order_chance(parents, order, False, ancestry, rng)
         if rng.random() * chance < proposed:
             chance = proposed
             for node in range(len(order)):

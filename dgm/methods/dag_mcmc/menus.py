@@ -75,16 +75,13 @@ def _fill(scorer: Scorer, menus: Menus, row: np.ndarray, weights: np.ndarray) ->
         sums = menus.sums[node]
         scores, peaks = sums[0], sums[width]
         for mask in range(1 << width):
-            smaller, k = mask & (mask - 1), np.int64(0)  # a literal 0 would compile the score again
+            smaller, k = mask & (mask - 1), popcount(np.uint64(mask))
             scores[mask], peak = -math.inf, peaks[smaller] if mask else -math.inf
-            if mask == 0 or scores[smaller] > peak - HOPELESS:
-                for i in range(
-                    width - 1, -1, -1
-                ):  # from the slowest bit, so that successive sets begin alike
-                    row[k] = menus.listed[node, i]
-                    k += mask >> i & 1
-                if k <= scorer.max_parents:
-                    scores[mask] = evaluate(scorer, node, row, k)
+            if k <= scorer.max_parents and (mask == 0 or scores[smaller] > peak - HOPELESS):
+                rest = mask
+                for i in range(k - 1, -1, -1):  # the slowest bit first, so that successive sets begin alike
+                    row[i], rest = menus.listed[node, lowest(rest)], rest & rest - 1
+                scores[mask] = evaluate(scorer, node, row, k)
             peaks[mask] = max(peak, scores[mask])
         for t in range(width):
             for mask in range(1 << width):

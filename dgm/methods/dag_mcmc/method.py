@@ -47,6 +47,12 @@ def _affinity(scorer: Scorer, pilots: list[Arrays]) -> np.ndarray:
     return np.where(np.isfinite(scorer.arc_prior), affinity, -1)
 
 
+def _settled(states: list[Arrays], stage: int, p: int) -> bool:
+    if len(states) == 1:  # with nothing to compare, as long as most problems take
+        return stage >= 4
+    return bool((pool(states, p)["mc_error"] < SETTLED).all())
+
+
 def _sample(job: Job, problem: Problem, plan: Plan, scorer: Scorer, options: DagMcmcOptions) -> list[Arrays]:
     warm = _warm_chains(job, problem, plan, max(options.chains, PILOTS * plan.leaps))
     states = [
@@ -60,10 +66,8 @@ def _sample(job: Job, problem: Problem, plan: Plan, scorer: Scorer, options: Dag
         states = job.map(
             f"chains-{stage}", partial(advance, problem, plan, menus, end), tasks, stamp=str(end)
         )
-        # With fewer chains than this, agreement could be luck.
-        if not options.iterations and options.chains >= 3:
-            if (pool(states, job.table.p)["mc_error"] < SETTLED).all():
-                break
+        if not options.iterations and _settled(states, stage, job.table.p):
+            break
     return states
 
 

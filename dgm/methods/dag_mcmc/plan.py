@@ -8,6 +8,7 @@ import numpy as np
 from dgm.data.table import Table
 from dgm.methods.dag_mcmc.menus import MOST_NODES
 from dgm.methods.dag_mcmc.sampler import MOVES
+from dgm.methods.search.method import affordable_searches
 from dgm.scores.statistics import level_counts
 
 PILOTS = 4  # chains whose warm-up chooses the menus
@@ -38,7 +39,7 @@ class Plan:
         return cls(
             leaps=leaps,
             betas=np.exp(-0.8 / np.sqrt(p) * np.arange(rungs)),
-            searches=1 if leaps else min(max(500 // p, 1), 8),
+            searches=1 if leaps else affordable_searches(table, 500),
             stretch=stretch,
             longest=int(longest),
             widest=min(p - 1, affordable),

@@ -57,7 +57,7 @@ def _record(scorer: Scorer, dag: Dag, sums: np.ndarray, scratch: np.ndarray) -> 
 
 
 @lean_kernel
-def _iterate(
+def iterate(
     scorer: Scorer,
     ladder: Ladder,
     mover: Mover,
@@ -68,6 +68,10 @@ def _iterate(
     lists: np.ndarray,
     scratch: np.ndarray,
 ) -> None:
+    """Run `count` iterations, adding the coldest DAG of each to sums[target, source].
+
+    `lists` and `scratch` are scratch space, each 3 x p.
+    """
     betas, at, scores = ladder.betas, ladder.at, ladder.copies.scores
     best = _copy(ladder, len(at))
     for iteration in range(count):
@@ -85,17 +89,3 @@ def _iterate(
         if _lead(cold.scores, best.scores) > TOLERANCE:
             for node in range(len(best.sizes)):
                 set_parents(best, node, cold.parents[node], cold.sizes[node], cold.scores[node])
-
-
-def iterate(
-    scorer: Scorer,
-    ladder: Ladder,
-    mover: Mover,
-    menus: Menus,
-    count: int,
-    sums: np.ndarray,
-    rng: np.random.Generator,
-) -> None:
-    """Run `count` iterations, adding the coldest DAG of each to sums[target, source]."""
-    p = len(sums)
-    _iterate(scorer, ladder, mover, menus, count, sums, rng, np.empty((3, p), np.int64), np.empty((3, p)))

@@ -54,6 +54,7 @@ def describe(table: Table, problem: Problem, scorer: Scorer, dag: Dag, edges: pd
     estimate.tables["nodes"] = pd.DataFrame({"name": table.names, "parents": dag.sizes, "score": scores})
     estimate.info = {
         "score": problem.score.name,
+        "prior_rows": problem.score.prior_rows,
         "graph_prior": problem.graph_prior,
         "log_score": float(scores.sum()),
         "log_prior": len(arcs) * log_arc_weight(problem.graph_prior, table.p),

@@ -5,6 +5,7 @@ from functools import partial, reduce
 import numpy as np
 import pandas as pd
 
+from dgm.data.table import Table
 from dgm.engine.files import Arrays
 from dgm.engine.job import Job
 from dgm.engine.unit import Unit
@@ -17,6 +18,7 @@ from dgm.methods.search.description import coefficients, describe
 from dgm.methods.search.joining import join
 from dgm.methods.search.options import SearchOptions
 from dgm.methods.search.problem import Problem
+from dgm.scores.statistics import level_counts
 
 
 def search(problem: Problem, algorithm: str, unit: Unit, restart: int) -> Arrays:
@@ -33,10 +35,16 @@ def search(problem: Problem, algorithm: str, unit: Unit, restart: int) -> Arrays
     return {"arcs": arcs, "scores": Dag.of(scorer, arcs).scores}
 
 
+def affordable_searches(table: Table, nodes: int) -> int:
+    """How many searches, from 1 to 8, cost as much as one on so many nodes. Tall tables are slow to count."""
+    cost = table.p * (max(1, table.n / 5000) if level_counts(table).any() else 1)
+    return min(max(int(nodes / cost), 1), 8)
+
+
 def fit(job: Job, options: SearchOptions) -> Estimate:
     table, annealing = job.table, options.algorithm == "annealing"
     problem = Problem.of(job, options, unit_bytes=(3 if annealing else 8) * table.p**2)
-    restarts = options.restarts or (min(max(200 // table.p, 1), 8) if annealing else 1)
+    restarts = options.restarts or (affordable_searches(table, 200) if annealing else 1)
     found = job.map("search", partial(search, problem, options.algorithm), range(restarts))
     best = reduce(join, found)
 

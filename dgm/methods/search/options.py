@@ -17,8 +17,8 @@ class ScoreOptions:
         choice("sparse", "uniform"),
         "The prior over DAGs. The default is sparse: each arc divides it by p.",
     )
-    prior_rows: float = option(
-        1.0, POSITIVE, "The equivalent sample size of the prior of bdeu and bge. The default is 1."
+    prior_rows: float | None = option(
+        None, POSITIVE, "The prior's equivalent sample size. By default 1, or more for many-level columns."
     )
     max_parents: int | None = option(None, COUNT, "The most parents that a node may have. The default is 32.")
 

@@ -142,7 +142,7 @@ def _sweep(
         count, before = _sort_candidates(order, node)
         ways = (before - 1, -1, -1), (before, count, 1)
         for first, stop, step in ways:
-            _walk(scorer, dag, order, node, first, stop, step, np.bool_(False))
+            _walk(scorer, dag, order, node, first, stop, step, False)
         # Gumbel noise draws each place with probability proportional to exp(change / temperature).
         best, chosen = -temperature * math.log(-math.log(rng.random())), -1
         for at in range(count):
@@ -151,7 +151,7 @@ def _sweep(
                 best, chosen = value, at
         if chosen >= 0:
             first, stop, step = ways[int(chosen >= before)]
-            _walk(scorer, dag, order, node, first, chosen + step, step, np.bool_(True))
+            _walk(scorer, dag, order, node, first, chosen + step, step, True)
             passed = rank[near[chosen]]
             beyond = rank[near[chosen + step]] if chosen + step != stop else len(rank) if step > 0 else -1
             _place(rank, node, passed + step * int(rng.random() * abs(beyond - passed)))

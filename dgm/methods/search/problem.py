@@ -13,7 +13,7 @@ from dgm.methods.search.options import ScoreOptions
 from dgm.scores.categorical import PACKED_CELLS
 from dgm.scores.prior import log_arc_weight
 from dgm.scores.scorer import Scorer, cache_entries, new_scorer
-from dgm.scores.statistics import Score, level_counts, score_name, statistics_bytes
+from dgm.scores.statistics import Score, level_counts, statistics_bytes
 
 MAX_PARENTS = 32
 
@@ -58,7 +58,7 @@ class Problem:
         if needed.max() > max_parents:
             crowded = listing(table.names[needed > max_parents])
             raise InputError(f"The knowledge requires more than --max-parents {max_parents} for {crowded}.")
-        score = Score(score_name(table, options.score), options.prior_rows)
+        score = Score.of(table, options.score, options.prior_rows)
         return cls(score, options.graph_prior, max(1, min(max_parents, table.p - 1)), knowledge, start)
 
     def scorer(self, table: Table) -> Scorer:

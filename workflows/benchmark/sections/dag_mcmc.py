@@ -1,4 +1,4 @@
-"""The posterior over DAGs: its error where the exact one is known, and the chains' agreement where it is not."""
+"""The posterior over DAGs: its error where the exact one is known, and otherwise the chains' agreement."""
 
 import json
 from collections.abc import Iterator
@@ -25,8 +25,8 @@ def run(bench: Bench) -> Iterator[str]:
     bench.dgm("fit", small.data, "--method", "dag-mcmc", "--out", bench.folder / "mcmc-compile")
     if bench.networks and (bench.networks / "edge_posteriors.json").is_file():
         yield (
-            "Whole `dgm fit` commands with one worker and the default length, for the BGe score and the uniform "
-            "prior. The error is the largest over all arcs, against the exact posterior."
+            "Whole `dgm fit` commands with one worker and the default length, for the BGe score and the "
+            "uniform prior. The error is the largest over all arcs, against the exact posterior."
         )
         yield table(_exact(bench, bench.networks, targets))
 
@@ -54,8 +54,8 @@ def run(bench: Bench) -> Iterator[str]:
             targets.append(target("dag-100: agreement", agreement, at_least=0.95))
             targets.append(target("dag-100: skeleton F1", f1, at_least=0.95))
     yield (
-        "Whole commands with one worker and no other option. Agreement is the share of the arcs that any of the "
-        "four chains puts above 0.5 on which all are within 0.1."
+        "Whole commands with one worker and no other option. Agreement is the share of the arcs that any "
+        "of the four chains puts above 0.5 on which all are within 0.1."
     )
     yield table(rows)
     yield table(targets)
