@@ -26,7 +26,7 @@ from dgm.errors import DgmWarning, InputError
 from dgm.methods.registry import METHODS
 from dgm.options import COUNT, choice, convert, flag, parse, specs
 from dgm.prepare.options import PrepareOptions
-from dgm.prepare.pipeline import estimate
+from dgm.prepare.pipeline import check, estimate
 from dgm.results.result import Result
 
 SMALL_FILE_BYTES = 32_000_000  # a smaller file is quicker to read again than to store
@@ -103,7 +103,8 @@ def _is_small(data: Any) -> bool:
 def open_run(run: Run, data: Any, settings: Settings, *, stored: bool) -> Table:
     """Read the data, into a store if it is to be `stored`, and tie the run to it and to the settings."""
     table = open_table(data, settings.reading, run.incoming if stored else None)
-    read_knowledge(settings.preparation.knowledge, table)  # refuse a bad file before comparing it
+    knowledge = read_knowledge(settings.preparation.knowledge, table)
+    check(table, knowledge, settings.preparation, METHODS[settings.method])  # bad input changes no run
     run.bind(settings.fingerprint(table))
     for note in table.notes:
         run.progress.write(note)

@@ -54,6 +54,7 @@ def drive(jobs: Jobs, order: Order, predecessor: str | None) -> None:
         successor = None
         try:
             jobs.cancel(sparing=own)  # whatever a killed predecessor left
+            remove(jobs.keys)
             if predecessor:
                 fate = {job.id: job.state for job in jobs.queued("driver", ended=True)}.get(
                     predecessor, "gone"

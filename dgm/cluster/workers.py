@@ -114,7 +114,6 @@ def _listening(site: Site) -> dict[str, object]:
 def worker_jobs(jobs: Jobs, site: Site) -> Iterator[Remote]:
     """An executor on worker jobs, under a key that exists only while it does and only for this user."""
     security = Security.temporary()
-    remove(jobs.keys)
     jobs.keys.mkdir(mode=0o700)
     try:
         for name, text in {"key": security.tls_worker_key, "certificate": security.tls_worker_cert}.items():
