@@ -34,9 +34,8 @@ def findings(result: "Result") -> list[str]:
     lines = []
     if is_calibrated(result.estimate):
         false = (1 - edges["probability"]).sum()
-        lines.append(
-            f"Expected false {'or reversed arcs' if result.directed else 'edges'}: {false:,.1f} ({false / len(edges):.1%})."
-        )
+        errors = "false or reversed arcs" if result.directed else "false edges"
+        lines.append(f"Expected {errors}: {false:,.1f} ({false / len(edges):.1%}).")
     elif resamples := result.info.get("bootstrap"):
         lines.append(f"Probabilities are shares of {resamples:,} bootstrap resamples.")
     if result.directed and (reversible := int((~edges["directed"]).sum())):
