@@ -53,7 +53,8 @@ class CategoricalTester(Tester):
     def _tests(self, star: Star, sets: np.ndarray, targets: np.ndarray) -> np.ndarray:
         table = self.table
         data = *table.cached(counts.category_codes), *table.cached(counts.packed_bits), table.cached(_logs)
-        return _tests(*data, star.centre, star.others[sets], star.others[targets], *self.settings)
+        others = star.others.astype(np.int64)  # one type, so one compilation
+        return _tests(*data, int(star.centre), others[sets], others[targets], *self.settings)
 
 
 def _logs(table: Table) -> np.ndarray:

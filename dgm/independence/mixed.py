@@ -103,7 +103,7 @@ class MixedTester(GaussianTester):
         both = self.discrete[targets] & self.discrete[x]
 
         strata = np.empty(self.table.n, np.uint32)
-        configurations(cells, levels, cutting, strata)
+        configurations(cells, levels, cutting.astype(np.int64), strata)
         sums = np.zeros((2, len(sets), len(targets)))
         for rows in np.split(np.argsort(strata, kind="stable"), np.cumsum(np.bincount(strata))[:-1]):
             if len(rows) < 2 + SPARE_ROWS:

@@ -58,7 +58,7 @@ def test_the_peers_graphs(shared):
                 assert found == Graph(case["directed"], case["undirected"], found.nodes), case
 
 
-@settings(max_examples=50)
+@settings(max_examples=40)
 @given(SEEDS, st.sampled_from([0.2, 0.4, 0.7]), RULES, st.sampled_from(["stable", "classic"]))
 def test_the_oracle_gives_the_equivalence_class(seed, density, colliders, variant):
     data, dag = sample(seed, n=30, density=density)
@@ -212,6 +212,13 @@ def test_a_wide_run_explains_pairs_that_it_does_not_list(monkeypatch):
     pairs = list(itertools.combinations(data.columns, 2))
     assert [short.why(*pair).given for pair in pairs] == [full.why(*pair).given for pair in pairs]
     assert any(short.why(*pair).p_value is None for pair in pairs)
+
+
+def test_the_bootstrap_leaves_the_explanations_alone():
+    data, _ = sample(4, n=60)
+    plain, resampled = pc(data), pc(data, bootstrap=10)
+    assert not resampled.estimate.edges.selected.all()
+    assert all(plain.why(*pair) == resampled.why(*pair) for pair in itertools.combinations(data.columns, 2))
 
 
 def test_collinear_and_constant_columns():

@@ -61,8 +61,9 @@ def why(estimate: Estimate, names: np.ndarray, a: Any, b: Any) -> Explanation:
     tables, ends = estimate.tables, (numbers[a], numbers[b])
     both, alpha = f"{a!r} and {b!r}", f"alpha = {estimate.info['alpha']:g}"
 
-    if len(rows := _rows(estimate.edges, *ends)):
-        p_value = float(estimate.edges["p_value"].iloc[rows[0]])
+    edges = estimate.edges[estimate.edges["selected"]]  # the bootstrap adds others
+    if len(rows := _rows(edges, *ends)):
+        p_value = float(edges["p_value"].iloc[rows[0]])
         if np.isnan(p_value):
             return Explanation(True, f"{both} are joined because the prior knowledge requires it.")
         reason = f"{both} are joined: no test separated them (largest p = {p_value:.3g}, {alpha})."

@@ -30,7 +30,7 @@ def run(bench: Bench) -> Iterator[str]:
             targets.append(target(what, min(ratios, default=nan), at_least=bound))
         for measure, heading in MEASURES.items():
             best = max((peer[measure] for peer in peers.values() if not peer.problem), default=nan)
-            what = f"{case.name}: {heading.lower()}, less the best peer's"
+            what = f"{case.name}: {heading}, less the best peer's"
             targets.append(target(what, ours[measure] - best, at_least=-0.02))
 
     case = bench.case("dag-1000")
