@@ -16,19 +16,18 @@ from dgm.networks.network import Network
 
 ORIGINALS = "// dgm-1 "  # then the name and the states, as a percent-encoded JSON list
 
-_WORD = re.compile(r"(?!\d+[eE])\d*[A-Za-z_][\w.]*", re.ASCII)  # a word such as 2e starts like a number
-_INTEGER = re.compile(r"-?\d+", re.ASCII)
+# What both bnlearn and pyAgrum read. To pyAgrum, a word such as 2e starts like a number.
+_NAME = re.compile(r"(?!\d+[eE])\d*[A-Za-z_]\w*", re.ASCII)
+_STATE = re.compile(r"(?!\d+[eE])\d*[A-Za-z_][\w.]*|-?\d+", re.ASCII)
 _KEYWORDS = {"network", "variable", "probability", "property", "type", "discrete", "default", "table"}
 _SIGNS = {"<=": "le_", ">=": "ge_", "<": "lt_", ">": "gt_", "+": "_plus"}
 
 
-def _spellings(labels: Sequence[Any], *, integers: bool) -> list[str]:
+def _spellings(labels: Sequence[Any], plain: re.Pattern[str]) -> list[str]:
     """Distinct words for `labels`. Those that are words already stay as they are."""
 
     def is_plain(text: str) -> bool:
-        return text not in _KEYWORDS and bool(
-            _WORD.fullmatch(text) or (integers and _INTEGER.fullmatch(text))
-        )
+        return text not in _KEYWORDS and bool(plain.fullmatch(text))
 
     words = list(map(str, labels))
     taken = set(filter(is_plain, words))
@@ -36,7 +35,7 @@ def _spellings(labels: Sequence[Any], *, integers: bool) -> list[str]:
         if not is_plain(text):
             text = re.sub(r"[<>]=?|\+", lambda sign: _SIGNS[sign[0]], unicodedata.normalize("NFKD", text))
             text = re.sub(r"\W", "_", re.sub("[\u0300-\u036f]", "", text), flags=re.ASCII)
-            text = text if is_plain(text) else f"_{text}"
+            text = text if is_plain(text) and not text[0].isdigit() else f"_{text}"
             while text in taken:
                 text += f"_{i + 1}"
             words[i] = text
@@ -50,8 +49,8 @@ def format_bif(network: Network) -> str:
             f"BIF holds only discrete variables, and these are continuous: {listing(network.gaussian)}. "
             "Write a .json file instead."
         )
-    names = dict(zip(network.names, _spellings(network.names, integers=False), strict=True))
-    states = {name: _spellings(node.states, integers=True) for name, node in network.discrete.items()}
+    names = dict(zip(network.names, _spellings(network.names, _NAME), strict=True))
+    states = {name: _spellings(node.states, _STATE) for name, node in network.discrete.items()}
     lines = ["network unknown {", "}"]
     for name, node in network.discrete.items():
         lines.append(f"variable {names[name]} {{")

@@ -128,7 +128,7 @@ def fit_network(table: Table, arcs: Any, estimator: str = "posterior", prior_siz
     prior_size = convert("prior_size", POSITIVE, prior_size)
     topological_order(table.p, arcs, table.names.tolist())
     parents: list[list[int]] = [[] for _ in range(table.p)]
-    for parent, child in np.unique(as_pairs(arcs), axis=0).tolist():
+    for parent, child in dict.fromkeys(map(tuple, as_pairs(arcs).tolist())):
         parents[child].append(parent)
     families = [Family(table.columns, child, parents[child]) for child in range(table.p)]
     origin = _add_covariance(table, families) if table.covariance_of else _add_rows(table, families)

@@ -72,6 +72,16 @@ class Network:
 
         return fit_named(data, arcs, estimator, prior_size, reading)
 
+    def refit(
+        self, data: "pd.DataFrame", *, estimator: str = "posterior", prior_size: float = 1
+    ) -> "Network":
+        """The same variables, states and arcs, with parameters estimated from `data`."""
+        from dgm.networks.learn import fit_network
+        from dgm.networks.observations import as_table
+
+        arcs = [(self.number[parent], self.number[child]) for parent, child in self.arcs]
+        return fit_network(as_table(self, data), arcs, estimator, prior_size)
+
     def __getitem__(self, name: str) -> Node:
         if not isinstance(name, str) or name not in self.nodes:
             folded = {known.casefold(): known for known in self.names}
@@ -136,7 +146,7 @@ class Network:
 
     def log_likelihood(self, data: "pd.DataFrame", *, by_row: bool = False) -> Any:
         """The log probability, or density, of the rows. Missing cells are summed or integrated out."""
-        from dgm.networks.likelihood import row_log_likelihoods
+        from dgm.networks.observations import row_log_likelihoods
 
         rows = row_log_likelihoods(self, data)
         return rows if by_row else float(rows.sum())

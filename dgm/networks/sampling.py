@@ -5,13 +5,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dgm.jit import kernel
+from dgm.jit import jitable, kernel
 from dgm.networks.network import Evidence, Network
 from dgm.networks.nodes import Discrete, Node
 
 if TYPE_CHECKING:
     import pandas as pd
 
+DRAWS = 2**31  # the number of values that a uniform draw can take
+BLOCK = 1024  # draws at a time, which stay in the cache
 FEW_STATES = 12  # up to here, comparing with every bound is quicker than bisection
 
 
@@ -21,33 +23,52 @@ def _append_digit(rows: np.ndarray, codes: np.ndarray, base: int) -> None:
         rows[i] = rows[i] * base + codes[i]
 
 
+@jitable()
+def _fill_uniform(words: np.ndarray, key: np.uint64, start: int) -> None:
+    """Two draws in each word, by SplitMix64 (Steele, Lea and Flood 2014).
+
+    A word depends on its number alone, so the loop vectorises, which NumPy's generators cannot.
+    """
+    for i in range(len(words)):
+        z = key + np.uint64(start + i) * np.uint64(0x9E3779B97F4A7C15)
+        z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+        z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+        words[i] = (z ^ (z >> np.uint64(31))) & np.uint64(0x7FFFFFFF7FFFFFFF)
+
+
 @kernel
-def _invert(cumulative: np.ndarray, rows: np.ndarray, uniform: np.ndarray, codes: np.ndarray) -> None:
-    """`codes` counts the bounds, in column `rows[i]` of `cumulative`, that `uniform[i]` has reached."""
-    if len(cumulative) <= FEW_STATES:
-        for state in range(len(cumulative) - 1):
-            bounds = cumulative[state]
-            for i in range(len(rows)):
-                codes[i] += uniform[i] >= bounds[rows[i]]
-        return
-    for i in range(len(rows)):
-        low, high = 0, len(cumulative) - 1
-        while low < high:
-            middle = (low + high) // 2
-            if uniform[i] >= cumulative[middle, rows[i]]:
-                low = middle + 1
-            else:
-                high = middle
-        codes[i] = low
+def _draw(bounds: np.ndarray, all_rows: np.ndarray, key: np.uint64, all_codes: np.ndarray) -> None:
+    """Each code counts the cumulative `bounds[:, row]` that a uniform draw reaches. None reaches the last."""
+    words, gathered = np.empty(BLOCK // 2, np.uint64), np.empty(BLOCK, np.uint32)
+    draws = words.view(np.uint32)
+    for start in range(0, len(all_rows), BLOCK):
+        rows, codes = all_rows[start : start + BLOCK], all_codes[start : start + BLOCK]
+        _fill_uniform(words, key, start // 2)
+        if len(bounds) <= FEW_STATES:
+            for state in range(len(bounds) - 1):
+                bound = bounds[state]
+                for i in range(len(rows)):
+                    gathered[i] = bound[rows[i]]
+                for i in range(len(rows)):
+                    codes[i] += draws[i] >= gathered[i]
+            continue
+        for i in range(len(rows)):
+            low, left = 0, len(bounds)
+            while left > 1:
+                low += left // 2 * (draws[i] >= bounds[low + left // 2 - 1, rows[i]])
+                left -= left // 2
+            codes[i] = low
 
 
 def code_type(node: Discrete) -> type:
     return np.int8 if len(node.states) < 127 else np.int32  # pandas keeps int8 codes without a copy
 
 
-def table_rows(network: Network, node: Node, columns: Mapping[str, np.ndarray], n: int) -> np.ndarray:
-    """For each of n observations, the flat number of the configuration of the node's discrete parents."""
-    rows = np.zeros(n, np.uint32)
+def table_rows(
+    network: Network, node: Node, columns: Mapping[str, np.ndarray], rows: np.ndarray
+) -> np.ndarray:
+    """Fill `rows` with the flat number of each observation's configuration of the node's discrete parents."""
+    rows.fill(0)
     for parent in network.discrete_parents(node):
         _append_digit(rows, columns[parent.name], len(parent.states))
     return rows
@@ -66,10 +87,12 @@ def forward(
 ) -> tuple[dict[str, np.ndarray], np.ndarray]:
     """Codes or scores for `names`, which are in order, and the rows' log weights. Evidence is held fixed."""
     columns: dict[str, np.ndarray] = {}
-    log_weights, uniform = np.zeros(n), np.empty(n)
-    for name in names:
+    log_weights, rows = np.zeros(n), np.empty(n, np.uint32)
+    keys = rng.integers(2**64, size=len(names), dtype=np.uint64)
+    zeros = np.zeros((len(names), n), np.int8)  # one allocation takes fewer page faults than many
+    for name, key, codes in zip(names, keys, zeros, strict=True):
         node = network.nodes[name]
-        rows = table_rows(network, node, columns, n)
+        table_rows(network, node, columns, rows)
         if name in evidence:
             if isinstance(node, Discrete):
                 columns[name] = np.full(n, evidence[name], code_type(node))
@@ -80,22 +103,18 @@ def forward(
         elif isinstance(node, Discrete):
             cumulative = node.table.reshape(-1, len(node.states)).T.cumsum(axis=0)
             # Ending on exactly 1 keeps rounding from ever drawing a last state of probability 0.
-            cumulative = np.ascontiguousarray(cumulative / cumulative[-1])
-            columns[name] = np.zeros(n, code_type(node))
-            _invert(cumulative, rows, rng.random(out=uniform), columns[name])
+            bounds = np.rint(cumulative / cumulative[-1] * DRAWS).astype(np.uint32, order="C")
+            columns[name] = codes.astype(code_type(node), copy=False)
+            _draw(bounds, rows, key, columns[name])
         else:
             columns[name] = node.mean(rows, columns) + node.sd.ravel()[rows] * rng.standard_normal(n)
     return columns, log_weights
 
 
-def generator(seed: int) -> np.random.Generator:
-    return np.random.Generator(np.random.SFC64(seed))  # the quickest of NumPy's, and half the cost of a draw
-
-
 def sample(network: Network, n: int, seed: int) -> "pd.DataFrame":
     import pandas as pd
 
-    columns: dict[str, Any] = forward(network, network.order, {}, n, generator(seed))[0]
+    columns: dict[str, Any] = forward(network, network.order, {}, n, np.random.default_rng(seed))[0]
     types: dict[str, pd.CategoricalDtype] = {}  # by repr, since (0, 1) == (False, True)
     for name, node in network.nodes.items():
         if isinstance(node, Discrete):

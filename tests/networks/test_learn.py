@@ -44,6 +44,18 @@ def test_dirichlet_posterior():
     assert Network.fit(ANSWERS, [("a", "b")], estimator="ml")["b"].table.ravel() == approx([0.4, 0.6, 0, 1])
 
 
+def test_refitting_keeps_the_states_that_the_data_lack(fuel_gauge):
+    data = pd.DataFrame({"fuel": ["some"] * 3, "battery": ["flat", "flat", "fine"], "gauge": "empty"})
+    network = fuel_gauge.refit(data, prior_size=8)
+    assert network.arcs == fuel_gauge.arcs
+    assert network.query("fuel")["fuel"] == approx({"some": 7 / 11, "none": 4 / 11})
+    assert network["gauge"].table[:, :, 1] == approx(np.array([[2 / 3, 0.5], [3 / 4, 0.5]]))
+
+    curved = Network([Gaussian("x", 0.5, 2, knots=[(-1, -1), (2, 0), (9, 1), (10, 20)])])
+    node = curved.refit(curved.sample(20_000))["x"]
+    assert (node.intercept, node.sd) == approx((0.5, 2), abs=0.06)
+
+
 def test_regression_matches_scipy_far_from_the_origin(monkeypatch):
     monkeypatch.setattr("dgm.data.table.BATCH_CELLS", 30)
     x, noise = np.random.default_rng(0).normal(size=(2, 50))

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from dgm.networks.inference.junction import JunctionTree
 
 WHOLE_CELLS = 2**22  # above this, cutting the network down to the query repays a new tree
+TOTAL_CELLS = 2**30  # in all the parts of one query, which bounds its time
 MAX_JOINT_STATES = 2**20
 
 
@@ -81,18 +82,25 @@ class Exact:
             return answer.log_evidence
         return Problem(self, [], evidence).posteriors([])[0]
 
-    def marginals(self, names: Sequence[str], evidence: Evidence, limit: int = MAX_CELLS) -> Answer:
+    def marginals(self, names: Sequence[str], evidence: Evidence) -> Answer:
         if (answer := self._from_whole(names, evidence)) is not None:
             self._require_possible(answer.log_evidence, evidence)
             return answer
-        try:
-            return self._from_part(Problem(self, names, evidence, limit), names, evidence)
-        except TooLarge:
-            if len(names) == 1:
-                raise
-        # Fewer variables have fewer ancestors. Sharing the limit bounds the time as well as the memory.
-        answer = self.marginals(names[: len(names) // 2], evidence, limit // 2)
-        answer.update(self.marginals(names[len(names) // 2 :], evidence, limit // 2))
+        # Fewer variables have fewer ancestors. The last in order tend to be the hardest, so they go first.
+        asked = set(names)
+        waiting = [name for name in reversed(self.network.order) if name in asked]
+        answer, step = Answer({name: {} for name in names}), len(names)
+        while waiting:
+            some, limit = waiting[:step], min(MAX_CELLS, TOTAL_CELLS * step // len(names))
+            try:
+                part = self._from_part(Problem(self, some, evidence, limit), some, evidence)
+            except TooLarge:
+                if step == 1:
+                    raise
+                step //= 2
+            else:
+                answer.update(part)
+                answer.log_evidence, waiting = part.log_evidence, waiting[step:]
         return answer
 
     def _from_part(self, problem: Problem, names: Sequence[str], evidence: Evidence) -> Answer:
@@ -121,8 +129,8 @@ class Exact:
             raise InputError("The variables of a joint query must be all discrete or all continuous.")
         if math.prod(self.sizes[name] for name in names) > MAX_JOINT_STATES:
             raise InputError(
-                f"A joint query takes up to {MAX_JOINT_STATES:,} combinations of states, and {listing(names)} "
-                "have more. Ask about fewer variables."
+                f"A joint query takes up to {MAX_JOINT_STATES:,} combinations of states, and "
+                f"{listing(names)} have more. Ask about fewer variables."
             )
         problem = Problem(self, names, evidence)
         log_evidence, posteriors = problem.posteriors([scope := problem.unobserved(names)])

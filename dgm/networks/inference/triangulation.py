@@ -9,7 +9,7 @@ from typing import NamedTuple
 from dgm.networks.inference.answer import TooLarge
 
 Scope = tuple[str, ...]
-SMALL_TREE = 2**18  # cells; for a larger tree a second heuristic is worth its time
+SMALL_TREE = 2**20  # cells; for a larger tree a second heuristic is worth its time
 
 
 class Cliques(NamedTuple):

@@ -9,12 +9,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dgm.data.table import row_batches
 from dgm.errors import DgmWarning, InputError
 from dgm.networks.inference.answer import Answer, described
 from dgm.networks.network import Evidence, Network
-from dgm.networks.sampling import forward, generator
+from dgm.networks.sampling import forward
 
+BATCH_CELLS = 2**24
 FEW_SAMPLES = 100  # with fewer effective samples, the standard errors are themselves unreliable
 
 
@@ -72,10 +72,15 @@ class Sums:
 def weighted_marginals(
     network: Network, names: Sequence[str], evidence: Evidence, samples: int, seed: int, notes: Sequence[str]
 ) -> Answer:
-    relevant, sums, rng = network.ancestry([*names, *evidence]), Sums(network, names), generator(seed)
-    for rows in row_batches(samples, len(relevant)):
+    relevant, sums, rng = (
+        network.ancestry([*names, *evidence]),
+        Sums(network, names),
+        np.random.default_rng(seed),
+    )
+    step = max(1, BATCH_CELLS // (len(relevant) + 16))  # a row costs some cells besides its variables
+    for start in range(0, samples, step):
         with np.errstate(over="ignore"):
-            sums.add(*forward(network, relevant, evidence, rows.stop - rows.start, rng))
+            sums.add(*forward(network, relevant, evidence, min(step, samples - start), rng))
     total, squares = sums.total.ravel().tolist()
     if not total > 0:
         raise InputError(

@@ -31,11 +31,12 @@ def questions(network: Any, seed: int) -> Questions:
 def dgm_marginals(path: str, asked: Questions, reuse: bool) -> tuple[float, list[float]]:
     network = dgm.read_network(path)
 
-    def ask() -> list[Any]:
-        nodes = network.nodes.values()
-        return [(network if reuse else dgm.Network(nodes)).query(given=given) for given in asked]
+    def ask(given: dict[str, str]) -> Any:
+        if not reuse:
+            vars(network).pop("exact", None)
+        return network.query(given=given)
 
-    seconds, answers = cpu_seconds(ask)
+    seconds, answers = cpu_seconds(lambda: list(map(ask, asked)))
     return seconds, [p for answer in answers for name in sorted(answer) for p in answer[name].values()]
 
 
@@ -107,9 +108,7 @@ def inference(bench: Bench, paths: dict[str, Path], targets: list[dict]) -> Iter
                 "Peak MB, dgm / pyAgrum": " / ".join(map(megabytes, runs)),
             }
         best = min(theirs for _, theirs in cpu.values())
-        targets.append(
-            target(f"{name}: marginals, pyAgrum's better time over dgm's", best / cpu[True][0], at_least=3)
-        )
+        targets.append(target(f"{name}: marginals, pyAgrum over dgm", best / cpu[True][0], at_least=3))
 
 
 def sampling(bench: Bench, paths: dict[str, Path], targets: list[dict]) -> Iterator[dict]:
@@ -173,5 +172,5 @@ def run(bench: Bench) -> Iterator[str]:
     yield table(exchange(bench, at_hand("asia", "child", "alarm", "hepar2")))
     for path in at_hand("andes").values():
         whole = bench.dgm("query", path, "--json")
-        yield f"The whole command `dgm query andes.bif` takes {figure(whole.wall)} s and {megabytes(whole)} MB."
+        yield f"The command `dgm query andes.bif` takes {figure(whole.wall)} s and {megabytes(whole)} MB."
     yield table(targets)
