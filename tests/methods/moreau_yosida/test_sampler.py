@@ -136,7 +136,7 @@ def diagnose(draws):
         "squares": (draws**2).sum(axis=1),
         "batch_squares": (batches**2).sum(axis=1),
     }
-    table = pd.DataFrame({"node": 0, "neighbour": 1, "visits": draws.shape[1]} | sums)
+    table = pd.DataFrame({"node": 0, "neighbour": 1, "visits": draws.shape[1], "spreads": 1} | sums)
     return summarise_pairs(table, np.ones(2), *draws.shape).iloc[0]
 
 
@@ -148,3 +148,12 @@ def test_diagnostics_of_an_autoregression():
     assert agreed.ess == pytest.approx(draws.size / 3, rel=0.15)
     assert agreed.rhat == pytest.approx(1, abs=0.001)
     assert apart.rhat == pytest.approx(np.sqrt(1 + 2 / (4 / 3)), rel=0.02)
+
+
+def test_scores_agree_with_the_collapsed_samplers_and_a_fixed_rho_is_not_calibrated():
+    data = dgm.simulate(p=30, n=250).data
+    ours, collapsed = fit(data, iterations=1000), dgm.fit(data, workers=1)
+    both = ours.tables["neighbourhoods"].merge(collapsed.tables["neighbourhoods"], on=["node", "neighbour"])
+    both = both[both.z_y.abs().between(2, 4)]
+    assert len(both) > 20 and (both.z_x - both.z_y).abs().median() < 0.15
+    assert ours.info["calibrated"] and not fit(data, rho=3, iterations=50).info["calibrated"]

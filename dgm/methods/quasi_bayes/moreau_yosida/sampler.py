@@ -20,6 +20,7 @@ from dgm.methods.quasi_bayes.collapsed.sampler import gather, varying_nodes
 from dgm.methods.quasi_bayes.families import FAMILIES
 from dgm.methods.quasi_bayes.moreau_yosida.chain import SPARE_MEMBERS
 from dgm.methods.quasi_bayes.moreau_yosida.messages import cautions, note
+from dgm.methods.quasi_bayes.moreau_yosida.scores import normal_scores
 from dgm.methods.quasi_bayes.moreau_yosida.summary import acceptance, summarise_nodes, summarise_pairs
 from dgm.methods.quasi_bayes.moreau_yosida.tuning import BURN_IN
 from dgm.methods.quasi_bayes.moreau_yosida.unit import BATCH, Plan, Task, run_chain
@@ -49,7 +50,7 @@ def _blocks(job: Job) -> list[np.ndarray]:
     """Blocks of one family's nodes, once it is clear that they fit in memory."""
     n, p = job.table.n, job.table.p
     rows = n if (job.table.kinds != "continuous").any() else min(n, p)
-    size = int(np.clip(min(max(p // 4, 8), BLOCK_CELLS // max(rows, p)), 1, BLOCK_NODES))
+    size = int(np.clip(min(max(p // 2, 8), BLOCK_CELLS // max(rows, p)), 1, BLOCK_NODES))
     shared = 16 * rows * p + (32 * p * p if n > p or job.table.covariance_of else 0)
     per_unit = 4 * rows * p + size * (100 * rows + 150 * p + 16 * SPARE_MEMBERS**2)
     job.require_memory("The Moreau-Yosida sampler", shared, per_unit, "The collapsed sampler needs less.")
@@ -123,6 +124,9 @@ def sample(job: Job, options: QuasiBayesOptions, prior: Prior, traced: np.ndarra
     iterations, counts = batches * BATCH, gather(parts, "nodes").groupby("node").sum()
     pairs = summarise_pairs(gather(parts, "pairs"), sigma, chains, iterations)
     found = Neighbourhoods(pairs, summarise_nodes(pairs, counts, sigma, iterations))
+    found.nodes["residual"] = (counts.residual / chains).reindex(found.nodes.index, fill_value=1.0)
+    if options.rho in (None, "learned"):  # calibration would replace a slab that the user chose
+        pairs["z"], found.floor = normal_scores(table, plan, pairs, sigma, chains * iterations)
     found.tables = {"trace": _trace(parts, table)} if len(traced) else {}
     found.info = {
         "chains": chains,

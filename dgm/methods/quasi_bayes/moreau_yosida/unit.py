@@ -40,13 +40,18 @@ class Task(NamedTuple):
     start: sparse.csr_array | None  # coefficients on standardised columns; None scatters them at random
 
 
+def slab_units(table: Table, family: Family) -> np.ndarray:
+    """Each column's standard deviation on the scale for which rho is stated."""
+    sd = table.cached(moments).sd
+    return np.ones(table.p) if family.conjugate else np.where((table.kinds == "binary") & (sd > 0), sd, 0.5)
+
+
 def _target(table: Table, family: Family, plan: Plan) -> Target:
     design = table.cached(compact_design if family.conjugate else observed_design)
-    gamma = plan.gamma0 / (family.curvature * design.norm)
-    rho = np.full(table.p, plan.rho[family.name])
-    if not family.conjugate:  # the slab is stated for 0/1 columns, and others of standard deviation 1/2
-        sd = table.cached(moments).sd
-        rho /= np.where((table.kinds == "binary") & (sd > 0), sd, 0.5)
+    gamma, rho = (
+        plan.gamma0 / (family.curvature * design.norm),
+        plan.rho[family.name] / slab_units(table, family),
+    )
     offset = np.log(np.sqrt(2 * np.pi * gamma) * rho / 2)
     return Target(design.columns, np.append(rho, 0), np.append(offset, 0), gamma)
 
@@ -88,6 +93,18 @@ def _misfit(chains: Chains, totals: Arrays, n: int, iterations: int) -> np.ndarr
     return (residual**2).sum(axis=1) / np.maximum(n - 1 - totals["visits"].sum(axis=1) / iterations, 1)
 
 
+def _spreads(columns: np.ndarray, nodes: np.ndarray, likely: np.ndarray, n: int) -> np.ndarray:
+    """Per node, each column's variance given the rest of the node and its likely neighbours."""
+    spreads = np.empty(likely.shape)
+    for spread, node, flags in zip(spreads, nodes, likely, strict=True):
+        given = np.append(np.flatnonzero(flags), node)
+        cross = (columns[given] @ columns.T).astype(float) / (n - 1)
+        inverse = np.linalg.inv(cross[:, given] + 1e-5 * np.eye(len(given)))
+        spread[:] = 1 - np.einsum("ik,ik->k", cross, inverse @ cross)
+        spread[given] = 1 / inverse.diagonal()
+    return np.maximum(spreads, 1e-5)
+
+
 def _trace_rows(plan: Plan, task: Task, tally: Tally, iteration: int) -> np.ndarray:
     """Rows of TRACE_COLUMNS for one batch."""
     row, k = np.nonzero(tally.visits[:, :-1] * np.isin(task.nodes, plan.traced)[:, None])
@@ -121,13 +138,17 @@ def run_chain(plan: Plan, unit: Unit, task: Task) -> Arrays:
             trace = np.concatenate([trace, _trace_rows(plan, task, tally, batch * BATCH)])
         unit.checkpoint(chains.state | totals | {"done": batch, "trace": trace}, final=batch == plan.batches)
 
-    row, k = np.nonzero(totals["visits"][:, :-1])
+    iterations, visits, n = plan.batches * BATCH, totals["visits"][:, :-1], unit.table.n
+    spreads = _spreads(chains.target.columns[:-1], task.nodes, visits > iterations / 2, n)
+    row, k = np.nonzero(visits)
     return {
         "pairs/node": task.nodes[row],
         "pairs/neighbour": k,
         **{f"pairs/{name}": totals[name][row, k] for name in ("visits", "sums", "squares", "batch_squares")},
+        "pairs/spreads": (visits * spreads)[row, k],
         "nodes/node": task.nodes,
-        "nodes/misfit": _misfit(chains, totals, unit.table.n, plan.batches * BATCH),
+        "nodes/residual": spreads[np.arange(len(spreads)), task.nodes],
+        "nodes/misfit": _misfit(chains, totals, n, iterations),
         **{
             f"nodes/{name}_{move}": totals[name][:, i]
             for name in ("tried", "accepted")
