@@ -13,7 +13,7 @@ import numpy as np
 
 from dgm.errors import InputError, listing
 from dgm.graphs.order import CycleError
-from dgm.networks.bif_writer import ORIGINALS
+from dgm.networks.bif_writer import ORIGINALS, is_respelling
 from dgm.networks.network import Network
 from dgm.networks.nodes import MAX_TABLE_CELLS, Discrete, check_size, condition, improper_rows
 
@@ -26,7 +26,7 @@ def _pattern(text: str) -> re.Pattern[str]:
     return re.compile(rf"\s*+{text}", re.IGNORECASE)
 
 
-_COMMENT = re.compile(r'"[^"\n]*+"|//[^\n]*+|/\*.*?(?:\*/|\Z)', re.DOTALL)
+_COMMENT = re.compile(r'"[^"\n]*+"|(?<!:)//[^\n]*+|/\*.*?(?:\*/|\Z)', re.DOTALL)  # not in a URL
 _NETWORK = _pattern(r"network\b<-{};>\{")
 _VARIABLE = _pattern(r"variable\b<-{};>\{")
 _PROBABILITY = _pattern(r"probability \(<-{};>\{")
@@ -244,7 +244,7 @@ def _original(note: str, node: Discrete) -> Discrete:
         name, *states = json.loads(unquote(note))
     except (ValueError, TypeError, RecursionError):
         name, states = None, []
-    if not isinstance(name, str) or len(states) != len(node.states):
+    if not isinstance(name, str) or not is_respelling(node, name, states):
         raise InputError(f"The comment '{ORIGINALS.strip()}' no longer fits {node.name!r}. Delete it.")
     return Discrete(name, states, None)
 

@@ -13,6 +13,7 @@ from urllib.parse import quote
 
 from dgm.errors import InputError, listing
 from dgm.networks.network import Network
+from dgm.networks.nodes import Discrete
 
 ORIGINALS = "// dgm-1 "  # then the name and the states, as a percent-encoded JSON list
 
@@ -41,6 +42,12 @@ def _spellings(labels: Sequence[Any], plain: re.Pattern[str]) -> list[str]:
             words[i] = text
             taken.add(text)
     return words
+
+
+def is_respelling(node: Discrete, name: str, states: Sequence[Any]) -> bool:
+    """Whether `node` is how these originals were written. If not, the file has been edited since."""
+    same_name = re.fullmatch(rf"{_spellings([name], _NAME)[0]}(_\d+)*", node.name)
+    return bool(same_name) and _spellings(states, _STATE) == list(node.states)
 
 
 def format_bif(network: Network) -> str:

@@ -38,7 +38,7 @@ def parse_json(text: str) -> Network:
         raise InputError(f'It is not a network: it lacks "format": "{FORMAT}".')
     if (version := document.get("format_version")) != FORMAT_VERSION:
         raise InputError(
-            f"Its format version is {version}, and this dgm reads {FORMAT_VERSION}. Upgrade dgm."
+            f"Its format version is {version!r}, and this dgm reads {FORMAT_VERSION}. Upgrade dgm."
         )
     if not isinstance(document.get("nodes"), list):
         raise InputError('It has no list of "nodes".')

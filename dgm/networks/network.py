@@ -1,7 +1,7 @@
 """A Bayesian network. Its methods import their machinery when called, so a query starts quickly."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from difflib import get_close_matches
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -91,6 +91,9 @@ class Network:
                 f"There is no variable {name!r}.{hint} The variables are {listing(self.names, 50)}."
             )
         return self.nodes[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.names)
 
     def __repr__(self) -> str:
         return (

@@ -67,7 +67,7 @@ def code_type(node: Discrete) -> type:
 def table_rows(
     network: Network, node: Node, columns: Mapping[str, np.ndarray], rows: np.ndarray
 ) -> np.ndarray:
-    """Fill `rows` with the flat number of each observation's configuration of the node's discrete parents."""
+    """Fill `rows` with each observation's configuration of the discrete parents, as a flat number."""
     rows.fill(0)
     for parent in network.discrete_parents(node):
         _append_digit(rows, columns[parent.name], len(parent.states))

@@ -60,7 +60,9 @@ def content(network):
         re.sub(r"\b(rain|wind|late|yes|no|unknown)\b", r'"\1"', PLAIN).replace(" |", "").replace(",", ""),
         re.sub(r"variable|probability|table|type discrete", lambda word: word[0].upper(), PLAIN),
         PLAIN.replace(";\n", '; // a "note"; }\n').replace("{\n", "{ /* (yes) 1, 0;\n} */\n"),
-        PLAIN.replace("{\n", '{\n property "a; b // }" ;\n').replace(";\n}", ";\n property at = (1, 2);\n}"),
+        PLAIN.replace("{\n", '{\n property "a; b // }" ;\n').replace(
+            ";\n}", ";\n property at = (1, 2) in file://map;\n}"
+        ),
         PLAIN.replace(ROWS, "table .7 .8 .9 1e-1 .1 .4 .3 .2 .1 .9 .9 .6;"),
         PLAIN.replace("(no, <5) 0.1, 0.9;", "default 0.1, 0.9;").replace("(no, 5-12) 0.1, 0.9;", ""),
         PLAIN[PLAIN.index("probability") :] + PLAIN[: PLAIN.index("probability")],
@@ -113,6 +115,12 @@ def test_rounded_rows_are_rescaled():
 def test_faults_in_bif_get_their_line(old, new, message):
     with pytest.raises(dgm.InputError, match=message):
         parse_bif(PLAIN.replace(old, new))
+
+
+@pytest.mark.parametrize(("old", "new"), [("{ lt_5, _5_12,", "{ _5_12, lt_5,"), (" wind ", " gust ")])
+def test_a_stale_comment_cannot_relabel_an_edited_file(old, new):
+    with pytest.raises(dgm.InputError, match="no longer fits"):
+        parse_bif(format_bif(parse_bif(PLAIN)).replace(old, new))
 
 
 def test_lines_are_counted_through_comments():

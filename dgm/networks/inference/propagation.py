@@ -43,7 +43,9 @@ def _offsets(sizes: np.ndarray, strides: np.ndarray, count: int) -> np.ndarray:
 
 
 @kernel
-def _sweep(action: int, tree: Layout, clique: int, link: int, beliefs: np.ndarray, items: np.ndarray) -> None:
+def _sweep(
+    action: np.integer, tree: Layout, clique: int, link: int, beliefs: np.ndarray, items: np.ndarray
+) -> None:
     """Pair each cell of a clique with its cell in an item. Two short lists of offsets replace a long one."""
     sizes = tree.sizes[tree.sizes_at[clique] : tree.sizes_at[clique + 1]]
     strides = tree.strides[tree.strides_at[link] : tree.strides_at[link + 1]]

@@ -77,7 +77,7 @@ def weighted_marginals(
         Sums(network, names),
         np.random.default_rng(seed),
     )
-    step = max(1, BATCH_CELLS // (len(relevant) + 16))  # a row costs some cells besides its variables
+    step = max(1, BATCH_CELLS // (len(relevant) + 16))  # 16 for temporary arrays
     for start in range(0, samples, step):
         with np.errstate(over="ignore"):
             sums.add(*forward(network, relevant, evidence, min(step, samples - start), rng))

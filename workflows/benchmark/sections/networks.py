@@ -79,7 +79,7 @@ def dgm_fit(path: str, rows: int) -> float:
 def pyagrum_copy(path: str, copy: str) -> None:
     import pyagrum
 
-    pyagrum.saveBN(pyagrum.loadBN(path), copy)
+    pyagrum.saveBN(pyagrum.loadBN(path), copy, allowModificationWhenSaving=True)
 
 
 def with_pyagrum(bench: Bench, function: Callable[..., Any], *arguments: Any) -> Run:
