@@ -5,6 +5,7 @@ import os
 import zlib
 from pathlib import Path
 
+from dgm.engine.files import atomic_write
 from dgm.errors import InputError
 from dgm.networks.bif_reader import parse_bif
 from dgm.networks.bif_writer import format_bif
@@ -64,4 +65,5 @@ def write_network(network: Network, path: str | os.PathLike[str]) -> None:
     """Write JSON or, for a discrete network, BIF."""
     path = Path(path).expanduser()
     content = FORMATS[_format(path)][1](network).encode()
-    path.write_bytes(gzip.compress(content, mtime=0) if _is_compressed(path) else content)
+    with atomic_write(path) as file:
+        file.write(gzip.compress(content, mtime=0) if _is_compressed(path) else content)
