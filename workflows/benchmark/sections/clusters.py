@@ -47,7 +47,7 @@ def overhead(data: str, folder: str) -> dict[str, float]:
 def _verdict(trial: Trial, expected: bytes) -> dict[str, object]:
     return {
         "Same edges.csv": "yes" if trial.edges() == expected else "**no**",
-        "Units finished before": len(trial.before),
+        "Finished units watched": len(trial.before),
         "Of them redone": trial.redone(),
     }
 
@@ -87,6 +87,7 @@ def _timed(work: Callable[..., object], *arguments: object) -> float:
 
 def _places(bench: Bench, data: Path) -> Iterator[dict[str, object]]:
     first = None
+    Trial(data, bench.folder / "warm-up", ()).complete()
     with faults.dask_cluster([], []) as (address, _):
         places: dict[str, list[object]] = {
             "Threads": ["fit", "--workers", 2],
