@@ -12,8 +12,7 @@ from dgm.methods.search.method import affordable_searches
 from dgm.scores.statistics import level_counts
 
 PILOTS = 4  # chains whose warm-up chooses the menus
-RUNGS, MOST_TEMPERED = 6, 250  # with more variables, a ladder this short would flatten nothing
-STRETCH_MOVES, MOST_MOVES = 400_000, 40_000_000  # per chain
+STRETCH_MOVES, MOST_MOVES = 300_000, 20_000_000  # per chain
 
 
 @dataclass(frozen=True)
@@ -29,7 +28,8 @@ class Plan:
     def of(cls, table: Table) -> "Plan":
         n, p = table.n, table.p
         leaps = p <= MOST_NODES
-        rungs = RUNGS if MOST_NODES < p <= MOST_TEMPERED else 1
+        # Rungs must lie closer as p grows, so each flattens less and at last none is worth its cost.
+        rungs = 1 if leaps or p > 250 else 3 if p > 60 else 6
         moves = MOVES * p * rungs  # in an iteration
         stretch = min(max(STRETCH_MOVES // moves, 250), 20_000)
         # More cells make more modes and deeper valleys, and a table of 2,000 is worth under a second.

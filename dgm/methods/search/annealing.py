@@ -10,7 +10,7 @@ from dgm.scores.scorer import Scorer
 
 HOT, COOL, FROZEN = 6.0, 0.5, 1e-3  # temperatures, in units of the score; even the last lets ties drift
 COOLING_ROUNDS, MOST_ROUNDS = 4, 20
-SWEEPS = 8  # in a round of cooling
+SWEEPS = 6  # in a round of cooling
 EFFORT = 20_000  # per node and round; a dense graph uses it up in fewer sweeps
 FIRST_CANDIDATES, LATER_CANDIDATES = 8, 4  # that a scan may add per node
 
