@@ -30,3 +30,16 @@ def run_dgm():
         return done
 
     return run
+
+
+@pytest.fixture
+def small_memory(monkeypatch):
+    """Make tiny tables take the paths of those that are too large to hold."""
+    from dgm.data import files, objects, sheet, sources, store, table
+    from dgm.prepare import steps
+
+    for module in (files, objects, sheet, sources, store, table, steps):
+        for name in {"BATCH_CELLS", "HELD_CELLS"} & set(vars(module)):
+            monkeypatch.setattr(module, name, 100)
+    monkeypatch.setattr(steps, "FEWEST_SAMPLED", steps.FEWEST_SAMPLED)  # restored if a test sets it
+    return steps

@@ -110,8 +110,8 @@ def from_file(path: Path, options: ReadOptions, scratch: Path | None) -> Sheet:
         return _parquet(path, options, scratch)
     if suffix in UNREAD:
         raise InputError(
-            f"dgm does not read {suffix} files such as {path}. Save the table as CSV, Excel, Parquet or .npy, "
-            "or load it in Python and pass it to dgm.fit."
+            f"dgm does not read {suffix} files such as {path}. Save the table as CSV, Excel, Parquet "
+            "or .npy, or load it in Python and pass it to dgm.fit."
         )
     if suffix in WORKBOOKS:
         from dgm.data.workbook import read_worksheet

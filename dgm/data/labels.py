@@ -58,7 +58,8 @@ def spellings(counts: dict[str, int]) -> tuple[dict[str, str], list[str]]:
     plain = {word: unicodedata.normalize("NFKC", word).removesuffix(".") for word in counts}
     for word in sorted(counts, key=lambda word: (-counts[word], word)):
         groups[plain[word].casefold()].append(word)
-    merged, apart = {}, []
+    merged: dict[str, str] = {}
+    apart = []
     for key, words in groups.items():
         forms = {plain[word] for word in words}
         is_word = len(set(key)) > 2 or key in ("no", "on", "off", "ok")

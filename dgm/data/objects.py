@@ -90,7 +90,7 @@ def from_array(array: Any, options: ReadOptions, origin: str = "The array") -> S
         frame = frame.set_axis(numbered(len(frame))).set_axis(numbered(frame.shape[1]), axis=1)
         return from_frame(frame, options, origin)
     if isinstance(array, np.ma.MaskedArray):
-        array = array.astype(float).filled(np.nan)
+        array = np.ma.filled(array.astype(float), np.nan)
     cells = array.tocsr() if hasattr(array, "tocsr") else array
     return Sheet(origin, numbered(array.shape[1]), cells, Vocabulary(options))
 

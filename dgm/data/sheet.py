@@ -27,7 +27,8 @@ def require_size(origin: str, rows: int, columns: int) -> None:
 def _dense(cells: Any) -> np.ndarray:
     """Any slice of a NumPy, sparse, Dask or zarr array, in the one form that the kernels take."""
     cells = cells.compute() if hasattr(cells, "compute") else cells
-    return np.require(cells.toarray() if hasattr(cells, "toarray") else cells, np.float64, "CWE")
+    cells = cells.toarray() if hasattr(cells, "toarray") else cells
+    return np.require(np.asarray(cells), np.float64, ["C", "W"])
 
 
 class Declared(NamedTuple):

@@ -95,46 +95,42 @@ def _summary(table: Table) -> list[str]:
     return notes
 
 
+def _refuse_unused(options: ReadOptions, names: tuple[str, ...], why: str) -> None:
+    if given := [flag(name) for name in names if getattr(options, name) != getattr(ReadOptions(), name)]:
+        raise InputError(f"{', '.join(given)} cannot be used {why}.")
+
+
 def _typed(sheet: Sheet, options: ReadOptions) -> Table:
     if options.transpose:
         sheet, drop = sheet.transposed(options.drop)
         options = replace(options, drop=drop)
-    origin, names = sheet.origin, sheet.names
-    _require_enough(origin, options.covariance if sheet.n and options.covariance else sheet.n, len(names), [])
+    sheet, origin, names = sheet.held(), sheet.origin, sheet.names
     named = select(options.columns, names, "--columns") if options.columns else set(range(len(names)))
     chosen = sorted(named - select(options.drop, names, "--drop"))
     require_distinct([names[j] for j in chosen if names[j]], origin)
-    sheet = sheet.held()
     if options.covariance:
-        table, notes = read_covariance(sheet, chosen, options), []
+        _refuse_unused(options, ("continuous", "categorical", "levels", "missing"), "with --covariance")
+        table, notes = read_covariance(sheet, chosen, options.covariance), []
     else:
+        refuse_symmetric(sheet)
+        _require_enough(origin, sheet.n, len(chosen), [])
         found = survey(sheet)
         typing = decide(sheet, found, chosen, options)
         notes = _typing_notes(typing)
         _require_enough(origin, sheet.n, len(typing.columns), notes)
         table = Table(_encode(sheet, found, typing), tuple(typing.columns.values()))
     _require_enough(origin, table.n, table.p, notes)
-    if not table.covariance_of:
-        refuse_symmetric(table, origin)
     table.notes = (*_summary(table), *sheet.notes, *notes)
     return table
 
 
-def _refuse_unused(options: ReadOptions, names: tuple[str, ...], why: str) -> None:
-    if given := [flag(name) for name in names if getattr(options, name) != getattr(ReadOptions(), name)]:
-        raise InputError(f"{', '.join(given)} cannot be used {why}.")
-
-
 def _from_store(table: Table, options: ReadOptions) -> Table:
     """A stored table, with its columns chosen or retyped if the options say so."""
-    if replace(options, covariance=options.covariance or table.covariance_of) == ReadOptions(
-        covariance=table.covariance_of
-    ):
+    options = replace(options, covariance=options.covariance or table.covariance_of)
+    if options == ReadOptions(covariance=table.covariance_of):
         return table
     _refuse_unused(options, ("header", "sheet", "decimal", "encoding"), "with a store, only in `dgm import`")
-    return _typed(
-        from_store(table, options), replace(options, covariance=options.covariance or table.covariance_of)
-    )
+    return _typed(from_store(table, options), options)
 
 
 def open_table(data: Any, options: ReadOptions, store: Path | None = None) -> Table:

@@ -66,13 +66,15 @@ def _tally(block: np.ndarray, start: int, last_word: float, survey: Survey) -> N
 def survey(sheet: Sheet) -> Survey:
     p = len(sheet.names)
     found = Survey(
-        np.zeros((p, 2, FEW + 1)),
-        np.zeros((p, 2, FEW + 1), np.int64),
-        np.zeros((p, 2), np.int64),
-        *np.zeros((2, p), np.int64),
-        *np.zeros((2, p), bool),
-        np.full(p, -np.inf),
-        np.full(p, -1),
+        seen=np.zeros((p, 2, FEW + 1)),
+        times=np.zeros((p, 2, FEW + 1), np.int64),
+        distinct=np.zeros((p, 2), np.int64),
+        words=np.zeros(p, np.int64),
+        gaps=np.zeros(p, np.int64),
+        fractional=np.zeros(p, bool),
+        falls=np.zeros(p, bool),
+        last=np.full(p, -np.inf),
+        first_infinite=np.full(p, -1),
     )
     for rows, block in sheet.batches():
         _tally(block, rows.start, sheet.vocabulary.last, found)

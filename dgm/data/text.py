@@ -52,8 +52,8 @@ def _rectangle(rows: Rows, width: int, origin: str) -> pa.Array:
         first = cells[starts[i]].as_py()
         if not first.startswith(("#", "```")):
             raise InputError(
-                f"{origin} is ragged: line {rows.lines[i]:,}, which starts {first[:30]!r}, has {lengths[i]:,} "
-                f"fields where the header has {width:,}. Correct or delete that line. "
+                f"{origin} is ragged: line {rows.lines[i]:,}, which starts {first[:30]!r}, has "
+                f"{lengths[i]:,} fields where the header has {width:,}. Correct or delete that line. "
                 "If the column names are further down, give their line with --header."
             )
         keep[i] = False

@@ -26,7 +26,8 @@ def read_worksheet(path: Path, name: str | None) -> tuple[Rows, list[str]]:
             names = [one.name for one in book.sheets_metadata if one.visible == SheetVisibleEnum.Visible]
             if name is not None and name not in book.sheet_names:
                 raise InputError(f"{path} has no worksheet {name!r}. It has {listing(book.sheet_names)}.")
-            sheets = [book.get_sheet_by_name(one) for one in ([name] if name else names or book.sheet_names)]
+            names = [name] if name else names or book.sheet_names
+            sheets = [book.get_sheet_by_name(one, load_merged_cells=False) for one in names]
     except (CalamineError, OSError) as error:
         raise InputError(f"Cannot read {path} as a workbook: {error}.") from None
     sizes = [sheet.height * sheet.width for sheet in sheets]

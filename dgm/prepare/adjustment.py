@@ -78,7 +78,7 @@ def as_continuous(table: Table, account: Account) -> list[Column]:
     if binary := table.names[table.kinds == "binary"].tolist():
         account.treat(binary, "adjusted as a number")
         account.notes.append(
-            f"Adjusting made the binary columns continuous, so their weights are not couplings: {listing(binary)}."
+            f"Adjusting made binary columns continuous, so weights are not couplings: {listing(binary)}."
         )
     return [replace(column, kind="continuous", levels=()) for column in table.columns]
 

@@ -32,7 +32,7 @@ class Blankets:
 
     def __init__(self, table: Table) -> None:
         self.sizes = np.array([len(column.levels) for column in table.columns])
-        self.targets = np.flatnonzero(table.cached(profile).shape.count < table.n).tolist()
+        self.targets = np.flatnonzero(table.cached(profile).shape.seen < table.n).tolist()
         self.families: list[list[int]] = []  # each node's parents, and then itself
         self.memberships: list[list[int]] = []  # the families that each node is in
         self.logs: list[np.ndarray] = []

@@ -53,7 +53,9 @@ def _with_frequencies(edges: pd.DataFrame, frequency: pd.Series) -> pd.DataFrame
 def bootstrap(job: Job, method: Method, options: Any, found: Estimate, count: int) -> None:
     """Put the frequencies in `found` as its probabilities. Its own selection stands."""
     job.require_memory("--bootstrap", 0, 32 * sample_size(job.table) * job.table.p, "Use fewer --workers.")
-    if isinstance(options, PenaltyOptions) and "logistic_penalty" not in found.info:
+    if isinstance(options, PenaltyOptions) and {"penalty", "logistic_penalty"} & set(found.info) == {
+        "penalty"
+    }:
         # Choosing it again would be misled by the repeated rows.
         options = replace(
             options, **dict.fromkeys(specs(PenaltyOptions)) | {"penalty": found.info["penalty"]}

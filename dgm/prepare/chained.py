@@ -76,7 +76,7 @@ class Chained:
         self.table, self.ties = table, ties
         shape = table.cached(profile).shape
         self.varies = shape.high > shape.low
-        self.targets = sorted({*np.flatnonzero(shape.count < table.n).tolist(), *ties})
+        self.targets = sorted({*np.flatnonzero(shape.seen < table.n).tolist(), *ties})
         scaled = table.kinds == "continuous"
         scaled[list(ties)] = False  # their bounds are on the scale of the scores
         self.mean = np.where(scaled, np.where(self.varies, shape.mean, np.nan_to_num(shape.low, posinf=0)), 0)

@@ -12,7 +12,7 @@ from dgm.methods.registry import METHODS
 from dgm.prepare.adjustment import Covariates
 from dgm.prepare.margins import Ties
 from dgm.prepare.profile import profile, shape_of
-from dgm.prepare.steps import Account, rewrite, sample, sampled_rows, shareable
+from dgm.prepare.steps import Account, rewrite, sample, sample_size, sampled_rows, shareable
 
 ROUNDS = 3
 FEW_GAPS = 0.02  # in every column: too few to mislead even the first pilot graph
@@ -43,7 +43,7 @@ def _parents(job: Job, name: str, table: Table) -> list[list[int]]:
 
 
 def _bridged(p: int, pairs: np.ndarray, weights: np.ndarray, kinds: np.ndarray) -> np.ndarray:
-    """The pairs two strong edges apart. A weak edge there is easily missed, and leaving it out biases most."""
+    """The pairs two strong edges apart. A weak edge there is easily missed, which then biases others."""
     from scipy import sparse
 
     strong = pairs[(weights > STRONG) & (kinds[pairs] == "continuous").all(axis=1)]
@@ -52,13 +52,14 @@ def _bridged(p: int, pairs: np.ndarray, weights: np.ndarray, kinds: np.ndarray) 
     return np.column_stack([paths.row, paths.col])
 
 
-def _neighbours(job: Job, name: str, table: Table) -> list[list[int]]:
+def _neighbours(job: Job, name: str, table: Table, bridged: bool) -> list[list[int]]:
     """Each column's Markov blanket, the surest members first."""
     if np.isin(table.kinds, ("continuous", "binary")).all():
         edges = _pilot(job, name, table, "quasi-bayes").edges
         edges = edges[edges.probability > SURE].sort_values("probability", ascending=False, kind="stable")
         pairs = edges[["source", "target"]].to_numpy()
-        pairs = np.vstack([pairs, _bridged(table.p, pairs, edges.weight.abs().to_numpy(), table.kinds)])
+        if bridged:
+            pairs = np.vstack([pairs, _bridged(table.p, pairs, edges.weight.abs().to_numpy(), table.kinds)])
     else:
         parents = _parents(job, name, table)
         arcs = [(parent, child) for child, some in enumerate(parents) for parent in some]
@@ -68,13 +69,14 @@ def _neighbours(job: Job, name: str, table: Table) -> list[list[int]]:
 
 
 def _report(table: Table, account: Account) -> None:
-    shares = 1 - table.cached(profile).shape.count / table.n
+    shares = 1 - table.cached(profile).shape.seen / table.n
     if not shares.any():
         return
     account.gaps = {table.names[j]: float(shares[j]) for j in np.flatnonzero(shares)}
     account.notes.append(
-        f"Filled {round(shares.sum() * table.n):,} gaps ({shares.mean():.1%} of the cells) from each column's "
-        "neighbours in a pilot graph. This assumes that whether a cell is missing depends only on what was seen."
+        f"Filled {round(shares.sum() * table.n):,} gaps ({shares.mean():.1%} of the cells) from each "
+        "column's neighbours in a pilot graph. This assumes that whether a cell is missing depends only on "
+        "what was seen."
     )
     if (shares > 0.5).any():
         account.warnings.append(
@@ -85,11 +87,12 @@ def _report(table: Table, account: Account) -> None:
 def complete(
     job: Job, table: Table, ties: dict[int, Ties], covariates: Covariates, account: Account, *, directed: bool
 ) -> Table:
-    if not ties and (table.cached(profile).shape.count == table.n).all():
+    if not ties and (table.cached(profile).shape.seen == table.n).all():
         return table
     from dgm.prepare.blankets import Blankets
     from dgm.prepare.chained import Chained
 
+    job.require_memory("Filling in gaps and ties", 40 * sample_size(table) * table.p)
     _report(table, account)
     is_network = directed and (table.kinds != "continuous").all()
     model: Any = Blankets(table) if is_network else Chained(table, ties)
@@ -106,17 +109,17 @@ def complete(
 
     learn([[] for _ in table.columns], 2 if ties else 1)
     few = not ties and max(account.gaps.values()) <= FEW_GAPS
-    for round in range(1 if few else ROUNDS):
+    for left in reversed(range(1 if few else ROUNDS)):
         cells = block.cells()
         if np.count_nonzero(shape_of(cells).sd) < 2:
             break
         if known.size:
             continuous = table.kinds == "continuous"
             cells[:, continuous] -= known @ np.linalg.lstsq(known, cells[:, continuous])[0]
-        learn(
-            (_parents if is_network else _neighbours)(job, f"gaps-{round}", Table(cells, table.columns)),
-            LEARNING_SWEEPS,
-        )
+        name, pilot = f"gaps-{left}", Table(cells, table.columns)
+        # The last graph has no edge on trust, or the method would be led to find it.
+        graph = _parents(job, name, pilot) if is_network else _neighbours(job, name, pilot, bridged=left > 0)
+        learn(graph, LEARNING_SWEEPS)
 
     def change(cells: np.ndarray, rows: slice) -> np.ndarray:
         if len(cells) == table.n:

@@ -50,7 +50,8 @@ def _count(z: np.ndarray, passes: int, gap: float) -> int:
         explained = variances[:count] @ directions[:count] ** 2
         unexplained = np.sort(1 - explained)
         is_hub = unexplained[count - 1] < unexplained[count] / 4
-        if not is_hub and explained.sum() ** 2 / (explained @ explained) > p / 5:
+        touched = explained.sum() ** 2 / (explained @ explained)
+        if not is_hub and touched > max(p / 10, min(FEWEST, 2 * p / 3)):
             return int(count)
     return 0
 
@@ -75,7 +76,7 @@ def _describe(table: Table, count: int, account: Account) -> str:
 def warn_of_factors(table: Table, account: Account) -> None:
     if count := detect(table):
         account.warnings.append(
-            f"Found {_describe(table, count, account)}. If such a factor is a nuisance, like batch or depth, it "
+            f"Found {_describe(table, count, account)}. If such a factor is a nuisance, like batch, it "
             f"adds false edges: name its cause in --covariates, or use --remove-factors {count}."
         )
 

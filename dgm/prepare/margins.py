@@ -1,5 +1,6 @@
 """Reshape each column on its own: normal scores, gaps for wild cells, and numbers for ordinal levels."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from dgm.errors import listing
 from dgm.prepare.adjustment import Covariates
 from dgm.prepare.normality import Diagnosis, diagnose
 from dgm.prepare.profile import profile, shape_of
-from dgm.prepare.steps import Account, rewrite, sample
+from dgm.prepare.steps import Account, rewrite, sample, sample_size
 
 KNOTS = 64
 COARSE = 0.01  # the share of a score's variance that ties may hide before they are modelled
@@ -100,6 +101,7 @@ def reshape(
     *,
     directed: bool,
     logistic: bool,
+    modelled: Callable[[Column], bool],
 ) -> tuple[Table, dict[int, Ties]]:
     """The table, and the ties of those columns whose scores are too coarse to be taken as exact."""
     shape, kinds = table.cached(profile).shape, table.kinds
@@ -108,6 +110,8 @@ def reshape(
     if transform == "auto":
         scored, fences = diagnose(table, covariates)
     levelled = np.flatnonzero((kinds != "continuous") & (kinds != "binary") & (not directed)).tolist()
+    if logistic and transform == "none":
+        levelled = [j for j in levelled if not modelled(table.columns[j])]
     ranked = set(scored.tolist())
     if transform != "none" and not directed:
         ranked |= {j for j in levelled if varies[j]}
@@ -117,6 +121,7 @@ def reshape(
     if not (ranked or fences or levelled):
         return table, {}
 
+    job.require_memory("Transforming the columns", 16 * sample_size(table) * table.p)
     cells, columns = table.cached(sample), list(table.columns)
     numbers = {j: _level_values(columns[j]) for j in levelled}
     for j in levelled:
@@ -169,7 +174,7 @@ def reshape(
         account,
         [names[j] for j in cuts],
         "made binary",
-        "Made {count} columns binary, since nearly all their cells hold the lowest or highest value: {names}.",
+        "Made {count} columns binary, since nearly all their cells are at one end of the range: {names}.",
     )
     _describe(
         account,

@@ -32,7 +32,7 @@ def abnormality(shape: Shape) -> np.ndarray:
 
     They are those of the skew (D'Agostino, 1970) and the kurtosis (Anscombe and Glynn, 1983).
     """
-    n = np.maximum(shape.count, FEWEST_ROWS)
+    n = np.maximum(shape.seen, FEWEST_ROWS)
     y = shape.skew * np.sqrt((n + 1) * (n + 3) / (6 * (n - 2)))
     beta = 3 * (n**2 + 27 * n - 70) * (n + 1) * (n + 3) / ((n - 2) * (n + 5) * (n + 7) * (n + 9))
     w2 = np.sqrt(2 * (beta - 1)) - 1
@@ -51,7 +51,7 @@ def abnormality(shape: Shape) -> np.ndarray:
     # The approximation overstates short tails; the plain deviate understates them.
     kurtosis = np.where(x > 0, (1 - 2 / (9 * a) - cube) / np.sqrt(2 / (9 * a)), -x)
     larger = np.maximum(skew * (np.abs(shape.skew) > SKEW), kurtosis * (np.abs(shape.kurtosis) > KURTOSIS))
-    return larger * (shape.count >= FEWEST_ROWS)
+    return larger * (shape.seen >= FEWEST_ROWS)
 
 
 def _reach(count: np.ndarray, chance: float) -> np.ndarray:
@@ -92,9 +92,9 @@ def _within_groups(cells: np.ndarray, covariates: np.ndarray, groups: np.ndarray
 def diagnose(table: Table, covariates: Covariates) -> Diagnosis:
     tested = np.flatnonzero(table.kinds == "continuous")
     whole = Shape(*(figure[tested] for figure in table.cached(profile).shape))
-    cells_tested = max(whole.count.sum(), 1)
+    cells_tested = max(whole.seen.sum(), 1)
     clear = _deviate(FALSE_ALARM / max(len(tested), 1))
-    reach = _reach(whole.count, FALSE_ALARM / cells_tested)
+    reach = _reach(whole.seen, FALSE_ALARM / cells_tested)
     farthest = np.maximum(whole.high - whole.mean, whole.mean - whole.low)
     odd = abnormality(whole)
     if not ((odd > clear) | (farthest > reach * whole.sd)).any():
@@ -102,9 +102,9 @@ def diagnose(table: Table, covariates: Covariates) -> Diagnosis:
 
     cells = table.cached(sample)
     parts = [slice(part.start, part.stop) for part in blocks(len(tested), max(1, BATCH_CELLS // len(cells)))]
-    bulk = Shape(*np.hstack([_bulk(cells[:, tested[part]], reach[part]) for part in parts]))
+    bulk = Shape(*np.hstack([np.array(_bulk(cells[:, tested[part]], reach[part])) for part in parts]))
     count = (cells == cells).sum(axis=0)[tested]
-    outside = count - bulk.count
+    outside = count - bulk.seen
     heavy = outside > np.maximum(WILD_SHARE * count, 2)
     odd = np.where(heavy | (bulk.sd == 0), odd, np.minimum(odd, abnormality(bulk)))
     if (odd > clear).sum() >= max(2, len(tested) / 10):
@@ -113,7 +113,7 @@ def diagnose(table: Table, covariates: Covariates) -> Diagnosis:
 
     # Likewise, the more wild cells there are, the less doubt is left about a nearer one.
     wild = outside[~skewed].sum() * table.n / len(cells)
-    reach = _reach(whole.count, max(FALSE_ALARM, wild / 100) / cells_tested)
+    reach = _reach(whole.seen, max(FALSE_ALARM, wild / 100) / cells_tested)
     low, high = bulk.mean - reach * bulk.sd, bulk.mean + reach * bulk.sd
     fenced = ~skewed & (bulk.sd > 0) & (count >= FEWEST_ROWS) & ((whole.low < low) | (whole.high > high))
 

@@ -55,8 +55,8 @@ def check(table: Table, knowledge: Knowledge, preparation: PrepareOptions, metho
         )
     if method.directed and adjusting and levelled:
         raise InputError(
-            f"{adjusting[0]} cannot adjust categories, such as {listing((c.name for c in levelled), 3)}, for a "
-            "directed method. Keep a covariate in the graph instead, in the first tier of --knowledge."
+            f"{adjusting[0]} cannot adjust categories, such as {listing((c.name for c in levelled), 3)}, "
+            "for a directed method. Keep a covariate in the graph instead, in the first tier of --knowledge."
         )
     return covariates
 
@@ -81,6 +81,7 @@ def _prepare(
             account,
             directed=method.directed,
             logistic=logistic,
+            modelled=method.modelled,
         )
         table = complete(job, table, ties, covariates, account, directed=method.directed)
         if covariates:
@@ -102,7 +103,7 @@ def _prepare(
 def _prepare_once(
     job: Job, preparation: PrepareOptions, method: Method, covariates: Covariates
 ) -> tuple[Table, Account]:
-    """A stored table is prepared by the first process to come. Resumed runs and array tasks read that back."""
+    """A stored table is prepared once. Resumed runs and array tasks read that back."""
     if not (job.folder and job.table.path):
         return _prepare(job, preparation, method, covariates)
     path, store = job.folder / "preparation.json", job.folder / "prepared.zarr"
@@ -113,17 +114,15 @@ def _prepare_once(
     return table, account
 
 
-def _widen(edges: pd.DataFrame, seen: np.ndarray) -> pd.DataFrame:
+def _widen(edges: pd.DataFrame, seen: np.ndarray, is_correlation: np.ndarray) -> pd.DataFrame:
     """Intervals for as many rows as hold both ends of an edge, rather than for all."""
-    if edges.lower.isna().all():
-        return edges
     factor = 1 / np.sqrt(seen[edges.source] * seen[edges.target])
-    bounded = (edges.lower >= -1) & (edges.upper <= 1)
-    widened = {end: edges.weight + (edges[end] - edges.weight) * factor for end in ("lower", "upper")}
-    return edges.assign(**{end: value.mask(bounded, value.clip(-1, 1)) for end, value in widened.items()})
+    limit = np.where(is_correlation[edges.source] & is_correlation[edges.target], 1, np.inf)
+    ends = {end: edges.weight + (edges[end] - edges.weight) * factor for end in ("lower", "upper")}
+    return edges.assign(**{end: np.clip(value.to_numpy(), -limit, limit) for end, value in ends.items()})
 
 
-def _annotate(found: Estimate, table: Table, account: Account) -> None:
+def _annotate(found: Estimate, table: Table, account: Account, directed: bool) -> None:
     found.notes[:0] = account.notes
     found.warnings[:0] = account.warnings
     if treated := [name for name in table.names if name in account.treatments or name in account.gaps]:
@@ -138,8 +137,9 @@ def _annotate(found: Estimate, table: Table, account: Account) -> None:
         found.tables["factors"] = pd.DataFrame(account.factors)
     if account.gaps:
         seen = np.maximum([1 - account.gaps.get(name, 0) for name in table.names], 1 / table.n)
-        found.edges = _widen(found.edges, seen)
-        found.rules = {name: _widen(edges, seen) for name, edges in found.rules.items()}
+        is_correlation = (table.kinds == "continuous") & (not directed)
+        found.edges = _widen(found.edges, seen, is_correlation)
+        found.rules = {name: _widen(edges, seen, is_correlation) for name, edges in found.rules.items()}
 
 
 def estimate(job: Job, preparation: PrepareOptions, method: Method, options: Any) -> tuple[Estimate, Table]:
@@ -153,5 +153,5 @@ def estimate(job: Job, preparation: PrepareOptions, method: Method, options: Any
     found = method.fit(job, options)
     if preparation.bootstrap:
         bootstrap(job, method, options, found, preparation.bootstrap)
-    _annotate(found, table, account)
+    _annotate(found, table, account, method.directed)
     return found, table

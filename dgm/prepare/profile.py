@@ -13,9 +13,9 @@ GLIMPSE = 200, 600  # rows and columns: enough to see a dominant factor
 class Shape(NamedTuple):
     """Per column, over the cells that are not gaps. A constant column has skew and kurtosis 0."""
 
-    count: np.ndarray
+    seen: np.ndarray  # how many
     mean: np.ndarray
-    sd: np.ndarray  # divisor `count`
+    sd: np.ndarray  # divisor `seen`
     skew: np.ndarray
     kurtosis: np.ndarray  # excess
     low: np.ndarray
@@ -68,7 +68,7 @@ def _shape(sums: np.ndarray) -> Shape:
 
 def shape_of(block: np.ndarray) -> Shape:
     sums = _no_sums(block.shape[1])
-    _accumulate(np.require(block, np.float64, "CW"), sums)
+    _accumulate(np.require(block, np.float64, ["C", "W"]), sums)
     return _shape(sums)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from dgm.data.sheet import HELD_CELLS, spool
 from dgm.data.store import is_store, open_store, write_store
-from dgm.data.table import Column, Lazy, Table, row_batches
+from dgm.data.table import BATCH_CELLS, Column, Lazy, Table, row_batches
 from dgm.engine.job import Job, blocks
 from dgm.prepare.profile import spread_over
 
@@ -33,7 +33,7 @@ def sample_size(table: Table) -> int:
     """All the rows, unless the table is tall."""
     if table.n * table.p <= HELD_CELLS:
         return table.n
-    return min(table.n, max(FEWEST_SAMPLED, HELD_CELLS // 2 // table.p))
+    return min(table.n, max(FEWEST_SAMPLED, BATCH_CELLS // table.p))
 
 
 def sampled_rows(table: Table) -> np.ndarray:
