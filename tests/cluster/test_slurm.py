@@ -121,7 +121,7 @@ def test_a_running_cluster_is_private_and_can_be_cancelled(run_dgm, trial, tmp_p
     ("changes", "cause"),
     [
         ({"queue": "nowhere"}, "nvalid partition"),
-        ({"queue": "brief"}, "PartitionTimeLimit"),
+        ({"queue": "brief"}, r"can never start job \d+ \(Partition"),
         ({"python": "/no/such/python"}, "/no/such/python: No such file"),
         ({"worker-extra-args": ["--no-such-flag"]}, r"(?s)before it connected.*no-such-flag"),
         ({"cores": 99}, "can never start|refused sbatch"),
