@@ -105,12 +105,13 @@ class Graph:
         return equivalence.hamming_distance(wider._graph, wider._numbered(other.arcs, other.edges))
 
     def to_networkx(self) -> Any:
-        """A `DiGraph`, in which an undirected edge is two opposite arcs."""
+        """A `DiGraph`, in which an undirected edge appears once, with the attribute `directed=False`."""
         import networkx as nx
 
         graph = nx.DiGraph()
         graph.add_nodes_from(self.nodes)
-        graph.add_edges_from([*self.arcs, *self.edges, *((b, a) for a, b in self.edges)])
+        graph.add_edges_from(self.arcs, directed=True)
+        graph.add_edges_from(self.edges, directed=False)
         return graph
 
     def __eq__(self, other: object) -> bool:

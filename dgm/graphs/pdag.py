@@ -49,20 +49,11 @@ class Pdag:
 
     def reaches(self, source: int, target: int) -> bool:
         """Whether arcs lead from `source` to another node. The search grows from its narrower end."""
-        seen, front, step = {source}, {source}, self.children
-        far_seen, far_front, far_step = {target}, {target}, self.parents
-        while front:
-            if len(front) > len(far_front):
-                seen, front, step, far_seen, far_front, far_step = (
-                    far_seen,
-                    far_front,
-                    far_step,
-                    seen,
-                    front,
-                    step,
-                )
-            front = set().union(*[step[node] for node in front]) - seen
-            if not front.isdisjoint(far_seen):
+        seen, fronts, steps = ({source}, {target}), [{source}, {target}], (self.children, self.parents)
+        while all(fronts):
+            end = int(len(fronts[0]) > len(fronts[1]))
+            fronts[end] = set().union(*[steps[end][node] for node in fronts[end]]) - seen[end]
+            if not fronts[end].isdisjoint(seen[1 - end]):
                 return True
-            seen |= front
+            seen[end].update(fronts[end])
         return False

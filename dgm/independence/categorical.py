@@ -6,11 +6,13 @@ outnumber the data's rows, G^2 misses the strongest dependence; `g2-sparse` then
 statistic with its exact mean and variance.
 """
 
+import hashlib
 import math
 from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
+import pandas as pd
 
 from dgm.data.table import Table
 from dgm.independence import counts
@@ -47,14 +49,33 @@ class CategoricalTester(Tester):
         n, most = self.table.n, int(self.levels.max())
         return n * (5 * self.table.p + 8), (16 * most + 64) * n
 
+    def are_copies(self, pairs: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        original = self.table.cached(_originals)
+        return np.zeros(len(pairs), bool) if original is None else np.equal(*original[pairs.T])
+
     def _scores(self, star: Star, sets: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        return self._tests(star, sets, targets)[2]
+        scores, original = self._tests(star, sets, targets)[2], self.table.cached(_originals)
+        if original is not None:  # given its copy, a column is independent of everything
+            members = original[star.others[sets]][:, :, None]
+            copied = (members == original[star.centre]) | (members == original[star.others[targets]])
+            scores[copied.any(axis=1)] = NOT_TESTED
+        return scores
 
     def _tests(self, star: Star, sets: np.ndarray, targets: np.ndarray) -> np.ndarray:
         table = self.table
         data = *table.cached(counts.category_codes), *table.cached(counts.packed_bits), table.cached(_logs)
         others = star.others.astype(np.int64)  # one type, so one compilation
         return _tests(*data, int(star.centre), others[sets], others[targets], *self.settings)
+
+
+def _originals(table: Table) -> np.ndarray | None:
+    """For each category, the first column that groups the rows in the same way; None if there is no copy."""
+    cells, levels = table.cached(counts.category_codes)
+    original, seen = np.arange(table.p), dict[bytes, int]()
+    for j in np.flatnonzero(levels > 1).tolist():
+        groups = pd.factorize(cells[j])[0].astype(np.uint16)
+        original[j] = seen.setdefault(hashlib.sha256(groups.data).digest(), j) if groups.any() else j
+    return original if (original != np.arange(table.p)).any() else None
 
 
 def _logs(table: Table) -> np.ndarray:

@@ -18,6 +18,9 @@ from dgm.independence.tester import NOT_TESTED, Outcome, Scorer, Star, Tester
 from dgm.jit import fast_kernel
 
 COLLINEAR = 1e-7  # a column with less than this share of its variance left is determined by the set
+EXACT_COPY = 1 - 1e-6  # the least r^2, allowing for single precision
+NEAR_COPY = 0.03  # a near copy of x leaves x under this share of the variance that it leaves y
+NEAR_COPY_ROWS = 150  # the share is at most this over n, since many rows can tell copies apart
 _ALMOST_ONE = 1 - 1e-16
 
 
@@ -28,6 +31,7 @@ class GaussianTester(Tester):
         super().__init__(table)
         self.name = name
         self.deepest = table.n - (4 if name == "fisher-z" else 3)
+        self.near_copy = min(NEAR_COPY, NEAR_COPY_ROWS / table.n)
 
     def outcome(self, x: int, y: int, given: Sequence[int]) -> Outcome:
         size = len(given)
@@ -35,7 +39,7 @@ class GaussianTester(Tester):
             needed = self.table.n + size - self.deepest
             raise InputError(f"This test needs at least {needed} rows, and there are {self.table.n}.")
         matrix = self.table.cached(correlations).among(np.array([*given, y, x]))
-        score = _scores(matrix, np.arange(size)[None], np.array([size]))[0]
+        score = _scores(matrix, 0.0, np.arange(size)[None], np.array([size]))[0]
         if score[0] == NOT_TESTED:
             return Outcome(0.0, 0.0, 0.0)
         explained = matrix[-1, :size] @ np.linalg.lstsq(matrix[:size, :size], matrix[:size, -2], COLLINEAR)[0]
@@ -46,7 +50,7 @@ class GaussianTester(Tester):
 
     def scorers(self, stars: Sequence[Star]) -> Iterator[Scorer]:
         sets = [np.append(star.others, star.centre) for star in stars]
-        return (partial(_scores, matrix) for matrix in correlations_among(self.table, sets))
+        return (partial(_scores, matrix, self.near_copy) for matrix in correlations_among(self.table, sets))
 
     def seconds(self, size: int) -> float:
         return 1e-9 * (1 + size / 2)
@@ -61,6 +65,9 @@ class GaussianTester(Tester):
     def marginal(self, columns: range) -> np.ndarray:
         scores = self.table.cached(correlations).rows(np.array(columns))
         return np.negative(np.square(scores, out=scores), out=scores)
+
+    def are_copies(self, pairs: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        return (scores < -EXACT_COPY) & (scores > NOT_TESTED)
 
     def to_log_p(self, scores: np.ndarray, size: int) -> np.ndarray:
         statistic = self._statistic(scores, size)
@@ -110,11 +117,14 @@ def correlations_among(table: Table, sets: Sequence[np.ndarray]) -> Iterator[np.
 
 
 @fast_kernel
-def _scores(matrix: np.ndarray, sets: np.ndarray, targets: np.ndarray) -> np.ndarray:
+def _scores(matrix: np.ndarray, near_copy: float, sets: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """-r^2 of the last variable of a correlation matrix with each target, given each set.
 
     A Cholesky factor of the set is extended to all the targets. Successive sets mostly differ in
     their last member, so only the factor's last row is new. A redundant member gets a row of zeros.
+
+    Given its near copy, x tests as independent of any y, so copies would hide each other's edges.
+    The copy that is the more correlated with y is therefore not tested given the other.
     """
     size, count, centre = sets.shape[1], len(targets), len(matrix) - 1
     scores = np.empty((len(sets), count))
@@ -122,15 +132,19 @@ def _scores(matrix: np.ndarray, sets: np.ndarray, targets: np.ndarray) -> np.nda
     for s in range(len(sets)):
         for level in range(size):
             members = max(members, sets[s, level] + 1)
-    cross = np.empty((members, count))
-    for member in range(members):
-        for t in range(count):
-            cross[member, t] = matrix[member, targets[t]]
-    factor, inverse = np.empty((size, size)), np.empty(size)
-    rows, centre_row, centre_variance = np.empty((size, count)), np.empty(size), np.ones(size + 1)
     variance, covariance = np.ones((size + 1, count)), np.empty((size + 1, count))
     for t in range(count):
         covariance[0, t] = matrix[centre, targets[t]]
+    cross = np.empty((members, count))
+    for member in range(members):
+        left = 1 - matrix[member, centre] ** 2
+        for t in range(count):
+            entry = matrix[member, targets[t]]
+            less, more = min(left, 1 - entry * entry), max(left, 1 - entry * entry)
+            hides = (less < near_copy * more) & (1 - covariance[0, t] * covariance[0, t] <= more)
+            cross[member, t] = 1.0 if hides else entry  # which leaves the target no variance to test
+    factor, inverse = np.empty((size, size)), np.empty(size)
+    rows, centre_row, centre_variance = np.empty((size, count)), np.empty(size), np.ones(size + 1)
 
     for s in range(len(sets)):
         shared = 0

@@ -18,7 +18,7 @@ from functools import partial
 import numpy as np
 from scipy.special import softmax
 
-from dgm.data.moments import unit_columns
+from dgm.data.moments import moments, unit_columns
 from dgm.data.table import Table
 from dgm.independence.categorical import CategoricalTester
 from dgm.independence.contingency import log_chi2_tail
@@ -38,9 +38,12 @@ class MixedTester(GaussianTester):
         super().__init__(table)
         self.categorical = categorical
         self.discrete = categorical.levels > 1
+        self.constant = table.cached(moments).sd == 0
 
     def outcome(self, x: int, y: int, given: Sequence[int]) -> Outcome:
         discrete, members = self.discrete[[x, y, *given]], np.array(given, np.int64)
+        if self.constant[[x, y]].any():
+            return Outcome(0.0, 0.0, 1.0)
         if not discrete.any():
             return super().outcome(x, y, given)
         if discrete.all():
@@ -69,7 +72,11 @@ class MixedTester(GaussianTester):
             if category in columns:
                 later = np.flatnonzero(~self.discrete[category:]) + category
                 scores[category - columns.start, later] = self._against(category, later)
+        scores[self.constant[own]] = scores[:, self.constant] = 0
         return scores
+
+    def are_copies(self, pairs: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        return super().are_copies(pairs, scores) | self.categorical.are_copies(pairs, scores)
 
     def _against(self, category: int, targets: np.ndarray) -> np.ndarray:
         parts = np.split(targets, range(64, len(targets), 64))
@@ -90,7 +97,8 @@ class MixedTester(GaussianTester):
                 scores[np.ix_(chosen, counted)] = self.to_score(scorer(sets[chosen], targets[counted]), size)
             if (rest := ~plain & ~counted).any():
                 sums = self._stratified(star.centre, cutting, continuous, columns[rest])
-                scores[np.ix_(chosen, rest)] = self.to_score(_log_p(sums), size)
+                copied = scores[np.ix_(chosen, rest)] == NOT_TESTED
+                scores[np.ix_(chosen, rest)] = np.where(copied, NOT_TESTED, self.to_score(_log_p(sums), size))
         return scores
 
     def _stratified(self, x: int, cutting: np.ndarray, sets: np.ndarray, targets: np.ndarray) -> np.ndarray:
@@ -162,9 +170,8 @@ def _add_regressions(
                 order[i] = bounds[sets[s, i]] if i < size else bounds[other] + i - size
             order[last] = bounds[response]
             given, added, before, left = 0, 0, 0.0, 0.0
-            for i in range(
-                last + 1
-            ):  # Cholesky; the diagonal holds reciprocals, and 0 for a redundant column
+            # Cholesky; the diagonal holds reciprocals, and 0 for a redundant column.
+            for i in range(last + 1):
                 left = before = gram[order[i], order[i]]
                 for j in range(i):
                     entry = gram[order[i], order[j]]
@@ -188,9 +195,8 @@ def _residuals(indicators: np.ndarray, given: np.ndarray) -> tuple[np.ndarray, n
     means = indicators @ given.T / sizes[:, None]
     within = given - means.T @ indicators
     slopes = np.linalg.lstsq(within @ within.T / within.shape[1], means.T, COLLINEAR)[0].T
-    chances = softmax(slopes @ given + (np.log(sizes) - (slopes * means).sum(axis=1) / 2)[:, None], axis=0)[
-        1:
-    ]
+    intercepts = np.log(sizes) - (slopes * means).sum(axis=1) / 2
+    chances = softmax(slopes @ given + intercepts[:, None], axis=0)[1:]
     return indicators[1:] - chances, chances * (np.eye(len(chances))[:, :, None] - chances[:, None])
 
 

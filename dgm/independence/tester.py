@@ -76,6 +76,10 @@ class Tester:
             row[x + 1 :] = self.against(x, np.arange(x + 1, p))
         return scores
 
+    def are_copies(self, pairs: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        """Which pairs of columns, with these `marginal` scores, are the same but for units or labels."""
+        return np.zeros(len(pairs), bool)
+
     def against(self, x: int, targets: np.ndarray) -> np.ndarray:
         """Scores given nothing, of one column against `targets`."""
         (scorer,) = self.scorers([Star(x, targets)])

@@ -13,7 +13,7 @@ from scipy import stats
 import dgm
 from dgm.graphs import Graph
 from dgm.graphs.equivalence import equivalence_class
-from dgm.independence import Oracle
+from dgm.independence import Oracle, ci_test
 from dgm.methods.pc import batches, skeleton, units
 from dgm.methods.pc.orientation import Orientation
 
@@ -64,6 +64,8 @@ def test_the_oracle_gives_the_equivalence_class(seed, density, colliders, varian
     data, dag = sample(seed, n=30, density=density)
     result = pc(data, test=Oracle(dag), colliders=colliders, variant=variant)
     assert graph_of(result) == dag.equivalence_class()
+    ours, theirs = graph_of(result).to_networkx(), result.to_networkx()
+    assert set(ours.edges(data="directed")) == set(theirs.edges(data="directed"))
     assert Graph(result.network().arcs, nodes=dag.nodes).is_equivalent(dag)
     assert result.tables["conflicts"].empty
     for a, b in itertools.combinations(dag.nodes, 2):
@@ -228,6 +230,45 @@ def test_collinear_and_constant_columns():
     assert any("collinear" in str(warning.message) for warning in caught)
     assert graph_of(result) == Graph([("v0", "total"), ("v1", "total")], [("v2", "copy")], result.names)
     assert np.isfinite(result.edges().weight).all()
+
+
+@pytest.mark.filterwarnings("ignore:.*are copies")
+@pytest.mark.parametrize("noise", [0.003, 0.1])
+@pytest.mark.parametrize("treated", [False, True])
+def test_near_copies_do_not_hide_each_others_edges(noise, treated):
+    a, *errors = np.random.default_rng(9).normal(size=(5, 500))
+    b = (a > 0 if treated else a) + errors[0]
+    data = pd.DataFrame({"a": a > 0 if treated else a, "b": b, "c": b + errors[1]})
+    edges = pc(data.assign(b2=b + noise * errors[2], b3=noise * errors[3] - b)).edges()
+    joined = {
+        frozenset((source[0], target[0])) for source, target in zip(edges.source, edges.target, strict=True)
+    }
+    assert joined == {frozenset("ab"), frozenset("b"), frozenset("bc")}
+
+
+@pytest.mark.parametrize("categories", [0, 1, 3])
+@pytest.mark.parametrize("colliders", ["max-p", "first"])
+def test_exact_copies_share_edges_and_add_no_sets_or_colliders(categories, colliders):
+    chain = pd.DataFrame(np.random.default_rng(10).normal(size=(300, 3)).cumsum(axis=1), columns=list("bac"))
+    for name in "abc"[:categories]:
+        chain[name] = (chain[name] > 0).astype(int)
+    if categories == 1:
+        chain["b"], chain["c"] = 2 * chain.a.to_numpy() + np.random.default_rng(11).normal(size=(2, 300))
+    data = chain.assign(**{f"a{k}": k - chain.a for k in range(12)})
+    with pytest.warns(dgm.DgmWarning) as caught:
+        result = pc(data, colliders=colliders)
+    assert any("are copies" in str(warning.message) for warning in caught)
+    assert graph_of(result) == Graph(edges=set(itertools.combinations(data.columns, 2)) - {("b", "c")})
+    assert result.info["max_depth"] <= 2
+
+
+def test_a_constant_column_is_independent_of_a_category():
+    dose = np.random.default_rng(12).integers(3, size=200)
+    data = pd.DataFrame({"k1": 1.5, "dose": np.array(list("abc"))[dose], "k2": 2.5})
+    data["gene"] = dose + np.random.default_rng(13).normal(size=200)
+    with pytest.warns(dgm.DgmWarning, match="Constant"):
+        assert graph_of(pc(data)) == Graph(edges=[("dose", "gene")], nodes=data.columns)
+    assert ci_test(data, "k1", "dose", "gene").p_value == 1
 
 
 def test_too_few_rows_stop_the_search():

@@ -29,9 +29,7 @@ class Piece(NamedTuple):
     candidates: int
     targets: np.ndarray  # positions among the others
     stretches: tuple[Stretch, ...] = ()
-    questions: np.ndarray = np.empty(
-        (0, 2), np.int64
-    )  # for colliders: rows of (target number, middle position)
+    questions: np.ndarray = np.empty((0, 2), np.int64)  # for colliders: (target number, middle position)
 
     def of_sizes(self, sizes: Sequence[int]) -> "Piece":
         whole = (

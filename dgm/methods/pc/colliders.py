@@ -45,13 +45,13 @@ def collider_evidence(
 
     A pair that prior knowledge keeps apart has no separating set until a test finds one.
     """
-    links = skeleton.links(job.knowledge)
+    links, original = skeleton.links(job.knowledge), skeleton.original  # a middle's copy stands for it
     triples = unshielded_triples(skeleton, links)
     # By whether the middle is in the set: the best penalised log p-value, and how many sets separate.
     best, votes = np.full((len(triples), 2), NOT_TESTED), np.zeros((len(triples), 2))
     for depth, separations in enumerate(skeleton.separations):
         rows, at = separations.find(triples[:, 0], triples[:, 2])
-        side = (separations.sets[at] == triples[rows, 1:2]).any(axis=1).astype(int)
+        side = (original[separations.sets[at]] == original[triples[rows, 1:2]]).any(axis=1).astype(int)
         best[rows, side] = separations.log_p[at] - MEMBER_PENALTY * depth
     unlisted = np.isinf(best).all(axis=1) & job.knowledge.may_join(triples[:, 0], triples[:, 2])
     unlisted &= ~np.isin(pair_keys(triples[:, 0], triples[:, 2]), pair_keys(*skeleton.dropped.T))
@@ -63,7 +63,7 @@ def collider_evidence(
         depth = len(skeleton.separations) - 1
         limit = LARGEST_SET if options.max_depth is None else options.max_depth
         largest = min(LARGEST_SET, limit, tester.deepest, depth + skeleton.complete)
-        pieces, rows_of = _plan(links, triples, largest)
+        pieces, rows_of = _plan(links, original, triples, largest)
         units, origins = batches(pieces, tester)
         found = job.map("colliders", partial(_unit, options), units, stamp=f"{depth}-{largest}")
         rows = np.concatenate([rows_of[origin] for origin in origins])
@@ -85,15 +85,17 @@ def collider_evidence(
     return triples, np.sign(lead) * decided * (1 + np.maximum(np.sign(lead) * gap, 0))
 
 
-def _plan(links: Links, triples: np.ndarray, largest: int) -> tuple[list[Piece], list[np.ndarray]]:
+def _plan(
+    links: Links, original: np.ndarray, triples: np.ndarray, largest: int
+) -> tuple[list[Piece], list[np.ndarray]]:
     """A piece for each node that ends a triple, and the triples that its `questions` are about."""
     near, middle, far = np.concatenate([triples, triples[:, ::-1]]).T
     p = len(links.candidates)
     keys, target = np.unique(pair_keys(near, far), return_inverse=True)
     fars, far_starts = (keys & 0xFFFFFFFF).astype(np.int32), np.searchsorted(keys >> 32, np.arange(p + 1))
-    link_keys = pair_keys(np.repeat(np.arange(p), np.diff(links.starts)), links.other)
-    by_key = np.argsort(link_keys)
-    place = by_key[np.searchsorted(link_keys[by_key], pair_keys(near, middle))] - links.starts[near]
+    link_keys = pair_keys(np.repeat(np.arange(p), np.diff(links.starts)), original[links.other])
+    by_key = np.argsort(link_keys, kind="stable")
+    place = by_key[np.searchsorted(link_keys[by_key], pair_keys(near, original[middle]))] - links.starts[near]
     order = np.argsort(near, kind="stable")
     questions = np.column_stack([target - far_starts[near], place])[order]
     starts, rows = np.searchsorted(near[order], np.arange(p + 1)), order % len(triples)

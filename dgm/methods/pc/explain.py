@@ -71,10 +71,8 @@ def why(estimate: Estimate, names: np.ndarray, a: Any, b: Any) -> Explanation:
     if len(_rows(tables["_forbidden"], *ends)):
         return Explanation(False, f"{both} were not tested: the prior knowledge forbids the edge.")
     if len(rows := _rows(tables["_separations"], *ends)):
-        sizes, p_value = (
-            tables["_separations"]["size"].to_numpy(),
-            float(tables["_separations"]["p_value"][rows[0]]),
-        )
+        sizes = tables["_separations"]["size"].to_numpy()
+        p_value = float(tables["_separations"]["p_value"][rows[0]])
         members = tables["_separating_sets"]["member"].to_numpy()[sizes[: rows[0]].sum() :][: sizes[rows[0]]]
         given = tuple(sorted(names[members]))
         reason = f"{both} test as independent given {listing(given, len(given)) or 'nothing'}"

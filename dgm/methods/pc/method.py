@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from dgm.data.knowledge import pair_keys
 from dgm.engine.job import Job
 from dgm.errors import InputError, listing
 from dgm.graphs.equivalence import extension
@@ -54,10 +53,7 @@ def fit(job: Job, options: PcOptions) -> Estimate:
     graph = _orient(job, options, tester, skeleton, estimate)
     arcs, edges = graph.arcs(), graph.edges()
     pairs = np.concatenate([arcs, edges])
-    log_p = skeleton.log_p[
-        np.searchsorted(pair_keys(*skeleton.pairs.T), pair_keys(*np.sort(pairs, axis=1).T))
-    ]
-    p_value = np.where(job.knowledge.requires(*pairs.T), np.nan, np.exp(log_p))
+    p_value = np.where(job.knowledge.requires(*pairs.T), np.nan, np.exp(skeleton.log_p_of(*pairs.T)))
     estimate.edges = edge_table(*pairs.T, directed=np.arange(len(pairs)) < len(arcs), p_value=p_value)
     if not skeleton.crowded:
         _add_model(job, options, graph, skeleton, estimate)
@@ -102,13 +98,15 @@ def _add_model(job: Job, options: PcOptions, graph: Pdag, skeleton: Skeleton, es
             f"A network's categories cannot have continuous parents, so in the network alone the arcs from "
             f"continuous columns to {listing(table.names[np.unique(dag[unfit, 1])])} are reversed."
         )
+    redundant = np.bincount(skeleton.original)[skeleton.original] > 1
     if continuous.any():
         from dgm.methods.pc.weights import dag_precision, edge_weights
 
         estimate.edges["weight"] = edge_weights(table, graph, arcs, edges)
         estimate.precision, collinear = dag_precision(table, dag)
-        if collinear.any() and not callable(options.test):
-            estimate.warnings.append(
-                f"{listing(table.names[collinear])} are collinear, or nearly so. Near copies hide each "
-                "other's edges, and exact ones keep edges that no test can judge. Drop the redundant columns."
-            )
+        redundant |= collinear
+    if redundant.any() and not callable(options.test):
+        estimate.warnings.append(
+            f"{listing(table.names[redundant])} are copies or collinear, or nearly so. No test can tell "
+            "which of them an edge belongs to. Drop the redundant columns."
+        )

@@ -54,31 +54,42 @@ class Links(NamedTuple):
 @dataclass
 class Skeleton:
     rank: np.ndarray  # each column's place among the sorted names: the only tie-breaker
+    original: np.ndarray  # each column's first exact copy, usually itself
     pairs: np.ndarray  # sorted, with the lower number first
     log_p: np.ndarray  # each edge's largest so far
     separations: list[Separations]  # by depth
     depths: list[dict[str, float]] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     complete: bool = False  # whether the search ran out of sets, rather than being stopped
-    dropped: np.ndarray = field(
-        default_factory=lambda: as_pairs([])
-    )  # edges that went with no separating set
+    dropped: np.ndarray = field(default_factory=lambda: as_pairs([]))  # edges gone with no separating set
 
     @property
     def crowded(self) -> bool:
         """Whether there are too many triples to go through."""
         return bool((np.bincount(self.pairs.ravel()) ** 2).sum() > 2e6 + 1e3 * len(self.rank))
 
+    def log_p_of(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        """The `log_p` of the edges between a and b."""
+        wanted = pair_keys(np.minimum(a, b), np.maximum(a, b))
+        return self.log_p[np.searchsorted(pair_keys(*self.pairs.T), wanted)]
+
     def drop(self, pairs: np.ndarray) -> None:
         kept = ~np.isin(pair_keys(*self.pairs.T), pair_keys(*pairs.T))
         self.pairs, self.log_p, self.dropped = self.pairs[kept], self.log_p[kept], pairs
 
     def links(self, knowledge: Knowledge) -> Links:
-        """A node's candidates for a separating set are its possible parents, the most dependent first."""
+        """A node's candidates for a separating set are its possible parents, the most dependent first.
+
+        Exact copies count once, and its own not at all: each further one would double the sets.
+        """
         p = len(self.rank)
         order = np.lexsort((self.rank[self.pairs].sum(axis=1), self.log_p.astype(np.float32)))
         centre, other = self.pairs[order].ravel(), self.pairs[order, ::-1].ravel()
         possible = knowledge.allows(other, centre)
+        if (self.original != np.arange(p)).any():
+            rows = np.flatnonzero(possible & (self.original[other] != self.original[centre]))
+            first = np.unique(pair_keys(centre, self.original[other])[rows], return_index=True)[1]
+            possible = np.bincount(rows[first], minlength=len(other)) > 0
         grouped = np.argsort((2 * centre + ~possible).astype(np.min_scalar_type(2 * p)), kind="stable")
         starts = np.append(0, np.cumsum(np.bincount(centre, minlength=p)))
         return Links(other[grouped], order[grouped // 2], starts, np.bincount(centre[possible], minlength=p))
@@ -112,7 +123,9 @@ def _marginal_skeleton(job: Job, options: PcOptions, tester: Tester) -> Skeleton
     p, knowledge = job.table.p, job.knowledge
     size = max(1, min(BATCH_CELLS // p, int(2 * UNIT_SECONDS / (p * tester.seconds(0)))))
     found = job.map("depth-0", partial(marginal_unit, options), blocks(p, size))
-    pairs, log_p = (np.concatenate([arrays[name] for arrays in found]) for name in ("pairs", "log_p"))
+    pairs, log_p, copies = (np.concatenate([a[name] for a in found]) for name in ("pairs", "log_p", "copies"))
+    original = np.arange(p)
+    np.minimum.at(original, pairs[copies, 1], pairs[copies, 0])
     free = ~knowledge.requires(*pairs.T) & knowledge.may_join(*pairs.T)
     apart = log_p > math.log(options.alpha)
     removed = Separations(
@@ -123,7 +136,7 @@ def _marginal_skeleton(job: Job, options: PcOptions, tester: Tester) -> Skeleton
     order = np.argsort(pair_keys(*pairs.T), kind="stable")
     rank = np.argsort(np.argsort(job.table.names))
     depths = [{"depth": 0, "tests": p * (p - 1) / 2, "edges": len(pairs)}]
-    return Skeleton(rank, pairs[order], log_p[order], [removed], depths)
+    return Skeleton(rank, original, pairs[order], log_p[order], [removed], depths)
 
 
 def _plan(skeleton: Skeleton, knowledge: Knowledge, depth: int) -> tuple[list[Piece], list[np.ndarray], int]:
@@ -140,9 +153,8 @@ def _plan(skeleton: Skeleton, knowledge: Knowledge, depth: int) -> tuple[list[Pi
             pieces.append(Piece(Star(node, links.other[own]), candidates, targets).of_sizes([depth]))
             edges.append(links.edge[own][targets])
             inside = int(targets.searchsorted(candidates))
-            tests += inside * math.comb(candidates - 1, depth) + (len(targets) - inside) * math.comb(
-                candidates, depth
-            )
+            tests += inside * math.comb(candidates - 1, depth)
+            tests += (len(targets) - inside) * math.comb(candidates, depth)
     return pieces, edges, tests
 
 

@@ -24,7 +24,8 @@ def marginal_unit(options: PcOptions, unit: Unit, columns: range) -> Arrays:
     cutoff = np.inf if listed else tester.cutoff(options.alpha, 0)
     rows, others = np.nonzero(np.triu(scores <= cutoff, 1))
     pairs = np.column_stack([rows, others]).astype(np.int32) + columns.start
-    return {"pairs": pairs, "log_p": tester.to_log_p(scores[rows, others], 0)}
+    scores = scores[rows, others]
+    return {"pairs": pairs, "log_p": tester.to_log_p(scores, 0), "copies": tester.are_copies(pairs, scores)}
 
 
 def stable_unit(options: PcOptions, unit: Unit, pieces: Sequence[Piece]) -> Arrays:
