@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from dgm.errors import DgmWarning, log
+from dgm.errors import DgmWarning, listing, log
 
 _MOST_WARNINGS = 3  # matplotlib gives one for each letter that its font lacks
 _CUT_FLAGS = (
@@ -33,10 +33,16 @@ def cut_flags(command: Any) -> Any:
 def edges(run: str, **options: Any) -> None:
     """Print another cut of a finished run as CSV, with no refit."""
     from dgm.results.result import load
-    from dgm.results.sheets import write_csv
+    from dgm.results.sheets import formulas, write_csv
 
-    write_csv(load(run, edges_only=True).edges(**options), sys.stdout.buffer)
+    table = load(run, edges_only=True).edges(**options)
+    write_csv(table, sys.stdout.buffer)
     sys.stdout.buffer.flush()
+    if risky := formulas(sorted({*table["source"], *table["target"]})):
+        log.warning(
+            f"Warning: A spreadsheet would read {listing(risky, 3)} as a formula. "
+            "For one, use `dgm export` to an .xlsx or .csv file."
+        )
 
 
 @click.command()

@@ -10,15 +10,18 @@ from dgm.methods.estimate import Estimate
 _GATHERED_CELLS = 50_000  # stays in the cache
 
 
-def pair_keys(edges: pd.DataFrame, p: int) -> np.ndarray:
+def _keys(edges: pd.DataFrame, p: int) -> np.ndarray:
     return edges["source"].to_numpy() * p + edges["target"].to_numpy()
+
+
+def look_up(correlations: pd.DataFrame, edges: pd.DataFrame, p: int) -> np.ndarray:
+    """The correlation on each of `edges`, from the table of `edge_correlations`."""
+    return correlations["correlation"].to_numpy()[np.searchsorted(correlations["pair"], _keys(edges, p))]
 
 
 def edge_correlations(estimate: Estimate, table: Table) -> pd.DataFrame:
     """One row for each pair that any rule keeps: its `pair` key, in rising order, and `correlation`."""
-    keys = np.sort(
-        np.concatenate([pair_keys(e, table.p) for e in (estimate.edges, *estimate.rules.values())])
-    )
+    keys = np.sort(np.concatenate([_keys(e, table.p) for e in (estimate.edges, *estimate.rules.values())]))
     keys = keys[np.diff(keys, prepend=-1) > 0]
     source, target = np.divmod(keys, table.p)
     # A matrix product is some 50 times quicker per entry than gathering pairs of columns.

@@ -8,6 +8,7 @@ from dgm.errors import InputError, log
 from dgm.methods.estimate import SMALLEST_PROBABILITY, Estimate
 from dgm.options import COUNT, FRACTION, choice, convert, flag
 
+EDGE_COLUMNS = ["source", "target", "probability", "weight", "lower", "upper", "directed"]
 PROBABILITY_DECIMALS = 6
 WEIGHT_DIGITS = 10  # significant ones: a regression coefficient can have any size
 
@@ -23,8 +24,11 @@ def significant(values: np.ndarray, digits: int) -> np.ndarray:
     return np.where(np.isfinite(shift), rounded, values) + 0.0  # adding 0 turns -0 into 0
 
 
-def ranked(edges: pd.DataFrame, names: np.ndarray) -> pd.DataFrame:
-    """Round the figures, then sort on them: by probability, by absolute weight, by name."""
+def ranked(edges: pd.DataFrame, names: np.ndarray, *, best_first: bool = False) -> pd.DataFrame:
+    """Round the figures, then sort on them: by probability, by absolute weight, by name.
+
+    `best_first` puts p-values before names. They are all that tells PC's edges between categories apart.
+    """
     columns = {name: cells.to_numpy() for name, cells in edges.items()}
     columns["probability"] = columns["probability"].round(PROBABILITY_DECIMALS)
     for name in ("weight", "lower", "upper"):
@@ -32,7 +36,8 @@ def ranked(edges: pd.DataFrame, names: np.ndarray) -> pd.DataFrame:
     alphabetical = np.empty(len(names), np.int64)
     alphabetical[sorted(range(len(names)), key=names.tolist().__getitem__)] = np.arange(len(names))
     by_name = alphabetical[columns["source"]] * len(names) + alphabetical[columns["target"]]
-    order = np.lexsort((by_name, -np.abs(columns["weight"]), -columns["probability"]))
+    by_p_value = [columns["p_value"]] if best_first and "p_value" in columns else []
+    order = np.lexsort((by_name, *by_p_value, -np.abs(columns["weight"]), -columns["probability"]))
     return pd.DataFrame({name: cells[order] for name, cells in columns.items()}, copy=False)
 
 
@@ -66,7 +71,9 @@ def cut(
     if not given:
         return ranked(edges[edges["selected"]], names)
     if top is not None:
-        return ranked(edges, names).head(convert("top", COUNT, top))
+        if len(edges) and edges.filter(["probability", "weight", "p_value"]).isna().all(axis=None):
+            log.warning("This run has no figure to rank its edges by, so --top takes them by name.")
+        return ranked(ranked(edges, names, best_first=True).head(convert("top", COUNT, top)), names)
     if not estimate.has_probabilities:
         raise InputError(f"{given[0]} needs edge probabilities, and this run has none. Use --top.")
     if fdr is not None and not is_calibrated(estimate):

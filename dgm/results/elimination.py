@@ -58,10 +58,8 @@ class Elimination:
         ties, rounds = np.random.default_rng(0).random(size), []
         while True:
             a, b = np.divmod(keys, size)
-            nodes, (a, b) = (
-                a[a == b],
-                (np.concatenate([a[a < b], b[a < b]]), np.concatenate([b[a < b], a[a < b]])),
-            )
+            nodes, lower, higher = a[a == b], a[a < b], b[a < b]
+            a, b = np.concatenate([lower, higher]), np.concatenate([higher, lower])
             degree = np.bincount(a, minlength=size)
             if len(nodes) <= _DENSE_NODES or degree[nodes].min() > _MOST_NEIGHBOURS:
                 break
@@ -80,11 +78,8 @@ class Elimination:
             r._replace(**{name: np.searchsorted(every, getattr(r, name)) for name in r._fields[:4]})
             for r in rounds
         ]
-        self.length, self.own, self.rest = (
-            len(every),
-            np.searchsorted(every, own),
-            np.searchsorted(every, keys),
-        )
+        self.length = len(every)
+        self.own, self.rest = np.searchsorted(every, own), np.searchsorted(every, keys)
         self.dense_size = len(nodes)
         self.rest_rows, self.rest_columns = np.searchsorted(np.sort(nodes), np.divmod(keys, size))
 

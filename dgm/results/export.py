@@ -1,6 +1,7 @@
 """A result in other programs' formats."""
 
 import json
+import os
 import re
 from collections.abc import Callable
 from functools import partial
@@ -15,12 +16,25 @@ from dgm.options import choice, convert, flag
 from dgm.results import sheets, storage
 
 if TYPE_CHECKING:
+    import networkx
+
     from dgm.results.result import Result
 
 Cut = dict[str, Any]
 JSON_VERSION = 1
 MATRICES = ("weights", "probabilities", "adjacency", "partial-correlations", "precision", "refit")
 _RUN_FILES = ("run.json", "network.json", "edges.csv")
+
+
+def to_networkx(result: "Result", cut: Cut) -> "networkx.Graph":
+    import networkx
+
+    graph = networkx.DiGraph() if result.directed else networkx.Graph()
+    graph.add_nodes_from((column.name, {"kind": column.kind}) for column in result.columns)
+    for edge in result.edges(**cut).to_dict("records"):
+        ends = edge.pop("source"), edge.pop("target")
+        graph.add_edge(*ends, **{name: value for name, value in edge.items() if value == value})
+    return graph
 
 
 def _csv(result: "Result", file: IO[bytes], cut: Cut) -> None:
@@ -87,9 +101,8 @@ def _dot(result: "Result", file: IO[bytes], cut: Cut) -> None:
             "upper": edge.upper,
         }
         attributes = [f'{name}="{value}"' for name, value in figures.items() if value == value]
-        attributes += ["style=dashed"] * (edge.weight < 0) + ["dir=none"] * (
-            result.directed and not edge.directed
-        )
+        attributes += ["style=dashed"] * (edge.weight < 0)
+        attributes += ["dir=none"] * (result.directed and not edge.directed)
         lines.append(f"  {ids[edge.source]} {link} {ids[edge.target]} [{', '.join(attributes)}];")
     file.write("\n".join([*lines, "}\n"]).encode())
 
@@ -103,11 +116,8 @@ def _edge_matrix(result: "Result", matrix: str | None, cut: Cut) -> tuple[str, A
     values = edges[{"weights": "weight", "probabilities": "probability"}.get(matrix, matrix)].to_numpy()
     if np.isnan(values).any():
         raise InputError(f"This run does not have {matrix} for all its edges. Use --matrix adjacency.")
-    source, target, both = (
-        edges["source"].to_numpy(),
-        edges["target"].to_numpy(),
-        ~edges["directed"].to_numpy(),
-    )
+    source, target = edges["source"].to_numpy(), edges["target"].to_numpy()
+    both = ~edges["directed"].to_numpy()
     places = np.concatenate([source, target[both]]), np.concatenate([target, source[both]])
     return matrix, coo_array((np.concatenate([values, values[both]]), places), (result.p, result.p))
 
@@ -153,6 +163,10 @@ WRITERS: dict[str, Callable[..., None]] = {
 }
 
 
+def _is_file(name: str, path: Path) -> bool:
+    return os.path.exists(name := os.path.expanduser(name)) and path.samefile(name)
+
+
 def export(result: "Result", path: Path, matrix: str | None, cut: Cut) -> None:
     suffix = path.suffix.lower()
     if suffix not in (*WRITERS, ".bif"):
@@ -163,6 +177,9 @@ def export(result: "Result", path: Path, matrix: str | None, cut: Cut) -> None:
         raise InputError(f"{path} is a folder. Give the name of a file.")
     if path.name.lower() in _RUN_FILES and path.with_name(storage.FILE_NAME).exists():
         raise InputError(f"{path} belongs to the run itself. Choose another name.")
+    inputs = [result.settings.get("data"), *result.settings.get("options", {}).values()]
+    if path.exists() and any(isinstance(name, str) and _is_file(name, path) for name in inputs):
+        raise InputError(f"{path} is an input of the run. Choose another name.")
     if matrix is not None and suffix != ".mtx":
         raise InputError("--matrix is for .mtx files.")
     if suffix == ".bif":

@@ -54,13 +54,8 @@ def _newton(plan: Elimination, rows: np.ndarray, columns: np.ndarray, correlatio
         if stalled and small:  # ill-conditioning slows the iterations, and not a direct solution
             w = np.linalg.inv(precision.toarray())
             across = w[rows][:, columns]
-            step = (
-                2
-                * np.linalg.solve(
-                    w[rows][:, rows] * w[columns][:, columns] + across * across.T, descent / copies
-                )
-                / copies
-            )
+            information = w[rows][:, rows] * w[columns][:, columns] + across * across.T
+            step = 2 * np.linalg.solve(information, descent / copies) / copies
         decrement = descent @ step
         if decrement < 1e-10:
             return inverse.matrix + step

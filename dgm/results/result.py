@@ -14,12 +14,12 @@ import pandas as pd
 
 from dgm.data.moments import moments
 from dgm.data.table import BATCH_CELLS, Column, Table
-from dgm.engine.files import atomic_write
 from dgm.errors import DgmWarning, InputError
 from dgm.methods.estimate import Estimate
 from dgm.methods.registry import METHODS
 from dgm.results import cuts, precision, sheets, storage, summary
-from dgm.results.correlations import edge_correlations, pair_keys
+from dgm.results.correlations import edge_correlations, look_up
+from dgm.results.cuts import EDGE_COLUMNS
 
 if TYPE_CHECKING:
     import networkx
@@ -28,7 +28,6 @@ if TYPE_CHECKING:
     from dgm.methods.pc.explain import Explanation
     from dgm.networks.network import Network
 
-EDGE_COLUMNS = ["source", "target", "probability", "weight", "lower", "upper", "directed"]
 NETWORK_FILE = "network.json"
 _LIBRARIES = ("dgm", "numpy", "scipy", "numba", "pandas", "dask", "zarr")
 _RECORD = ("n", "settings", "directed", "reading", "versions", "correlations", "deviations")
@@ -171,8 +170,7 @@ class Result:
         own, edges = precision.rescaled(self._unit_precision(), np.ones(self.p)), self.cut(**cut)
         if self.correlations is None:
             raise InputError("Only the graph of an undirected method can be refitted.")
-        rows = np.searchsorted(self.correlations["pair"], pair_keys(edges, self.p))
-        correlation = self.correlations["correlation"].to_numpy()[rows]
+        correlation = look_up(self.correlations, edges, self.p)
         return refit(own, edges["source"].to_numpy(), edges["target"].to_numpy(), correlation)
 
     def precision(self, *, refit: bool = False, **cut: Any) -> Any:
@@ -202,17 +200,9 @@ class Result:
 
         There, an edge whose direction is open appears once, with the attribute `directed=False`.
         """
-        import networkx
+        from dgm.results.export import to_networkx
 
-        graph = networkx.DiGraph() if self.directed else networkx.Graph()
-        graph.add_nodes_from((column.name, {"kind": column.kind}) for column in self.columns)
-        edges = self.edges(**cut)
-        for source, target, *figures in zip(*(cells.tolist() for _, cells in edges.items()), strict=True):
-            known = {
-                key: value for key, value in zip(EDGE_COLUMNS[2:], figures, strict=True) if value == value
-            }
-            graph.add_edge(source, target, **known)
-        return graph
+        return to_networkx(self, cut)
 
     def network(self) -> "Network":
         """The Bayesian network of a directed method, with its parameters fitted to the data."""
@@ -271,12 +261,7 @@ class Result:
         stored |= {name: getattr(self, name) for name in _RECORD}
         stored["columns"] = [(column.name, column.kind, column.levels) for column in self.columns]
         storage.write_fields(run, stored | {"has_network": self.fitted is not None})
-        edges = self.edges()
-        if sheets.formulas(self.names):
-            with atomic_write(run / "edges.xlsx") as file:
-                sheets.write_excel({"edges": edges.head(sheets.EXCEL_ROWS)}, file)
-        with atomic_write(run / "edges.csv") as file:
-            sheets.write_csv(edges, file)
+        sheets.write_edge_list(run, self.edges(), self.names)
 
 
 def load(run: str | os.PathLike[str], *, edges_only: bool = False) -> Result:

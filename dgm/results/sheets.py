@@ -2,9 +2,12 @@
 
 import re
 from collections.abc import Iterable
+from pathlib import Path
 from typing import IO, Any
 
 import pandas as pd
+
+from dgm.engine.files import atomic_write
 
 # What a spreadsheet would run as a formula when it opens a CSV file, quoted or not.
 _FORMULA = re.compile(r"\s*[=+\-@]")
@@ -48,6 +51,15 @@ def write_csv(edges: pd.DataFrame, file: IO[bytes], *, guard: bool = False) -> N
     for start in range(0, len(edges), _CHUNK_ROWS):
         columns = [_fields(cells, guard) for _, cells in edges.iloc[start : start + _CHUNK_ROWS].items()]
         file.write(("\n".join(map(",".join, zip(*columns, strict=True))) + "\n").encode())
+
+
+def write_edge_list(run: Path, edges: pd.DataFrame, names: Iterable[str]) -> None:
+    """edges.csv, with the names as they are; and edges.xlsx, if a spreadsheet would run one of them."""
+    if formulas(names):
+        with atomic_write(run / "edges.xlsx") as file:
+            write_excel({"edges": edges.head(EXCEL_ROWS)}, file)
+    with atomic_write(run / "edges.csv") as file:
+        write_csv(edges, file)
 
 
 def write_excel(sheets: dict[str, pd.DataFrame], file: IO[bytes]) -> None:

@@ -81,6 +81,11 @@ def test_threshold_and_top_reach_past_the_selection(hostile):
     assert hostile.edges(top=9, details=True)["selected"].tolist() == [True] * 7 + [False] * 2
 
 
+def test_top_goes_by_p_values_where_edges_have_no_weights(make_result):
+    result = make_result(list("abcd"), [(0, 1), (1, 2), (2, 3)], "pc", p_value=np.array([1e-3, 1e-60, 1e-90]))
+    assert result.edges(top=2)["source"].tolist() == ["b", "c"]
+
+
 def test_another_rule(hostile):
     hostile.estimate.rules = {"and": hostile.estimate.edges.iloc[5:]}
     assert hostile.edges(rule="AND")["probability"].tolist() == [0.59, 0.51]
@@ -143,6 +148,7 @@ def test_the_notebook_display_keeps_names_as_text(result):
 
 def test_the_command_prints_the_same_bytes(hostile, tmp_path, run_dgm):
     hostile.save(tmp_path)
-    assert run_dgm("edges", tmp_path).stdout == (tmp_path / "edges.csv").read_text(encoding="utf-8")
+    done = run_dgm("edges", tmp_path)
+    assert done.stdout == (tmp_path / "edges.csv").read_text(encoding="utf-8") and "=cmd()" in done.stderr
     assert run_dgm("edges", tmp_path, "--fdr", "0.1").stdout == written(hostile.edges(fdr=0.1)).decode()
     assert "--top" in run_dgm("edges", tmp_path, "--top", "many", status=2).stderr

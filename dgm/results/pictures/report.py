@@ -61,7 +61,7 @@ def command(settings: dict[str, Any]) -> str:
 
 def _candidates(result: "Result", cut: dict[str, Any]) -> pd.DataFrame:
     """All that the slider can reach, with the edges of the cut marked as selected."""
-    edges = cuts.ranked(cuts.candidates(result.estimate, cut.get("rule")), result.names)
+    edges = cuts.ranked(cuts.candidates(result.estimate, cut.get("rule")), result.names, best_first=True)
     if any(value is not None for name, value in cut.items() if name != "rule"):
         edges["selected"] = edges.index < len(result.cut(**cut))  # such a cut takes the first edges
     return edges
@@ -72,20 +72,10 @@ def report(result: "Result", cut: dict[str, Any]) -> str:
     scene = look.build_scene(result, candidates)
     charts = list(diagnostics(result, candidates))
     selected = candidates[candidates["selected"]]
-    figures = [
-        "probability",
-        "weight",
-        "lower",
-        "upper",
-        "directed",
-        "selected",
-        "colour",
-        "strength",
-        "opacity",
-    ]
+    drawn = scene.edges[[*cuts.EDGE_COLUMNS, "selected", "colour", "strength", "opacity"]]
     data = {
         "nodes": _columns(scene.nodes.round(3)),
-        "edges": _columns(scene.edges[["source", "target", *figures]].round({"strength": 2, "opacity": 2})),
+        "edges": _columns(drawn.round({"strength": 2, "opacity": 2})),
         "hasProbabilities": result.estimate.has_probabilities,
         "calibrated": cuts.is_calibrated(result.estimate),
         "partial": len(scene.nodes) < result.p,
