@@ -32,6 +32,19 @@ def edge_table(
     return table.astype(dict.fromkeys(figures, float) | {"directed": bool, "selected": bool})
 
 
+def sparse_precision(edges: pd.DataFrame, diagonal: np.ndarray) -> Any:
+    """The precision matrix with this diagonal whose partial correlations are the selected edges' weights."""
+    from scipy.sparse import csr_array
+
+    source, target, weight = (
+        edges[name].to_numpy()[edges.selected] for name in ("source", "target", "weight")
+    )
+    values, own = -weight * np.sqrt(diagonal[source] * diagonal[target]), np.arange(len(diagonal))
+    return csr_array(
+        (np.r_[values, values, diagonal], (np.r_[source, target, own], np.r_[target, source, own]))
+    )
+
+
 @dataclass
 class Estimate:
     edges: pd.DataFrame  # from `edge_table`

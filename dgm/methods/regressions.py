@@ -62,14 +62,3 @@ class Regressions:
         from scipy.sparse import csr_array
 
         return csr_array((values, self.neighbour, np.r_[0, np.cumsum(self.size)]), shape=(len(self.node), p))
-
-
-def sparse_precision(edges: Any, diagonal: np.ndarray) -> Any:
-    """The precision matrix with this diagonal whose partial correlations are the edges' weights."""
-    from scipy.sparse import csr_array
-
-    source, target, own = edges.source.to_numpy(), edges.target.to_numpy(), np.arange(len(diagonal))
-    values = -edges.weight.to_numpy() * np.sqrt(diagonal[source] * diagonal[target])
-    return csr_array(
-        (np.r_[values, values, diagonal], (np.r_[source, target, own], np.r_[target, source, own]))
-    )

@@ -23,6 +23,7 @@ from dgm.methods.regressions import COLLINEAR, Regressions
 
 NAMES = {"ebic": "the extended BIC", "cv": "cross-validation", "stars": "StARS"}
 STAGE = 6  # penalties in a round; the dense end of a path costs the most, so look before going on
+BY_CHANCE = 0.1  # a graph is clearly no noise if noise would have at most this share of its edges
 DEPTH = 1e-4  # the smallest penalty tried, as a share of the largest
 
 
@@ -33,22 +34,37 @@ class Family:
     fit: Callable[[Table, np.ndarray], Regressions]  # every node at each of some falling penalties
     top: float  # a penalty that leaves no optional edge
     nodes: int  # how many `fit` fits
-    ebic: tuple[float, float]  # the default gamma and slack of `model_cost`
+    ebic: tuple[float, float]  # the default gamma, and how far below `noise_gain` a charge may be
     joint: bool = False  # an edge is one parameter, which its two nodes share
     logistic: bool = False
+    chance: Callable[[np.ndarray], np.ndarray] | None = None  # the edges that noise alone has at penalties
 
 
-def model_cost(size: np.ndarray, possible: float, n: int, gamma: float, slack: float = np.inf) -> np.ndarray:
+def model_cost(size: np.ndarray, possible: float, n: int, gamma: float, least: Any = 0) -> np.ndarray:
     """The extended BIC's charge, size log n + 2 gamma log C(possible, size) (Chen and Chen, 2008).
 
     The second term does not fall beyond half of the possible, or a graph could gain by being nearly
-    complete. The k-th parameter costs at least 2 log(possible / k) - `slack`. The k-th best of pure noise
-    gains about 3 less than that logarithm, so with a small slack noise does not fill an empty graph.
+    complete. Each parameter costs at `least` this: one figure, or one for each in turn.
     """
-    k = np.arange(1, size.max() + 1)
-    choices = np.log(np.maximum((possible - k + 1) / k, 1))
-    charges = np.log(n) + 2 * gamma * choices
-    return np.r_[0, np.cumsum(np.maximum(charges, 2 * choices - slack))][size]
+    charges = np.log(n) + gamma * noise_gain(np.arange(1, size.max() + 1), possible)
+    return np.r_[0, np.cumsum(np.maximum(charges, least))][size]
+
+
+def noise_gain(k: Any, possible: float) -> np.ndarray:
+    """About 3 more than the deviance that the k-th best of `possible` useless parameters gains."""
+    return 2 * np.log(np.maximum((possible - k + 1) / k, 1))
+
+
+def _charges(job: Job, options: PenaltyOptions, family: Family, penalties: Any, sizes: Any) -> np.ndarray:
+    """For each graph of a path. By default, what might be noise must gain more than noise would."""
+    sizes, (gamma, slack) = sizes.astype(int), family.ebic
+    possible = family.nodes * max(job.table.p - 1, 1) / (1 + family.joint)
+    if options.ebic_gamma is not None:
+        return model_cost(sizes, possible, job.table.n, options.ebic_gamma)
+    least = noise_gain(np.arange(1, sizes.max() + 1), possible) - slack
+    if family.chance:
+        least[: sizes[family.chance(penalties) <= BY_CHANCE * sizes].max(initial=0)] = 0
+    return model_cost(sizes, possible, job.table.n, gamma, least)
 
 
 def _rows_of(table: Table, keep: np.ndarray) -> Table:
@@ -91,7 +107,7 @@ def _score_subsample(family: Family, penalties: np.ndarray, unit: Unit, number: 
 
 
 def _stage(job: Job, options: PenaltyOptions, family: Family, penalties: np.ndarray) -> tuple[Any, Any]:
-    """The number of parameters, and the criterion, at each penalty."""
+    """The number of parameters, and the criterion but for the extended BIC's charges, at each penalty."""
     n, p, uses = job.table.n, job.table.p, 1 + family.joint
     possible = family.nodes * max(p - 1, 1)
     if options.selection == "cv":
@@ -108,9 +124,7 @@ def _stage(job: Job, options: PenaltyOptions, family: Family, penalties: np.ndar
         criterion = np.bincount(keys // p**2, 2 * share * (1 - share), len(penalties)) / possible
     else:
         parts = job.map("ebic", partial(_score_whole, family, penalties), [0])
-        gamma, slack = family.ebic if options.ebic_gamma is None else (options.ebic_gamma, np.inf)
-        cost = model_cost(parts[0]["size"] // uses, possible / uses, n, gamma, slack)
-        criterion = parts[0]["deviance"] / uses + cost
+        criterion = parts[0]["deviance"] / uses
     return np.mean([part["size"] for part in parts], axis=0) / uses, criterion
 
 
@@ -146,6 +160,8 @@ def choose_penalty(job: Job, options: PenaltyOptions, family: Family) -> tuple[f
     def extend(more: np.ndarray) -> np.ndarray:
         stages.append(np.array([more, *_stage(job.within(f"path-{len(stages)}"), options, family, more)]))
         tried = np.hstack(stages)
+        if selection == "ebic":
+            tried[2] += _charges(job, options, family, *tried[:2])
         return tried[:, np.argsort(-tried[0])]
 
     step = ratio
@@ -155,7 +171,7 @@ def choose_penalty(job: Job, options: PenaltyOptions, family: Family) -> tuple[f
         # A plateau is no reason to stop: only many more edges, to no gain, are.
         past = sizes[-1] - sizes[0] > 1.5 * (sizes[best] - sizes[0]) + 10
         degree = sizes[-1] * (1 + family.joint) / family.nodes
-        step = ratio ** np.clip(degree / 5, 1, 10)  # dense graphs are dear to fit, and differ little
+        step = ratio ** np.clip(degree / 5, 1, 20)  # dense graphs are dear to fit, and differ little
         upper = penalties[-1] * step
         if past or degree >= 0.98 * (job.table.p - 1) or upper < DEPTH * family.top:
             break

@@ -10,15 +10,16 @@ from dgm.engine.files import Arrays
 from dgm.engine.job import Job
 from dgm.engine.unit import Unit
 from dgm.errors import InputError, listing
-from dgm.methods.estimate import Estimate, edge_table
+from dgm.independence.partial import correlation_p_values
+from dgm.methods.estimate import Estimate, edge_table, sparse_precision
 from dgm.methods.glasso.factors import edge_factors
 from dgm.methods.glasso.options import GlassoOptions
 from dgm.methods.glasso.path import follow
 from dgm.methods.glasso.solver import Penalty, independent_blocks, solve
-from dgm.methods.regressions import COLLINEAR, sparse_precision
+from dgm.methods.regressions import COLLINEAR
 from dgm.methods.selection import NAMES, Family, choose_penalty
 
-EBIC = 0.35, 1.5  # gamma and slack
+EBIC = 0.2, 0.5  # gamma and slack
 UNIT_COLUMNS = 200  # smaller blocks share a unit, up to this many columns
 
 
@@ -58,6 +59,13 @@ def _emptying_level(correlation: np.ndarray, penalty: Penalty) -> float:
     return float(ratios.max()) * (1 + 1e-9) or 1.0
 
 
+def _chance_edges(penalty: Penalty, n: int, p: int, levels: np.ndarray) -> np.ndarray:
+    """How many correlations of independent columns would pass each level."""
+    factors, counts = np.unique(penalty.factors, return_counts=True)
+    factors, counts = np.r_[1, factors], np.r_[p * (p - 1) / 2 - counts.sum(), counts]
+    return correlation_p_values(np.minimum(np.outer(levels * penalty.l1_ratio, factors), 1), n - 2) @ counts
+
+
 def fit(job: Job, options: GlassoOptions) -> Estimate:
     table, p = job.table, job.table.p
     remedy = "The methods lasso and quasi-bayes need no p x p matrix."
@@ -75,7 +83,8 @@ def fit(job: Job, options: GlassoOptions) -> Estimate:
         )
     level, path = options.penalty, None
     if level is None:
-        family = Family(partial(follow, penalty), _emptying_level(correlation, penalty), p, EBIC, joint=True)
+        top, chance = _emptying_level(correlation, penalty), partial(_chance_edges, penalty, table.n, p)
+        family = Family(partial(follow, penalty), top, p, EBIC, joint=True, chance=chance)
         level, path = choose_penalty(job, options, family)
     penalty = replace(penalty, level=level)
 

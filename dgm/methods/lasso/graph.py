@@ -6,9 +6,9 @@ import pandas as pd
 from dgm.data.knowledge import Knowledge
 from dgm.data.moments import moments
 from dgm.data.table import Table
-from dgm.methods.estimate import Estimate, edge_table
+from dgm.methods.estimate import Estimate, edge_table, sparse_precision
 from dgm.methods.lasso.nodes import logistic_units
-from dgm.methods.regressions import Regressions, sparse_precision
+from dgm.methods.regressions import Regressions
 
 
 def graph_of(
@@ -36,7 +36,6 @@ def graph_of(
     weight = np.bincount(pair, weights, len(pairs)) / np.maximum(votes, 1)
     either = edge_table(pairs // p, pairs % p, weight=weight)
     rules = {"and": either.assign(selected=(votes == 2) | np.isin(pairs, required)), "or": either}
-    chosen = rules[rule][rules[rule].selected]
 
     # The kernels centre every column. Put the means of 0/1 predictors back into the intercepts.
     shift = fits.coefficient / divisor * np.where(logistic, table.cached(moments).mean, 0)[other]
@@ -52,6 +51,6 @@ def graph_of(
     return Estimate(
         rules[rule],
         rules=rules,
-        precision=None if logistic.any() else sparse_precision(chosen, 1 / variance),
+        precision=None if logistic.any() else sparse_precision(rules[rule], 1 / variance),
         tables={"nodes": pd.DataFrame(nodes), "coefficients": pd.DataFrame(terms)},
     )

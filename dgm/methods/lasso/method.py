@@ -17,9 +17,10 @@ from dgm.methods.lasso.graph import graph_of
 from dgm.methods.lasso.nodes import Plan, regress
 from dgm.methods.lasso.options import LassoOptions
 from dgm.methods.regressions import Regressions
-from dgm.methods.selection import NAMES, Family, choose_penalty
+from dgm.methods.selection import NAMES, Family, choose_penalty, model_cost, noise_gain
 
 NODE_GAMMA = 0.4  # the extended BIC's, for a node's own penalty
+NODE_SLACK = 3.0  # a neighbour costs at least `noise_gain` less this
 COMMON_EBIC = 0.5, 0.5  # gamma and slack, for a common penalty
 PILOT = 512  # a common penalty is chosen on at most this many nodes
 
@@ -37,6 +38,41 @@ def _fit_block(plan: Plan, unit: Unit, nodes: np.ndarray) -> Arrays:
 def _fit_pilot(plan: Plan, nodes: np.ndarray, table: Table, penalties: np.ndarray) -> Regressions:
     plan = replace(plan, penalties=penalties)
     return Regressions.join([vars(regress(table, block, plan)[0]) for block in _blocks(table, nodes, plan)])
+
+
+def _least_charge(table: Table, parts: list[Arrays]) -> float:
+    """A charge per neighbour that keeps noise out of the whole graph, or 0 if the nodes' own do.
+
+    A node that chooses alone takes a false neighbour now and then, which in a nearly empty graph is
+    most of them. So raise the charge to what the weakest of the neighbours chosen would gain if all
+    were noise, and choose again along the same paths, until no more are lost.
+    """
+    n, p = table.n, table.p
+    node, _, size, criterion = np.concatenate([part["path"] for part in parts]).T
+    size, firsts = size.astype(int), np.unique(np.sort(node), return_index=True)[1]
+    deviance = criterion - model_cost(size, p - 1, n, NODE_GAMMA)
+
+    def neighbours(charge: float) -> int:
+        return size[
+            np.lexsort((deviance + model_cost(size, p - 1, n, NODE_GAMMA, charge), node))[firsts]
+        ].sum()
+
+    own = count = neighbours(0)
+    while True:
+        charge = float(noise_gain(max(count, 1), p * (p - 1))) - NODE_SLACK
+        count, before = neighbours(charge), count
+        if count >= before:
+            return (
+                charge if charge > model_cost(np.array([1]), p - 1, n, NODE_GAMMA)[0] and count < own else 0.0
+            )
+
+
+def _fit_nodes(job: Job, plans: dict[str, tuple[Plan, np.ndarray]]) -> list[Arrays]:
+    return [
+        part
+        for model, (plan, nodes) in plans.items()
+        for part in job.map(f"{model}-nodes", partial(_fit_block, plan), _blocks(job.table, nodes, plan))
+    ]
 
 
 def _scan_path(table: Table, parts: list[Arrays], fits: Regressions) -> pd.DataFrame:
@@ -57,7 +93,7 @@ def fit(job: Job, options: LassoOptions, scaled: bool = False) -> Estimate:
 
     scanning = options.penalty is None and selection == "ebic" and not scaled
     gamma = NODE_GAMMA if options.ebic_gamma is None else options.ebic_gamma
-    parts, paths, penalties = [], [], {}
+    plans, paths, penalties = {}, [], {}
     for model, nodes in (("gaussian", np.flatnonzero(~logistic)), ("logistic", np.flatnonzero(logistic))):
         if not len(nodes):
             continue
@@ -74,8 +110,12 @@ def fit(job: Job, options: LassoOptions, scaled: bool = False) -> Estimate:
                 paths.append(path.assign(model=model))
             penalties[model] = penalty
             plan = replace(plan, penalties=np.array([penalty]), selecting=False)
-        parts += job.map(f"{model}-nodes", partial(_fit_block, plan), _blocks(table, nodes, plan))
+        plans[model] = plan, nodes
 
+    parts = _fit_nodes(job, plans)
+    if scanning and options.ebic_gamma is None and (charge := _least_charge(table, parts)):
+        plans = {model: (replace(plan, least_charge=charge), nodes) for model, (plan, nodes) in plans.items()}
+        parts = _fit_nodes(job.within("stricter"), plans)
     fits = Regressions.join(parts)
     estimate = graph_of(table, fits, logistic, job.knowledge, options.rule)
     estimate.info = {"rule": options.rule}

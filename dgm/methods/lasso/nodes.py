@@ -31,6 +31,7 @@ class Plan:
     knowledge: Knowledge
     penalties: np.ndarray = field(default_factory=lambda: np.empty(0))
     gamma: float = 0
+    least_charge: float = 0  # for a neighbour
     scaled: bool = False
     logistic: bool = False
     selecting: bool = True  # a refit with more neighbours than half the rows means nothing, so stop there
@@ -44,7 +45,8 @@ class _Gaussian:
 
     @cached_property
     def costs(self) -> np.ndarray:
-        return model_cost(np.arange(self.table.p + 1), self.table.p - 1, self.table.n, self.plan.gamma)
+        p, plan = self.table.p, self.plan
+        return model_cost(np.arange(p + 1), p - 1, self.table.n, plan.gamma, plan.least_charge)
 
     def limit(self, roles: np.ndarray) -> int:
         """The most neighbours that a path may reach."""

@@ -85,13 +85,32 @@ def _p_values(kappa: float, magnitudes: np.ndarray) -> np.ndarray:
     return np.maximum(correlation_p_values(magnitudes, kappa - 1), _SMALLEST_P)
 
 
+def _few_rates(values: np.ndarray, kappa: float) -> tuple[Null, np.ndarray, np.ndarray, np.ndarray]:
+    """A step function through a few p-values has a spike at each small one, so take a smooth model.
+
+    An edge's normal score has mean +-mu and variance 1 + tau^2. A grid integrates out mu, tau and eta0.
+    """
+    p_value = _p_values(kappa, np.abs(values))
+    eta0, mu = np.sqrt(np.linspace(0.01, 0.99, 50))[:, None, None], np.geomspace(2, 8, 12).repeat(3)[:, None]
+    z, variance = special.ndtri(p_value / 2), 1 + (mu * np.tile([0, 0.2, 0.4], 12)[:, None]) ** 2
+    ratio = np.exp((z**2 - (z**2 + mu**2) / variance) / 2) * np.cosh(z * mu / variance) / np.sqrt(variance)
+    density = eta0 + (1 - eta0) * ratio
+    posterior = special.softmax(np.log(density).sum(axis=2, keepdims=True))
+    local, below = (posterior * eta0 / density).sum(axis=(0, 1)), p_value <= p_value[:, None]
+    return Null(kappa, float((posterior * eta0).sum())), p_value, below @ local / below.sum(axis=1), local
+
+
 def false_discovery_rates(values: np.ndarray, theory: float, most: float) -> tuple[Null, Rates]:
     """The null, and the rates of the values whose local rate is at `most` this.
 
     `theory` is the kappa to use if there are too few values to fit it.
     """
+    if len(values) < FEWEST_TO_FIT:
+        null, p_value, q_value, rate = _few_rates(values, theory)
+        kept = np.flatnonzero(rate <= most)
+        return null, Rates(kept, p_value[kept], q_value[kept], rate[kept])
     magnitudes, count = np.sort(np.abs(values)), len(values)
-    null = _fitted(values, magnitudes) if count >= FEWEST_TO_FIT else Null(theory, 1)
+    null = _fitted(values, magnitudes)
     # P-values at every extreme value, and at a fine sample of the rest.
     ranks = np.union1d(np.arange(1, min(count, 6000) + 1), np.rint(np.geomspace(1, count, 6000)).astype(int))
     rising = _p_values(null.kappa, magnitudes[count - ranks])
@@ -118,7 +137,7 @@ def false_discovery_rates(values: np.ndarray, theory: float, most: float) -> tup
     higher = local[np.searchsorted(knots, p_value) - 1]
     lower = local[np.minimum(np.searchsorted(knots, p_value, "right"), len(local)) - 1]
     strong = (p_value == _SMALLEST_P) | (p_value < 0.05 / count) & (lower > 0.2)
-    rate = np.where(strong | (null.cutoff is None), higher, lower)
+    rate = np.where(strong, higher, lower)
     q_value = np.minimum(
         null.eta0 * p_value / np.interp(p_value, knots, np.r_[0, np.cumsum(density * widths)]), 1
     )

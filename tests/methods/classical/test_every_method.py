@@ -29,6 +29,15 @@ def test_noise_gives_almost_no_edges(fit, method):
     assert len(fit(np.random.default_rng(1).standard_normal((300, 150)), method).edges()) <= 5
 
 
+@pytest.mark.parametrize("method", PENALISED)
+@pytest.mark.parametrize("n", [30, 250])
+def test_a_few_edges_are_not_buried_by_many_columns_of_noise(fit, pairs, method, n):
+    x = np.random.default_rng(2).standard_normal((n, 600))
+    x[:, :5] += 3 * x[:, 5:10]
+    found, truth = pairs(fit(x, method)), {(j, j + 5) for j in range(5)}
+    assert truth <= found and len(found) <= 8
+
+
 @every_method
 def test_units_and_column_order_do_not_matter(fit, chain, method):
     data = pd.DataFrame(chain(200, 12)).add_prefix("x")

@@ -46,6 +46,16 @@ def test_the_graphs_criterion_is_that_of_least_squares_refits(fit, chain):
     assert result.tables["path"].criterion.min() == pytest.approx(expected)
 
 
+def test_weak_edges_are_kept_as_well_as_by_the_universal_penalty(fit):
+    for seed in range(3):
+        simulation = dgm.simulate(graph="hub", p=300, n=200, seed=seed)
+        chosen, universal = (
+            dgm.compare(fit(simulation.data, "glasso", penalty=penalty), simulation)["f1"]
+            for penalty in (None, (2 * log(300) / 200) ** 0.5)
+        )
+        assert chosen > universal - 0.02
+
+
 def test_a_near_copy_does_not_end_the_path(fit, chain, pairs):
     x = chain(300, 30, strength=0.4)
     found = pairs(fit(np.c_[x, x[:, 0] + 0.01 * x[::-1, 0]], "glasso"))

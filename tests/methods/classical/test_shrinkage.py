@@ -85,6 +85,14 @@ def test_the_rates_are_calibrated():
         assert claimed / 2 < realised < claimed * 1.1  # real edges widen the fitted null, so it is cautious
 
 
+def test_the_rates_of_a_few_pairs_are_calibrated():
+    rng, real, claimed, realised = np.random.default_rng(0), np.arange(45) < 10, 0, 0
+    for _ in range(300):
+        _, rates = false_discovery_rates(np.tanh(0.05 * (rng.standard_normal(45) + 4 * real)), 400, 0.5)
+        claimed, realised = claimed + rates.local.sum(), realised + (~real[rates.kept]).sum()
+    assert 0.6 < realised / claimed < 1.4
+
+
 def test_the_inverse_gives_the_regressions_t_tests(fit, chain):
     x = chain(40, 6)
     result = fit(x, "inverse", fdr=0.1)
