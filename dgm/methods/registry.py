@@ -13,6 +13,7 @@ from dgm.methods.search.options import SearchOptions
 from dgm.methods.shrinkage.options import InverseOptions, ShrinkageOptions
 
 if TYPE_CHECKING:
+    from dgm.data.table import Column
     from dgm.engine.job import Job
     from dgm.methods.estimate import Estimate
 
@@ -21,17 +22,28 @@ if TYPE_CHECKING:
 class Method:
     module: str  # below dgm.methods; defines `fit(job, options) -> Estimate`
     options: type
-    directed: bool = False  # if not, the table holds only continuous and binary columns
+    directed: bool = False  # if not, the table holds only continuous, binary and `modelled` columns
     posterior: bool = False  # if not, edge confidence can come from the bootstrap
     logistic: bool = False  # binary columns are logistic nodes, not Gaussian ones
+    families: str | None = None  # a module below dgm.methods whose `has_family(column)` may admit more kinds
     version: int = 1  # raise it when units' results change, so that old ones are not resumed
 
     def fit(self, job: "Job", options: Any) -> "Estimate":
         return import_module(f"dgm.methods.{self.module}").fit(job, options)
 
+    def modelled(self, column: "Column") -> bool:
+        """Whether an undirected method can take this column as its levels, rather than as numbers."""
+        return bool(self.families and import_module(f"dgm.methods.{self.families}").has_family(column))
+
 
 METHODS = {
-    "quasi-bayes": Method("quasi_bayes.method", QuasiBayesOptions, posterior=True, logistic=True),
+    "quasi-bayes": Method(
+        "quasi_bayes.method",
+        QuasiBayesOptions,
+        posterior=True,
+        logistic=True,
+        families="quasi_bayes.families",
+    ),
     "lasso": Method("lasso.method", LassoOptions, logistic=True),
     "scaled-lasso": Method("lasso.scaled", LassoOptions),
     "glasso": Method("glasso.method", GlassoOptions),

@@ -7,12 +7,12 @@ from dgm.data.moments import moments
 from dgm.data.table import Table
 from dgm.engine.job import Job
 from dgm.errors import InputError, listing
-from dgm.methods.estimate import SMALLEST_PROBABILITY, Estimate
+from dgm.methods.estimate import SMALLEST_PROBABILITY, Estimate, sparse_precision
 from dgm.methods.quasi_bayes.collapsed import sampler as collapsed
 from dgm.methods.quasi_bayes.neighbourhoods import Neighbourhoods
 from dgm.methods.quasi_bayes.options import QuasiBayesOptions
 from dgm.methods.quasi_bayes.pilot import learn_prior
-from dgm.methods.quasi_bayes.reducer import precision_matrix, symmetrise
+from dgm.methods.quasi_bayes.reducer import symmetrise
 from dgm.methods.quasi_bayes.separation import binary_warnings
 
 _FEWEST_TO_CALIBRATE = 25  # columns; fewer give too few pairs to fit a histogram
@@ -71,7 +71,7 @@ def fit(job: Job, options: QuasiBayesOptions) -> Estimate:
 
     continuous = table.kinds == "continuous"
     if continuous.all():
-        estimate.precision = precision_matrix(estimate.edges, found.nodes.dispersion.to_numpy())
+        estimate.precision = sparse_precision(estimate.edges, 1 / found.nodes.dispersion.to_numpy())
     scales = {"slab": prior.slab} if continuous.any() else {}
     scales |= {} if continuous.all() else {"coupling": prior.coupling}
     estimate.info = {"sampler": options.sampler, "q": prior.q, "u": -np.log(prior.q) / np.log(table.p)}

@@ -1,9 +1,14 @@
 """What a sampler learns about each node, before anything is symmetrised."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import pandas as pd
+
+from dgm.data.table import Table
+from dgm.engine.files import Arrays
 
 
 @dataclass
@@ -37,3 +42,26 @@ class Neighbourhoods:
     info: dict[str, Any] = field(default_factory=dict)  # likewise
     notes: list[str] = field(default_factory=list)  # likewise
     warnings: list[str] = field(default_factory=list)  # likewise
+
+
+def stacked(parts: Sequence[Arrays], prefix: str = "") -> Arrays:
+    """Join the arrays of the same name, among those that start with `prefix`, which is taken off."""
+    names = dict.fromkeys(name for part in parts for name in part if name.startswith(prefix))
+    return {
+        name.removeprefix(prefix): np.concatenate([part[name] for part in parts if name in part])
+        for name in names
+    }
+
+
+def gather(parts: Sequence[Arrays], table: str) -> pd.DataFrame:
+    """One of the tables that units return as arrays named "table/column"."""
+    return pd.DataFrame(stacked(parts, f"{table}/"), copy=False)
+
+
+def trace_tables(parts: Sequence[Arrays], table: Table) -> dict[str, pd.DataFrame]:
+    """The units' traces, in order and with names, if any were kept."""
+    keys, trace = ["node", "neighbour", "chain", "iteration"], gather(parts, "trace")
+    if trace.columns.empty:
+        return {}
+    trace = trace.astype(dict.fromkeys(keys, int)).sort_values(keys, ignore_index=True)
+    return {"trace": trace.assign(node=table.names[trace.node], neighbour=table.names[trace.neighbour])}

@@ -5,15 +5,14 @@ from functools import partial
 
 import numpy as np
 
-from dgm.data.moments import moments
 from dgm.data.table import Table
 from dgm.engine.files import Arrays
 from dgm.engine.job import Job
 from dgm.engine.unit import Unit
 from dgm.methods.quasi_bayes.collapsed.nodes import NodeSampler
-from dgm.methods.quasi_bayes.collapsed.sampler import varying_nodes
+from dgm.methods.quasi_bayes.families import varying_nodes
 from dgm.methods.quasi_bayes.options import QuasiBayesOptions
-from dgm.methods.quasi_bayes.prior import Prior, known_edges
+from dgm.methods.quasi_bayes.prior import Prior, coupling_units, known_edges
 
 _NODES = 100  # per family; or all, if there are under twice as many
 _ROUNDS = 6
@@ -45,8 +44,7 @@ def _updated(table: Table, prior: Prior, samplers: list[NodeSampler]) -> Prior:
             slab = _typical(squares / found["nodes/dispersion"][owner], weights, owner)
             prior = replace(prior, slab=max(slab, floor))
         else:
-            spread = np.where(table.kinds == "continuous", 0.5, table.cached(moments).sd)[neighbour]
-            coupling = _typical(squares / spread**2, weights, owner)
+            coupling = _typical(squares / table.cached(coupling_units)[neighbour] ** 2, weights, owner)
             prior = replace(prior, coupling=float(np.clip(max(coupling, 4 * floor), *_COUPLINGS)))
     return replace(prior, q=min(edges / pairs, _DENSEST))
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from dgm.data.knowledge import Knowledge
+from dgm.data.moments import moments
+from dgm.data.table import Table
 
 CERTAIN = 1e30  # the prior odds of a required edge
 
@@ -14,7 +16,7 @@ class Prior:
     """Each pair is an edge with probability q, unless the user knows better.
 
     A Gaussian node's coefficients on standardised columns are N(0, (slab * sigma)^2). Any other node's
-    are N(0, coupling^2), on 0/1 columns and on continuous ones of standard deviation 1/2.
+    are N(0, coupling^2), on the scale of `coupling_units`.
     """
 
     p: int
@@ -43,6 +45,12 @@ class Prior:
             return 0.0
         ratio = self.odds(nodes[:, None], np.arange(self.p)) * (1 - self.q) / self.q
         return np.where(ratio > 0, np.log(np.maximum(ratio, 1)), -np.inf)
+
+
+def coupling_units(table: Table) -> np.ndarray:
+    """Each column's standard deviation as a discrete node's slab sees it: 1/2, unless it counts levels."""
+    sd = table.cached(moments).sd
+    return np.where((table.kinds != "continuous") & (sd > 0), sd, 0.5)
 
 
 def known_edges(knowledge: Knowledge, p: int) -> tuple[np.ndarray, np.ndarray]:

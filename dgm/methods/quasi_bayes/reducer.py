@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from dgm.data.moments import moments
 from dgm.data.table import Table
@@ -130,13 +129,3 @@ def symmetrise(
         columns["raw_probability"] = raw[rule][keep]
         edges[rule] = edge_table(*sides.ends[:, kept], **{name: a[kept] for name, a in columns.items()})
     return edges, share
-
-
-def precision_matrix(edges: pd.DataFrame, dispersion: np.ndarray) -> sparse.csr_array:
-    """For columns of variance 1: each node's 1 / sigma^2, and the selected edges' partial correlations."""
-    source, target, weight = (
-        edges[name].to_numpy()[edges.selected] for name in ("source", "target", "weight")
-    )
-    entries, diagonal = -weight / np.sqrt(dispersion[source] * dispersion[target]), np.arange(len(dispersion))
-    rows, columns = np.concatenate([source, target, diagonal]), np.concatenate([target, source, diagonal])
-    return sparse.csr_array((np.concatenate([entries, entries, 1 / dispersion]), (rows, columns)))

@@ -144,6 +144,27 @@ def test_logistic_nodes_match_quadrature(design):
     assert_close(sampled(x, 1.5)[0][nodes], exact, 0.1)
 
 
+def test_the_expansion_agrees_with_full_fits_of_every_set():
+    """Nine doubtful neighbours, some continuous, so most sets are several changes from the best."""
+    rng = np.random.default_rng(4)
+    x = rng.normal(size=(1_000, 10)) + 0.7 * rng.normal(size=(1_000, 1))
+    x[:, :6] = x[:, :6] > 0
+    z = (x - x.mean(axis=0)) / np.where(np.arange(10) < 6, 1, 2 * x.std(axis=0, ddof=1))
+
+    def log_evidence(chosen):
+        design, penalty = np.c_[np.ones(len(x)), z[:, chosen]], np.r_[0, np.ones(len(chosen))]
+        b = np.zeros(len(penalty))
+        for _ in range(6):
+            chance = expit(design @ b)
+            hessian = design.T * chance * (1 - chance) @ design + np.diag(penalty)
+            b += np.linalg.solve(hessian, design.T @ (x[:, 0] - chance) - penalty * b)
+        likelihood = x[:, 0] @ design @ b - np.logaddexp(0, design @ b).sum()
+        return likelihood - (penalty @ b**2 + np.linalg.slogdet(hessian)[1]) / 2
+
+    exact = enumerated(10, 0, np.full(10, 1 / 9), log_evidence)
+    assert_close(sampled(x, 1.0, iterations=5_000)[0][0], exact, 0.03)
+
+
 @kernel
 def exp_and_log1p(x):
     return exp(x), log1p(abs(x)), log1p(-1 / (2 + abs(x)))

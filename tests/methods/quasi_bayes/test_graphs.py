@@ -218,5 +218,6 @@ def test_rare_and_separated_columns_are_finite_and_named():
     assert np.isfinite(result.edges(threshold=0.01)[FIGURES]).all(axis=None)
 
 
-def test_independent_rare_columns_give_next_to_nothing():
-    assert len(dgm.fit(np.random.default_rng(1).random((100, 500)) < 0.05).edges()) <= 2
+@pytest.mark.parametrize(("n", "share"), [(100, 0.05), (8, 0.5), (16, 0.5), (50, 0.5), (30, 0.35)])
+def test_independent_binary_columns_give_next_to_nothing(n, share):
+    assert len(dgm.fit(np.random.default_rng(1).random((n, 400)) < share).edges()) <= 2

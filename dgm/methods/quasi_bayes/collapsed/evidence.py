@@ -24,9 +24,11 @@ class Fits(NamedTuple):
     cumulant: Any
     model: Model
     mode: np.ndarray  # the node's best set
-    curvature: np.ndarray  # the expansion is slope'b - b'curvature b / 2, plus a constant
-    slope: np.ndarray
-    errors: np.ndarray  # its constant, then its error for each single change, or NaN if that is not mild
+    swept: np.ndarray  # the expansion's Hessian, swept on the mode as in `sweep`
+    slope: np.ndarray  # its gradient, likewise: for a member of the mode, its coefficient
+    errors: (
+        np.ndarray
+    )  # the mode's evidence, then the error for each single change, or NaN if that is not mild
     keys: np.ndarray  # from here on, a direct-mapped cache
     evidence: np.ndarray
     coefficients: np.ndarray
@@ -40,19 +42,46 @@ def workspace(cumulant: Any, columns: laplace.Columns, m: int) -> Fits:
 
 
 @inner
-def _maximise_expansion(fits: Fits, s: int) -> float:
-    """As `laplace.maximise`, up to a constant."""
-    used, matrix, point = fits.model.used, fits.model.hessian, fits.model.by_coefficient[0]
-    for a in range(s):
-        for b in range(a + 1):
-            matrix[a, b] = fits.curvature[used[a], used[b]]
-    value = -laplace.invert(matrix, s)
-    for a in range(s):
-        point[a] = 0
-        for b in range(s):
-            point[a] += matrix[a, b] * fits.slope[used[b]]
-        value += point[a] * fits.slope[used[a]]
-    return value / 2
+def _expanded(
+    fits: Fits, chosen: np.ndarray, m: int, coefficients: np.ndarray, variances: np.ndarray
+) -> float:
+    """How far the `chosen` set's log evidence is above the mode's, by one more sweep for each change."""
+    rows, inverses, changes, gain = fits.model.hessian, fits.model.by_coefficient[2], 0, 0.0
+    for a in range(m):
+        coefficients[a], variances[a] = fits.slope[a], -fits.swept[a, a]
+    for k in range(1, m):
+        if chosen[k] == fits.mode[k]:
+            continue
+        for a in range(m):
+            rows[changes, a] = fits.swept[k, a]
+        for earlier in range(changes):
+            share = rows[earlier, k] * inverses[earlier]
+            for a in range(m):
+                rows[changes, a] -= share * rows[earlier, a]
+        sign, penalty = 1.0 if chosen[k] else -1.0, fits.model.penalties[k]
+        size = max(sign * rows[changes, k], 1e-12)
+        inverse, slope = sign / size, coefficients[k]
+        gain += slope * slope * inverse - np.log(size / penalty if chosen[k] else size * penalty)
+        rows[changes, k], inverses[changes] = sign * (size - 1), inverse  # so that entry k is no special case
+        for a in range(m):
+            coefficients[a] -= slope * inverse * rows[changes, a]
+            variances[a] += inverse * rows[changes, a] ** 2
+        variances[k], changes = inverse, changes + 1
+    return gain / 2
+
+
+@inner
+def _sweep(matrix: np.ndarray, vector: np.ndarray, m: int, k: int) -> None:
+    inverse = 1 / max(matrix[k, k], 1e-12)
+    for a in range(m):
+        if a != k:
+            share = matrix[a, k] * inverse
+            for b in range(m):
+                matrix[a, b] -= share * matrix[k, b]
+            matrix[a, k], vector[a] = share, vector[a] - share * vector[k]
+    for b in range(m):
+        matrix[k, b] *= inverse
+    matrix[k, k], vector[k] = -inverse, vector[k] * inverse
 
 
 @inner
@@ -69,21 +98,21 @@ def fitted(fits: Fits, chosen: np.ndarray, m: int) -> int:
     model, key = fits.model, 0
     s = laplace.select(model, chosen, m)
     for a in range(s):
-        key = int(uniform(np.uint64(key + model.used[a]))[1] * 2.0**53)
+        key += int(uniform(np.uint64(model.used[a]))[1] * 2.0**48)
     slot = key % _SLOTS
     if fits.keys[slot] != key:
         changes, correction = 0, fits.errors[0]
         for k in range(1, m):
             if chosen[k] != fits.mode[k]:
                 changes, correction = changes + 1, correction + fits.errors[k]
+        fits.keys[slot], coefficients, variances = key, fits.coefficients[slot], fits.variances[slot]
         if changes > 1 and not np.isnan(correction):
-            value = _maximise_expansion(fits, s) + correction
+            fits.evidence[slot] = _expanded(fits, chosen, m, coefficients, variances) + correction
         else:
-            value = laplace.maximise(fits.cumulant, model, s)
-        fits.keys[slot], fits.evidence[slot] = key, value + _slab_constant(model, s)
-        for a in range(s):
-            fits.coefficients[slot, model.used[a]] = model.by_coefficient[0, a]
-            fits.variances[slot, model.used[a]] = model.hessian[a, a]
+            fits.evidence[slot] = laplace.maximise(fits.cumulant, model, s) + _slab_constant(model, s)
+            for a in range(s):
+                coefficients[model.used[a]] = model.by_coefficient[0, a]
+                variances[model.used[a]] = model.hessian[a, a]
     return slot
 
 
@@ -96,14 +125,17 @@ def _expand(fits: Fits, scratch: np.ndarray, m: int) -> None:
     for a in range(m):
         fits.slope[a] = model.by_coefficient[1, a]
         for b in range(m):
-            fits.curvature[a, b] = model.hessian[max(a, b), min(a, b)]
-            fits.slope[a] += fits.curvature[a, b] * model.origin[b]
+            fits.swept[a, b] = model.hessian[max(a, b), min(a, b)]
+            fits.slope[a] += fits.swept[a, b] * model.origin[b]
+    for k in range(m):
+        if k == 0 or fits.mode[k]:
+            _sweep(fits.swept, fits.slope, m, k)
     for k in range(m):
         for a in range(m):
             scratch[a] = fits.mode[a] != (a == k)
         full = fits.evidence[fitted(fits, scratch, m)]
-        s = laplace.select(model, scratch, m)
-        error = full - _maximise_expansion(fits, s) - _slab_constant(model, s) - (fits.errors[0] if k else 0)
+        gain = _expanded(fits, scratch, m, model.by_coefficient[0], model.by_coefficient[1])
+        error = full - gain - (fits.errors[0] if k else 0)
         fits.errors[k] = error if k == 0 or abs(error) < _MILD else np.nan
 
 

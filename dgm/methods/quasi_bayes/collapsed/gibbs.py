@@ -16,18 +16,22 @@ from dgm.vectormath import exp
 SEGMENT = 16
 _REVIEW = 4  # every candidate, in doubt or not, is updated once in this many segments
 _DOUBT = 0.02
+_OVERWHELMING, _CLEAR = 1e4, 6.0  # odds, and |z|
 _ALIKE = 0.5  # the correlation from which two candidates are offered as swaps
 
 
 @inner
 def _update(fits: Fits, chosen: np.ndarray, m: int, k: int, prior: float, sums: np.ndarray) -> float:
     """Record and return k's probability given the others."""
-    chosen[k] = False
-    without = fits.evidence[fitted(fits, chosen, m)]
     chosen[k] = True
     slot = fitted(fits, chosen, m)
-    odds = prior * exp(fits.evidence[slot] - without)
-    inside, coefficient, variance = odds / (1 + odds), fits.coefficients[slot, k], fits.variances[slot, k]
+    evidence, coefficient, variance = fits.evidence[slot], fits.coefficients[slot, k], fits.variances[slot, k]
+    # The Savage-Dickey ratio of the normal approximation. Where it leaves no doubt, it spares a fit.
+    odds = prior * np.sqrt(fits.model.penalties[k] * variance) * exp(coefficient**2 / variance / 2)
+    if odds < _OVERWHELMING or coefficient**2 < _CLEAR**2 * variance:
+        chosen[k] = False
+        odds = prior * exp(evidence - fits.evidence[fitted(fits, chosen, m)])
+    inside = odds / (1 + odds)
     sums[tally.IN, k] += inside
     sums[tally.OUT, k] += 1 / (1 + odds)
     sums[tally.COEFFICIENT, k] += inside * coefficient

@@ -107,6 +107,24 @@ def _lay_out_patterns(model: Model, s: int) -> int:
 
 
 @inner
+def _products(vector: np.ndarray, x: np.ndarray, count: int, rows: int, out: np.ndarray) -> None:
+    """With the first `count` rows of x. Four at a time share each load of `vector`."""
+    for b in range(0, count - 3, 4):
+        first = second = third = fourth = 0.0
+        for i in range(rows):
+            first += vector[i] * x[b, i]
+            second += vector[i] * x[b + 1, i]
+            third += vector[i] * x[b + 2, i]
+            fourth += vector[i] * x[b + 3, i]
+        out[b], out[b + 1], out[b + 2], out[b + 3] = first, second, third, fourth
+    for b in range(count - count % 4, count):
+        total = 0.0
+        for i in range(rows):
+            total += vector[i] * x[b, i]
+        out[b] = total
+
+
+@inner
 def derivatives(cumulant: Any, model: Model, s: int, rows: int) -> float:
     """The log posterior at the present point. Fills in its gradient and the Hessian's lower triangle."""
     x, used, scratch = model.design, model.used, model.by_row
@@ -130,16 +148,13 @@ def derivatives(cumulant: Any, model: Model, s: int, rows: int) -> float:
             slope -= counts[i] * mean[i] * x[a, i]
             weighted[i] = counts[i] * variance[i] * x[a, i]
         gradient[a] = slope
-        for b in range(a + 1):
-            total = model.penalties[used[a]] if a == b else 0.0
-            for i in range(rows):
-                total += weighted[i] * x[b, i]
-            model.hessian[a, b] = total
+        _products(weighted, x, a + 1, rows, model.hessian[a])
+        model.hessian[a, a] += model.penalties[used[a]]
     return value
 
 
 @inner
-def invert(matrix: np.ndarray, s: int) -> float:
+def _invert(matrix: np.ndarray, s: int) -> float:
     """Invert in place a positive-definite matrix given by its lower triangle; return its log determinant."""
     for a in range(s):
         for b in range(a):
@@ -173,7 +188,7 @@ def _newton(cumulant: Any, model: Model, s: int, rows: int) -> float:
                 step[a] /= 2
                 point[a] -= step[a]
             continue
-        best, decrement, log_determinant = value, 0.0, invert(model.hessian, s)
+        best, decrement, log_determinant = value, 0.0, _invert(model.hessian, s)
         excess = 1.0  # where the likelihood is flat, a full step would run off to infinity
         for a in range(s):
             step[a] = 0

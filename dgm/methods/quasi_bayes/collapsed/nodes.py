@@ -13,7 +13,7 @@ from dgm.methods.quasi_bayes.collapsed.candidates import find_candidates
 from dgm.methods.quasi_bayes.collapsed.chains import Chains
 from dgm.methods.quasi_bayes.collapsed.sweep import workspace
 from dgm.methods.quasi_bayes.families import FAMILIES
-from dgm.methods.quasi_bayes.prior import Prior
+from dgm.methods.quasi_bayes.prior import Prior, coupling_units
 
 _UNSETTLED_ERROR, _UNSETTLED_RHAT = 0.05, 1.1
 _TRACE_POINTS = 200
@@ -48,9 +48,7 @@ class NodeSampler:
 
     def _penalties(self) -> np.ndarray:
         """The slab's precision for each standardised candidate of a non-Gaussian node."""
-        sets = self.found.sets
-        spread = np.where(self.table.kinds[sets] == "continuous", 0.5, self.table.cached(moments).sd[sets])
-        return 1 / (self.prior.coupling * np.maximum(spread, 1e-9)) ** 2
+        return 1 / (self.prior.coupling * self.table.cached(coupling_units)[self.found.sets]) ** 2
 
     def _laplace_chains(self) -> Chains:
         found, n = self.found, self.table.n
@@ -64,12 +62,13 @@ class NodeSampler:
         advance = partial(gibbs.advance, *problem, self.family.link(mean), found.modes, fits)
         return Chains(advance, np.full(len(mean), gibbs.SEGMENT), found.sizes, found.modes, self.seeds)
 
-    def summary(self) -> Arrays:
-        """The columns of `Neighbourhoods`, each prefixed with its table's name."""
+    def summary(self, wanted: np.ndarray | None = None) -> Arrays:
+        """The columns of `Neighbourhoods`, named for `gather`, for all or the `wanted` nodes."""
+        wanted = np.ones(len(self.nodes), bool) if wanted is None else wanted
         found, n = self.found, self.table.n
         inside, outside, mean, square, variance = _given_inclusion(self.chains)
         error, rhat = self.chains.diagnose()
-        listed = self.odds > 0
+        listed = (self.odds > 0) & wanted[:, None]
         degree = np.sum(inside, axis=1, where=listed)
         log_factor = np.log(inside / outside / np.where(listed, self.odds, 1))
         if self.family.conjugate:
@@ -86,7 +85,10 @@ class NodeSampler:
             linear.run_to(np.ones_like(self.nodes))
             residual, spread = _linear_variances(linear)
             penalty = self._penalties()
-            z_squared = 2 * log_factor - np.log(penalty * variance) + penalty * mean**2  # the deviance
+            deviance = np.maximum(2 * log_factor - np.log(penalty * variance) + penalty * mean**2, 0)
+            # With few rows the deviance outruns chi-squared: by Bartlett's factor, and more as a fit nears
+            # separation. The last term brings a balanced 2 x 2 table's down to about Pearson's statistic.
+            z_squared = deviance / (1 + (2.5 + degree[:, None] - inside + deviance / 4) / n)
         pairs = {
             "node": np.broadcast_to(self.nodes[:, None], listed.shape),
             "neighbour": found.sets,
@@ -108,7 +110,7 @@ class NodeSampler:
         }
         narrow = {"f": np.float32, "i": np.int32}
         return {f"pairs/{name}": a[listed].astype(narrow[a.dtype.kind]) for name, a in pairs.items()} | {
-            f"nodes/{name}": array for name, array in nodes.items()
+            f"nodes/{name}": array[wanted] for name, array in nodes.items()
         }
 
     def likely(self) -> np.ndarray:
@@ -121,6 +123,8 @@ class NodeSampler:
 
     def trace(self, wanted: np.ndarray) -> Arrays:
         """Run the same chains again, noting the `wanted` nodes' inclusion probabilities in each stretch."""
+        if not wanted.any():
+            return {}
         replay, rows = self.new_chains(), []
         watched = wanted[:, None] & (self.chains.averages()[0] > 0.01)
         total, before = self.chains.segments, np.zeros_like(self.chains.state.sums[:, :, :2])

@@ -26,6 +26,7 @@ class Family:
     link: Callable[[np.ndarray], np.ndarray]  # the inverse of A'
     curvature: float  # the largest A''
     conjugate: bool = False  # A is quadratic and the dispersion free, so both integrate out exactly
+    levels: int | None = None  # if set, it models only the columns that have this many
 
     @cached_property
     def callback(self) -> Any:

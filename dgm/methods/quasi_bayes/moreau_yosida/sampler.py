@@ -4,7 +4,6 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
 from dgm.data.knowledge import Knowledge
@@ -16,15 +15,14 @@ from dgm.engine.unit import Unit
 from dgm.errors import InputError
 from dgm.methods.lasso import nodes as lasso
 from dgm.methods.lasso.method import NODE_GAMMA
-from dgm.methods.quasi_bayes.collapsed.sampler import gather, varying_nodes
-from dgm.methods.quasi_bayes.families import FAMILIES
+from dgm.methods.quasi_bayes.families import FAMILIES, varying_nodes
 from dgm.methods.quasi_bayes.moreau_yosida.chain import SPARE_MEMBERS
 from dgm.methods.quasi_bayes.moreau_yosida.messages import cautions, note
 from dgm.methods.quasi_bayes.moreau_yosida.scores import normal_scores
 from dgm.methods.quasi_bayes.moreau_yosida.summary import acceptance, summarise_nodes, summarise_pairs
 from dgm.methods.quasi_bayes.moreau_yosida.tuning import BURN_IN
 from dgm.methods.quasi_bayes.moreau_yosida.unit import BATCH, Plan, Task, run_chain
-from dgm.methods.quasi_bayes.neighbourhoods import Neighbourhoods
+from dgm.methods.quasi_bayes.neighbourhoods import Neighbourhoods, gather, trace_tables
 from dgm.methods.quasi_bayes.options import QuasiBayesOptions
 from dgm.methods.quasi_bayes.prior import Prior
 from dgm.methods.regressions import Regressions
@@ -85,6 +83,12 @@ def _given_sigma(table: Table, diagonal: tuple[float, ...]) -> np.ndarray:
     return np.where(used, np.maximum(1 / np.sqrt(diagonal) / np.where(used, sd, 1), SMALLEST_SIGMA), 1)
 
 
+def _pilot_chain(plan: Plan, unit: Unit, task: Task) -> Arrays:
+    """It is never extended, so it keeps no checkpoint, and of its results only those per node."""
+    found = run_chain(replace(plan, batches=PILOT_BATCHES), replace(unit, checkpoint_path=None), task)
+    return {name: array for name, array in found.items() if name.startswith("nodes/")}
+
+
 def _estimated_sigma(
     job: Job, plan: Plan, groups: list[np.ndarray], start: sparse.csr_array, sigma: np.ndarray
 ) -> np.ndarray:
@@ -92,16 +96,10 @@ def _estimated_sigma(
     gaussian = [nodes for nodes in groups if FAMILIES[job.table.kinds[nodes[0]]].conjugate]
     if not gaussian:
         return sigma
-    pilot = partial(run_chain, replace(plan, batches=PILOT_BATCHES, traced=()))
+    pilot = partial(_pilot_chain, plan)
     parts = job.map("diagonal", pilot, [Task(nodes, 0, sigma[nodes], start[nodes]) for nodes in gaussian])
     misfit = gather(parts, "nodes").set_index("node").misfit.reindex(range(job.table.p), fill_value=1.0)
     return np.maximum(sigma * np.sqrt(misfit.to_numpy()), SMALLEST_SIGMA)
-
-
-def _trace(parts: list[Arrays], table: Table) -> pd.DataFrame:
-    keys = ["node", "neighbour", "chain", "iteration"]
-    trace = gather(parts, "trace").astype(dict.fromkeys(keys, int)).sort_values(keys, ignore_index=True)
-    return trace.assign(node=table.names[trace.node], neighbour=table.names[trace.neighbour])
 
 
 def sample(job: Job, options: QuasiBayesOptions, prior: Prior, traced: np.ndarray) -> Neighbourhoods:
@@ -127,7 +125,7 @@ def sample(job: Job, options: QuasiBayesOptions, prior: Prior, traced: np.ndarra
     found.nodes["residual"] = (counts.residual / chains).reindex(found.nodes.index, fill_value=1.0)
     if options.rho in (None, "learned"):  # calibration would replace a slab that the user chose
         pairs["z"], found.floor = normal_scores(table, plan, pairs, sigma, chains * iterations)
-    found.tables = {"trace": _trace(parts, table)} if len(traced) else {}
+    found.tables = trace_tables(parts, table) if len(traced) else {}
     found.info = {
         "chains": chains,
         "iterations": iterations,

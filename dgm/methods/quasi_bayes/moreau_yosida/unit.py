@@ -17,7 +17,7 @@ from dgm.methods.quasi_bayes.moreau_yosida.design import compact_design, observe
 from dgm.methods.quasi_bayes.moreau_yosida.envelope import Target
 from dgm.methods.quasi_bayes.moreau_yosida.kernel import MOVES, Tally
 from dgm.methods.quasi_bayes.moreau_yosida.tuning import burn_in
-from dgm.methods.quasi_bayes.prior import CERTAIN, Prior
+from dgm.methods.quasi_bayes.prior import CERTAIN, Prior, coupling_units
 
 BATCH = 50  # iterations between checkpoints, and in a batch mean
 SCATTERED_MEMBERS = 5
@@ -42,8 +42,7 @@ class Task(NamedTuple):
 
 def slab_units(table: Table, family: Family) -> np.ndarray:
     """Each column's standard deviation on the scale for which rho is stated."""
-    sd = table.cached(moments).sd
-    return np.ones(table.p) if family.conjugate else np.where((table.kinds == "binary") & (sd > 0), sd, 0.5)
+    return np.ones(table.p) if family.conjugate else table.cached(coupling_units)
 
 
 def _target(table: Table, family: Family, plan: Plan) -> Target:
