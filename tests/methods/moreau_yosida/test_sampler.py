@@ -28,8 +28,10 @@ def test_finds_the_graph_and_its_weights_from_an_empty_start(model):
     simulation = dgm.simulate(model, p=16, n=1500)
     result = fit(simulation.data, start="empty")
     assert dgm.compare(result, simulation)["f1"] > 0.9
-    edges = result.edges().merge(simulation.truth, on=["source", "target"], suffixes=("", "_true"))
-    assert edges.weight_true.between(edges.lower, edges.upper).mean() > 0.8
+    edges = result.edges().merge(dgm.fit(simulation.data, workers=1).edges(), on=["source", "target"])
+    width = edges.upper_y - edges.lower_y
+    assert ((edges.weight_x - edges.weight_y).abs() < width / 4).all()
+    assert ((edges.upper_x - edges.lower_x) / width).mean() == pytest.approx(1, abs=0.15)
     assert result.nodes.rhat.max() < 1.1
     assert 0.4 < result.info["acceptance"]["active"] < 0.8
     assert "effective sample size" in result.summary()
