@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dgm.data.correlations import is_dense
 from dgm.data.moments import correlation_matrix, moments
 from dgm.data.table import Table
 from dgm.errors import InputError, listing
@@ -82,7 +83,7 @@ class Score:
         spread = np.where(sd > 0, sd, 1)
         unit = spread if self.standardise or kind != EVIDENCE else np.ones(table.p)
         origin = mean if self.centre or kind != EVIDENCE else np.zeros(table.p)
-        gram = correlation_matrix(table)
+        gram = table.cached(correlation_matrix).copy() if is_dense(table) else correlation_matrix(table)
         gram *= (n - 1) * spread / unit
         gram *= (spread / unit)[:, None]
         if (gap := (mean - origin) / unit).any():

@@ -206,17 +206,33 @@ def test_the_search_lists_the_equivalence_class_with_its_coefficients():
     a, b, c, d, e = np.random.default_rng(0).normal(size=(5, 3000))
     data = pd.DataFrame({"a": a, "b": b, "c": a - b + c, "d": d, "e": 2 * d + e})
     result = fit(data, "search")
-    edges = result.edges().set_index(["source", "target"])
+    edges = result.edges(details=True).set_index(["source", "target"])
     assert edges["directed"].to_dict() == {("d", "e"): False, ("a", "c"): True, ("b", "c"): True}
     z = data / data.std()
     expected = np.linalg.lstsq(z[["a", "b"]] - z[["a", "b"]].mean(), z["c"])[0]
-    np.testing.assert_allclose(edges["weight"][[("a", "c"), ("b", "c")]], expected, rtol=1e-3)
+    np.testing.assert_allclose(edges["standardised"][[("a", "c"), ("b", "c")]], expected, rtol=1e-3)
     np.testing.assert_allclose(result.precision().toarray(), np.linalg.inv(data.cov()), atol=0.08)
 
+    ratio = data["c"].std() / data["a"].std()
     arc = fit(data, "dag-mcmc", iterations=500).edges().set_index(["source", "target"]).loc["a", "c"]
-    error = math.sqrt((1 - expected @ expected) / 3000)
-    assert arc["weight"] == pytest.approx(expected[0], abs=0.002)
+    error = ratio * math.sqrt((1 - expected @ expected) / 3000)
+    assert arc["weight"] == pytest.approx(ratio * expected[0], abs=0.003)
     assert arc["upper"] - arc["lower"] == pytest.approx(2 * 1.96 * error, rel=0.1)
+
+
+@pytest.mark.parametrize("method", ["search", "dag-mcmc"])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_weight_is_the_slope_of_the_target_on_the_source_in_the_datas_units(method, seed):
+    rng = np.random.default_rng(seed)
+    x, y, z = rng.normal(size=(3, 2000))
+    dosed = rng.random(2000) < 0.3
+    data = pd.DataFrame({"x": x, "y": 200 * x + 100 * y, "z": z + 3 * dosed, "dosed": dosed})
+    edges = fit(data.iloc[:, :: (-1) ** seed], method, seed=seed).edges()
+    slopes = {("x", "y"): 200, ("y", "x"): 0.004, ("dosed", "z"): 3, ("z", "dosed"): 3}
+    assert edges["weight"].tolist() == pytest.approx(
+        [slopes[row.source, row.target] for row in edges.itertuples()], rel=0.06
+    )
+    assert len(edges) == 2
 
 
 def test_the_consensus_is_acyclic_and_keeps_reversible_edges():

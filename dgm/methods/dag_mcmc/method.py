@@ -15,6 +15,7 @@ from dgm.methods.dag_mcmc.plan import PILOTS, Plan
 from dgm.methods.dag_mcmc.posterior import consensus, pool
 from dgm.methods.dag_mcmc.sampler import VISITS
 from dgm.methods.estimate import SMALLEST_PROBABILITY, Estimate, edge_table
+from dgm.methods.linear import in_data_units
 from dgm.methods.search.candidates import addition_gains
 from dgm.methods.search.dag import Dag
 from dgm.methods.search.description import data_scores, describe
@@ -109,7 +110,7 @@ def fit(job: Job, options: DagMcmcOptions) -> Estimate:
     kept = arcs[arcs["selected"] | (arcs["probability"] >= SMALLEST_PROBABILITY)]
     edges = edge_table(directed=True, **{str(name): cells.to_numpy() for name, cells in kept.items()})
     dag = Dag.of(scorer, arcs.loc[arcs["selected"], ["source", "target"]].to_numpy())
-    estimate = describe(table, problem, scorer, dag, edges)
+    estimate = describe(table, problem, scorer, dag, in_data_units(table, edges))
     estimate.has_probabilities = True
 
     bests = [Dag.of(scorer, copy_arcs(state, len(plan.betas))) for state in states]

@@ -1,33 +1,16 @@
-"""What a learned DAG adds to an estimate: its scores, its coefficients and its precision matrix."""
-
-from typing import Any
+"""What a learned DAG adds to an estimate: its scores and its precision matrix."""
 
 import numpy as np
 import pandas as pd
 
 from dgm.data.table import Table
 from dgm.errors import listing
-from dgm.jit import lean_kernel
 from dgm.methods.estimate import Estimate
+from dgm.methods.linear import dag_precision
 from dgm.methods.search.dag import Dag
 from dgm.methods.search.problem import MAX_PARENTS, Problem
 from dgm.scores.prior import log_arc_weight
-from dgm.scores.scorer import Scorer, slopes
-
-
-@lean_kernel
-def _regress_all(scorer: Scorer, dag: Dag, found: np.ndarray, variances: np.ndarray) -> None:
-    for node in range(len(variances)):
-        variances[node] = slopes(scorer, node, dag.parents[node], dag.sizes[node], found[node])
-
-
-def coefficients(scorer: Scorer, dag: Dag) -> tuple[np.ndarray, np.ndarray]:
-    """The standardised coefficient of each of `dag.arcs()`, and each node's residual variance; else NaN."""
-    p = len(dag.sizes)
-    found, variances = np.full((p, 3, scorer.max_parents), np.nan), np.full(p, np.nan)
-    if not scorer.categories.levels.all():
-        _regress_all(scorer, dag, found, variances)
-    return found[:, 0][dag.filled()], variances
+from dgm.scores.scorer import Scorer
 
 
 def data_scores(table: Table, problem: Problem, scorer: Scorer, dag: Dag) -> np.ndarray:
@@ -35,15 +18,6 @@ def data_scores(table: Table, problem: Problem, scorer: Scorer, dag: Dag) -> np.
     source, target = dag.arcs().T
     priors = np.bincount(target, scorer.arc_prior[target, source], table.p)
     return dag.scores - priors + table.cached(problem.score).offsets
-
-
-def _precision(scorer: Scorer, dag: Dag) -> Any:
-    """(I - B)' D^-1 (I - B), for coefficients B and residual variances D."""
-    from scipy.sparse import csr_array, diags_array, eye_array
-
-    p, (source, target), (weights, variances) = len(dag.sizes), dag.arcs().T, coefficients(scorer, dag)
-    root = diags_array(variances**-0.5) @ (eye_array(p) - csr_array((weights, (target, source)), (p, p)))
-    return csr_array(root.T @ root)
 
 
 def describe(table: Table, problem: Problem, scorer: Scorer, dag: Dag, edges: pd.DataFrame) -> Estimate:
@@ -64,7 +38,7 @@ def describe(table: Table, problem: Problem, scorer: Scorer, dag: Dag, edges: pd
     )
     categorical = scorer.categories.levels > 0
     if not categorical.any():
-        estimate.precision = _precision(scorer, dag)
+        estimate.precision = dag_precision(table, arcs)[0]
     elif not categorical.all():
         estimate.notes.append(
             "The model lets no continuous variable point to a categorical one, so the arrows between the "

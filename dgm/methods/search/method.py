@@ -11,10 +11,11 @@ from dgm.engine.job import Job
 from dgm.engine.unit import Unit
 from dgm.graphs.equivalence import equivalence_class
 from dgm.methods.estimate import Estimate, edge_table
+from dgm.methods.linear import arc_coefficients, in_data_units
 from dgm.methods.search.annealing import anneal
 from dgm.methods.search.climbing import climb, scatter
 from dgm.methods.search.dag import Dag
-from dgm.methods.search.description import coefficients, describe
+from dgm.methods.search.description import describe
 from dgm.methods.search.joining import join
 from dgm.methods.search.options import SearchOptions
 from dgm.methods.search.problem import Problem
@@ -41,6 +42,16 @@ def affordable_searches(table: Table, nodes: int) -> int:
     return min(max(int(nodes / cost), 1), 8)
 
 
+def _edges(job: Job, arcs: np.ndarray) -> pd.DataFrame:
+    """The equivalence class. A weight reads from source to target, whichever way a reversible arc points."""
+    table = job.table
+    pairs, directed = equivalence_class(table.p, arcs, fixed=~job.knowledge.allows(arcs[:, 1], arcs[:, 0]))
+    turned = (pairs[:, 0] != arcs[:, 0]) & (table.kinds[arcs[:, 0]] == "continuous")
+    slopes = np.where(turned[:, None], pairs, arcs)  # a binary end stays the predictor
+    edges = edge_table(*slopes.T, weight=arc_coefficients(table, arcs, turned), directed=directed)
+    return in_data_units(table, edges).assign(source=pairs[:, 0], target=pairs[:, 1])
+
+
 def fit(job: Job, options: SearchOptions) -> Estimate:
     table, annealing = job.table, options.algorithm == "annealing"
     problem = Problem.of(job, options, unit_bytes=(3 if annealing else 8) * table.p**2)
@@ -50,10 +61,7 @@ def fit(job: Job, options: SearchOptions) -> Estimate:
 
     scorer = problem.scorer(table)
     dag = Dag.of(scorer, best["arcs"])
-    arcs = dag.arcs()
-    pairs, directed = equivalence_class(table.p, arcs, fixed=~job.knowledge.allows(arcs[:, 1], arcs[:, 0]))
-    edges = edge_table(*pairs.T, weight=coefficients(scorer, dag)[0], directed=directed)
-    estimate = describe(table, problem, scorer, dag, edges)
+    estimate = describe(table, problem, scorer, dag, _edges(job, dag.arcs()))
     shortfall = [max(0.0, round(float(np.sum(dag.scores - each["scores"])), 6)) for each in found]
     estimate.tables["restarts"] = pd.DataFrame(
         {"restart": range(restarts), "arcs": [len(each["arcs"]) for each in found], "shortfall": shortfall}
