@@ -1,9 +1,12 @@
 """The compiled, cached score of a node given its parents, which every learner calls."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
+import numba
 import numpy as np
+from numba import types
+from numba.extending import intrinsic
 
 from dgm.jit import inlined, inner, lean_kernel
 from dgm.scores.categorical import (
@@ -34,6 +37,7 @@ class Scorer(NamedTuple):
     words: np.ndarray  # a random word for each variable as a parent, then for each as a child
     keys: np.ndarray  # a family's key is the sum of its words; a newer family evicts an older one
     scores: np.ndarray
+    address: int = 0  # of `evaluate`, as compiled in this process
 
 
 def cache_entries(p: int) -> int:
@@ -44,7 +48,7 @@ def new_scorer(statistics: Statistics, arc_prior: np.ndarray, max_parents: int, 
     """A scorer for families of at most `max_parents` parents, whose tables have at most `cells` cells."""
     formula, categories, regressions = statistics.formula, statistics.categories, statistics.regressions
     p = len(categories.levels)
-    return Scorer(
+    scorer = Scorer(
         formula,
         categories,
         regressions,
@@ -57,6 +61,12 @@ def new_scorer(statistics: Statistics, arc_prior: np.ndarray, max_parents: int, 
         np.zeros(cache_entries(p), np.uint64),
         np.empty(cache_entries(p)),
     )
+    compiled = cast(Any, evaluate).get_compile_result(_signature(numba.typeof(scorer)))
+    return scorer._replace(address=compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
+
+
+def _signature(scorer: Any) -> Any:
+    return types.float64(scorer, types.int64, types.int64[::1], types.int64)
 
 
 @inlined
@@ -118,6 +128,21 @@ def evaluate(scorer: Scorer, node: int, parents: np.ndarray, k: int) -> float:
     return prior + _continuous_score(scorer, node, parents, k)
 
 
+def _fresh_score(context: Any, scorer: Any, node: Any, parents: Any, k: Any) -> Any:
+    def call(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        shape = signature.return_type, signature.args
+        address = builder.extract_value(values[0], Scorer._fields.index("address"))
+        function = builder.inttoptr(address, context.call_conv.get_function_type(*shape).as_pointer())
+        return context.call_conv.call_function(builder, function, *shape, values)[1]
+
+    return _signature(scorer), call
+
+
+# `evaluate` for kernels, through its address. If they named it, Numba would optimise a copy of all the
+# scores' code for each of them, which takes longer than compiling the learners themselves.
+fresh_score: Any = intrinsic(_fresh_score)
+
+
 @inlined
 def local_score(scorer: Scorer, node: int, parents: np.ndarray, k: int) -> float:
     """`evaluate`, through the cache."""
@@ -127,7 +152,7 @@ def local_score(scorer: Scorer, node: int, parents: np.ndarray, k: int) -> float
     entry = key & np.uint64(len(scorer.keys) - 1)
     if scorer.keys[entry] != key:
         scorer.keys[entry] = key
-        scorer.scores[entry] = evaluate(scorer, node, parents, k)
+        scorer.scores[entry] = fresh_score(scorer, node, parents, k)
     return scorer.scores[entry]
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from dgm.independence.counts import popcount
 from dgm.jit import inlined, lean_kernel
-from dgm.scores.scorer import Scorer, evaluate
+from dgm.scores.scorer import Scorer, fresh_score
 
 HALF = 10
 MOST_NODES = 2 * HALF
@@ -81,7 +81,7 @@ def _fill(scorer: Scorer, menus: Menus, row: np.ndarray, weights: np.ndarray) ->
                 rest = mask
                 for i in range(k - 1, -1, -1):  # the slowest bit first, so that successive sets begin alike
                     row[i], rest = menus.listed[node, lowest(rest)], rest & rest - 1
-                scores[mask] = evaluate(scorer, node, row, k)
+                scores[mask] = fresh_score(scorer, node, row, k)
             peaks[mask] = max(peak, scores[mask])
         for t in range(width):
             for mask in range(1 << width):

@@ -6,7 +6,7 @@ import numpy as np
 
 from dgm.jit import lean_kernel
 from dgm.methods.search.dag import TOLERANCE, Dag, copy_without, position, rank_nodes
-from dgm.scores.scorer import Scorer, evaluate
+from dgm.scores.scorer import Scorer, fresh_score
 
 SLACK = 4.0  # an arc that costs less than this now may pay once its surroundings change
 
@@ -43,7 +43,7 @@ def _scan(scorer: Scorer, dag: Dag, nodes: np.ndarray, gains: np.ndarray, scratc
         for other in range(p if k < scorer.max_parents else 0):
             if not below[other] and position(trial, k, other) < 0:
                 trial[k] = other
-                gains[row, other] = evaluate(scorer, node, trial, k + 1) - dag.scores[node]
+                gains[row, other] = fresh_score(scorer, node, trial, k + 1) - dag.scores[node]
 
 
 def addition_gains(scorer: Scorer, dag: Dag, nodes: np.ndarray) -> np.ndarray:

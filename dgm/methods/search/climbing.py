@@ -7,7 +7,7 @@ import numpy as np
 from dgm.engine.unit import Unit
 from dgm.jit import inner, lean_kernel
 from dgm.methods.search.dag import TOLERANCE, Dag, closes_cycle, copy_without, position
-from dgm.scores.scorer import Scorer, evaluate, local_score
+from dgm.scores.scorer import Scorer, fresh_score, local_score
 
 STEPS = 500  # between checkpoints
 
@@ -29,7 +29,7 @@ def _refresh(scorer: Scorer, dag: Dag, node: int, gains: np.ndarray, trial: np.n
     for other in range(len(gains)):
         k = _toggle(dag, other, node, trial)
         possible = other != node and k <= scorer.max_parents
-        gains[other] = evaluate(scorer, node, trial, k) - dag.scores[node] if possible else -math.inf
+        gains[other] = fresh_score(scorer, node, trial, k) - dag.scores[node] if possible else -math.inf
         most = max(most, gains[other])
     return most
 
@@ -88,7 +88,7 @@ def _scatter(scorer: Scorer, dag: Dag, sources: np.ndarray, scratch: np.ndarray)
         )
         if free and not closes_cycle(dag, other, node, scratch):
             dag.parents[node, 0] = other
-            score = evaluate(scorer, node, dag.parents[node], dag.sizes[node] + 1)
+            score = fresh_score(scorer, node, dag.parents[node], dag.sizes[node] + 1)
             if score > -math.inf:
                 dag.sizes[node], dag.scores[node] = 1, score
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dgm.jit import inlined, inner, lean_kernel
-from dgm.scores.scorer import Scorer, evaluate
+from dgm.scores.scorer import Scorer, fresh_score
 
 TOLERANCE = 1e-6  # scores closer than this are tied: equivalent DAGs differ by rounding
 
@@ -48,7 +48,7 @@ class Dag(NamedTuple):
 @lean_kernel
 def _rescore(scorer: Scorer, dag: Dag) -> None:
     for node in range(len(dag.sizes)):
-        dag.scores[node] = evaluate(scorer, node, dag.parents[node], dag.sizes[node])
+        dag.scores[node] = fresh_score(scorer, node, dag.parents[node], dag.sizes[node])
 
 
 @inlined
