@@ -173,6 +173,26 @@ def test_a_nearly_deterministic_node_keeps_its_digits():
         network.query("x", {"y": 1e300})
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_the_covariance_is_the_same_a_few_columns_at_a_time(random_network, monkeypatch, seed):
+    def answers():
+        network, given = random_network(seed, 2, 12), {"g6": 0.5, "g2": -1}
+        joint = network.joint(list(network.gaussian), given)["covariance"]
+        sds = [network.query(given=given)[name]["sd"] for name in joint]
+        assert np.square(sds) == approx([row[name] for name, row in joint.items()])
+        return [cell for row in joint.values() for cell in row.values()]
+
+    whole = answers()
+    monkeypatch.setattr("dgm.networks.inference.gaussian.WIDTH", 3)
+    assert answers() == approx(whole)
+
+
+def test_a_long_gaussian_chain_is_exact():
+    steps = [Gaussian(f"x{i}", 1, 1, {f"x{i - 1}": 1}) for i in range(1, 6000)]
+    answer = Network([Gaussian("x0"), *steps]).query("x5999", {"x99": 0}, method="exact")
+    assert answer["x5999"] == approx({"mean": 5900, "sd": math.sqrt(5900)})
+
+
 def test_a_transformed_variable_speaks_in_its_own_units():
     scores = np.linspace(-7, 7, 701)
     knots = np.column_stack([np.exp(scores), scores])

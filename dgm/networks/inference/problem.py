@@ -33,7 +33,10 @@ class Problem:
         relevant = network.ancestry([*names, *evidence])
         self.tables = [network.discrete[name] for name in relevant if name in network.discrete]
         gaussian = [network.gaussian[name] for name in relevant if name in network.gaussian]
-        self.blocks = [Block(network, group, self.evidence) for group in groups(gaussian, evidence, together)]
+        upstream = set(network.ancestry(evidence) if gaussian else ())
+        self.blocks = [
+            Block(network, g, self.evidence, upstream) for g in groups(gaussian, evidence, together)
+        ]
         if sum(block.cells for block in self.blocks) > limit:
             raise max(self.blocks, key=lambda block: block.cells).refusal()
 
