@@ -1,6 +1,6 @@
 """DataFrames, arrays and AnnData become sheets."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -19,34 +19,47 @@ def _names(labels: Iterable[Any]) -> list[str]:
     return [clean("_".join(map(str, label)) if isinstance(label, tuple) else str(label)) for label in labels]
 
 
-def _tokens(j: int, cells: pd.Series, vocabulary: Vocabulary) -> np.ndarray:
-    """A column that does not hold plain numbers."""
-    kind = cells.dtype.kind
-    if kind == "c":
+def _coded(j: int, cells: pd.Series, vocabulary: Vocabulary) -> tuple[np.ndarray, np.ndarray]:
+    """A column that does not hold plain numbers, as its distinct tokens and each row's place among them."""
+    if declared := isinstance(cells.dtype, pd.CategoricalDtype):
+        codes, labels = cells.array.codes, cells.dtype.categories
+    elif cells.dtype.kind == "c":
         raise InputError(f"The column {cells.name!r} holds complex numbers. Use their real part or modulus.")
-    if kind == "m":
-        return cells.dt.total_seconds().to_numpy(float, na_value=np.nan)
-    if kind == "M":  # which date does not matter, since the column will be left out
-        return np.where(cells.isna(), np.nan, vocabulary.token("2000-01-01"))
-    try:
-        codes, labels = pd.factorize(cells)
-    except (TypeError, NotImplementedError):
-        raise InputError(f"The column {cells.name!r} holds lists or the like. Leave it out.") from None
-    declared = isinstance(cells.dtype, pd.CategoricalDtype)
-    return np.array([*vocabulary.typed_tokens(j, labels.tolist(), declared=declared), np.nan])[codes]
+    elif cells.dtype.kind == "m":
+        return cells.dt.total_seconds().to_numpy(float, na_value=np.nan), np.arange(len(cells))
+    elif cells.dtype.kind == "M":  # which date does not matter, since the column will be left out
+        return np.array([vocabulary.token("2000-01-01"), np.nan]), cells.isna().to_numpy(np.int8)
+    else:
+        try:
+            codes, labels = pd.factorize(cells)
+        except (TypeError, NotImplementedError):
+            raise InputError(f"The column {cells.name!r} holds lists or the like. Leave it out.") from None
+        codes = codes.astype(np.min_scalar_type(-len(labels) - 1))
+    return np.array([*vocabulary.typed_tokens(j, labels.tolist(), declared=declared), np.nan]), codes
 
 
-def frame_tokens(frame: pd.DataFrame, vocabulary: Vocabulary) -> np.ndarray:
+def _token_reader(frame: pd.DataFrame, vocabulary: Vocabulary) -> Callable[[slice], np.ndarray]:
+    """From rows to their tokens. Labels are looked up once, however often the rows are read."""
     types = frame.dtypes.tolist()
     numeric = np.array([dtype.kind in "fiu" for dtype in types], bool)
     if numeric.all():
-        plain = all(isinstance(dtype, np.dtype) for dtype in types)
-        return frame.to_numpy(float) if plain else frame.to_numpy(float, na_value=np.nan)
-    tokens = np.empty(frame.shape, order="F")
-    tokens[:, numeric] = as_tokens(frame.iloc[:, numeric].to_numpy(float, na_value=np.nan))
-    for j, (_, cells) in zip(np.flatnonzero(~numeric), frame.iloc[:, ~numeric].items(), strict=True):
-        tokens[:, j] = _tokens(int(j), cells, vocabulary)
-    return tokens
+        gaps = {} if all(isinstance(dtype, np.dtype) for dtype in types) else {"na_value": np.nan}
+        return lambda rows: frame.iloc[rows].to_numpy(float, **gaps)
+    coded = {j: _coded(j, cells, vocabulary) for j, (_, cells) in enumerate(frame.items()) if not numeric[j]}
+
+    def read(rows: slice) -> np.ndarray:
+        numbers = frame.iloc[rows, numeric].to_numpy(float, na_value=np.nan)
+        tokens = np.empty((len(numbers), len(types)), order="F")
+        tokens[:, numeric] = as_tokens(numbers)
+        for j, (distinct, codes) in coded.items():
+            distinct.take(codes[rows], out=tokens[:, j], mode="wrap")
+        return tokens
+
+    return read
+
+
+def frame_tokens(frame: pd.DataFrame, vocabulary: Vocabulary) -> np.ndarray:
+    return _token_reader(frame, vocabulary)(slice(None))
 
 
 def describe_frame(frame: pd.DataFrame, vocabulary: Vocabulary) -> tuple[list[str], dict[int, Declared]]:
@@ -73,7 +86,7 @@ def from_frame(frame: pd.DataFrame, options: ReadOptions, origin: str = "The Dat
     if frame.size <= HELD_CELLS or options.transpose:
         cells: Any = frame_tokens(frame, vocabulary)
     else:
-        cells = Lazy(frame.shape, lambda rows: frame_tokens(frame.iloc[rows], vocabulary))
+        cells = Lazy(frame.shape, _token_reader(frame, vocabulary))
     return Sheet(origin, names, cells, vocabulary, row_names, declared)
 
 
