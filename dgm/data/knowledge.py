@@ -63,7 +63,8 @@ class Knowledge:
     @cached_property
     def required_arcs(self) -> np.ndarray:
         """The required arcs whose direction is fixed."""
-        return self.required[~_among(*self.required.T[::-1], np.sort(pair_keys(*self.required.T)))]
+        source, target = self.required.T
+        return self.required[~_among(target, source, np.sort(pair_keys(source, target)))]
 
     @cached_property
     def always_adjacent(self) -> np.ndarray:

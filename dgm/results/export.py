@@ -1,9 +1,9 @@
 """A result in other programs' formats."""
 
 import json
-import os
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
@@ -163,8 +163,12 @@ WRITERS: dict[str, Callable[..., None]] = {
 }
 
 
-def _is_file(name: str, path: Path) -> bool:
-    return os.path.exists(name := os.path.expanduser(name)) and path.samefile(name)
+def _is_input(result: "Result", path: Path) -> bool:
+    for value in (result.settings.get("data"), *result.settings.get("options", {}).values()):
+        with suppress(OSError, RuntimeError):  # most options name no file
+            if isinstance(value, str) and path.samefile(Path(value).expanduser()):
+                return True
+    return False
 
 
 def export(result: "Result", path: Path, matrix: str | None, cut: Cut) -> None:
@@ -177,8 +181,7 @@ def export(result: "Result", path: Path, matrix: str | None, cut: Cut) -> None:
         raise InputError(f"{path} is a folder. Give the name of a file.")
     if path.name.lower() in _RUN_FILES and path.with_name(storage.FILE_NAME).exists():
         raise InputError(f"{path} belongs to the run itself. Choose another name.")
-    inputs = [result.settings.get("data"), *result.settings.get("options", {}).values()]
-    if path.exists() and any(isinstance(name, str) and _is_file(name, path) for name in inputs):
+    if _is_input(result, path):
         raise InputError(f"{path} is an input of the run. Choose another name.")
     if matrix is not None and suffix != ".mtx":
         raise InputError("--matrix is for .mtx files.")

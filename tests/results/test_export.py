@@ -128,6 +128,14 @@ def test_plot_draws_a_line_per_edge_and_a_head_per_arrow(arrows):
     assert (len(lines.get_segments()), len(heads.get_paths()), len(dots.get_offsets())) == (3, 2, 5)
 
 
+def test_widths_ignore_the_units(make_result):
+    result = make_result(
+        list("abc"), [(0, 1), (1, 2)], "pc", weight=[500, 0.01], standardised=np.array([0.2, 0.8])
+    )
+    first, second = scene.build_scene(result, result.cut()).edges["strength"]
+    assert first < second
+
+
 @pytest.mark.parametrize("p", [3, 40, 300])
 def test_the_layout_keeps_nodes_apart_and_neighbours_near(p):
     source = np.arange(1, p - 1)

@@ -100,9 +100,11 @@ def _add_model(job: Job, options: PcOptions, graph: Pdag, skeleton: Skeleton, es
         )
     redundant = np.bincount(skeleton.original)[skeleton.original] > 1
     if continuous.any():
-        from dgm.methods.pc.weights import dag_precision, edge_weights
+        from dgm.methods.linear import dag_precision, in_data_units
+        from dgm.methods.pc.weights import edge_weights
 
-        estimate.edges["weight"] = edge_weights(table, graph, arcs, edges)
+        weighted = estimate.edges.assign(weight=edge_weights(table, graph))
+        estimate.edges = in_data_units(table, weighted, rows=weighted["directed"])
         estimate.precision, collinear = dag_precision(table, dag)
         redundant |= collinear
     if redundant.any() and not callable(options.test):

@@ -1,5 +1,6 @@
 """The graph as a matplotlib figure."""
 
+from itertools import product
 from typing import IO, TYPE_CHECKING, Any
 
 import matplotlib
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 
 _ALL_LABELS_UP_TO, _ONLY_HUBS_ABOVE = 40, 150  # nodes
 _HUB_LABELS = 30
+_SMALL_TYPE = 7  # points; smaller only to keep labels apart
+_NODES, _LABELS, _HEADS = 2.5, 3, 4  # from back to front: a hidden head would make an arrow read as an edge
 
 
 def _frame(ax: Axes, points: np.ndarray) -> float:
@@ -31,7 +34,8 @@ def _frame(ax: Axes, points: np.ndarray) -> float:
     return ax.bbox.width / (high[0] - low[0] + 2 * margin) * 72 / ax.figure.dpi
 
 
-def _edges(ax: Axes, scene: Scene, points: np.ndarray, radius: np.ndarray, unit: float) -> None:
+def _edges(ax: Axes, scene: Scene, points: np.ndarray, radius: np.ndarray, unit: float) -> np.ndarray:
+    """Draw them, and give the places of the arrows' heads."""
     edges = scene.edges[::-1]  # the best on top
     start, end = points[edges["source"]], points[edges["target"]]
     along = (end - start) / np.hypot(*(end - start).T).clip(1e-9)[:, None]
@@ -43,39 +47,43 @@ def _edges(ax: Axes, scene: Scene, points: np.ndarray, radius: np.ndarray, unit:
     base, wing = tip - head, 0.42 * head[:, ::-1] * (1, -1)
     ax.add_collection(LineCollection(list(np.stack([start, base], 1)), colors=colours, linewidths=widths))
     heads = np.stack([tip, base + wing, base - wing], 1)[arrow]
-    ax.add_collection(PolyCollection(list(heads), facecolors=colours[arrow], linewidths=0))
+    ax.add_collection(PolyCollection(list(heads), facecolors=colours[arrow], linewidths=0, zorder=_HEADS))
+    return heads.mean(axis=1)
 
 
-def _places(nodes: pd.DataFrame, size: float, unit: float) -> pd.DataFrame:
-    """In order, each label's height `at`: above or below its node, and if possible `clear` of the others."""
+def _places(nodes: pd.DataFrame, marks: np.ndarray, size: float, unit: float) -> pd.DataFrame:
+    """In order, each label's centre: if possible `clear` of the others, and then over the fewest `marks`."""
     taken, places = np.empty((0, 3)), []
     for node in nodes.itertuples():
-        x, half_width = node.x * unit, 0.34 * size * len(node.label)
-        beside = taken[abs(taken[:, 0] - x) < taken[:, 2] + half_width, 1]
-        heights = node.y * unit + node.side * (node.radius + 0.7 * size) * np.array([1, -1])
-        free = [y for y in heights if (abs(beside - y) > size).all()]
-        places.append(((free or heights)[0] / unit, bool(free)))
-        if free:
-            taken = np.vstack([taken, (x, free[0], half_width)])
-    return nodes.assign(at=[at for at, _ in places], clear=np.array([clear for _, clear in places], bool))
+        half_width, up = 0.34 * size * len(node.label), node.side * (node.radius + 0.7 * size)
+        beside = half_width + node.radius + 0.3 * size
+        steps = [(0, up), (0, -up), (beside, 0), (-beside, 0), *product((half_width, -half_width), (up, -up))]
+        spots = np.array([node.x, node.y]) * unit + steps
+        clashes = (abs(spots[:, None] - taken[:, :2]) < (half_width, size) + taken[:, 2:] * (1, 0)).all(
+            axis=2
+        )
+        covered = (abs(spots[:, None] - marks * unit) < (half_width + 2, size / 2 + 2)).all(axis=2)
+        best = np.lexsort((covered.sum(axis=1), clashes.any(axis=1)))[0]
+        places.append((*spots[best] / unit, not clashes[best].any(), covered[best].any()))
+        if not clashes[best].any():
+            taken = np.vstack([taken, (*spots[best], half_width)])
+    return pd.DataFrame(places, nodes.index, ["x", "y", "clear", "covers"]).astype({"clear": bool})
 
 
-def _labels(ax: Axes, nodes: pd.DataFrame, unit: float, labels: bool | None) -> None:
+def _labels(ax: Axes, nodes: pd.DataFrame, marks: np.ndarray, unit: float, labels: bool | None) -> None:
     """Best connected first, in the largest type that leaves room for all."""
-    nodes, everyone = (
-        nodes.sort_values("degree", ascending=False, kind="stable"),
-        labels or len(nodes) <= _ALL_LABELS_UP_TO,
-    )
+    nodes = nodes.sort_values("degree", ascending=False, kind="stable")
+    everyone = labels or len(nodes) <= _ALL_LABELS_UP_TO
     if not everyone and len(nodes) > _ONLY_HUBS_ABOVE:
         nodes = nodes[nodes["degree"] > nodes["degree"].iloc[_HUB_LABELS]]
     for size in np.arange(np.clip(unit // 5, 5, 10), 4, -1):
-        nodes = _places(nodes, size, unit)
-        if nodes["clear"].all():
+        places = _places(nodes, marks, size, unit)
+        if places["clear"].all() and (size <= _SMALL_TYPE or not places["covers"].any()):
             break
-    for node in nodes[nodes["clear"] | everyone].itertuples():
+    for node in places.join(nodes[["label", "degree"]])[places["clear"] | everyone].itertuples():
         ax.text(
             node.x,
-            node.at,
+            node.y,
             node.label,
             size=size,
             color=look.INK if node.degree else look.UNSIGNED,
@@ -84,6 +92,7 @@ def _labels(ax: Axes, nodes: pd.DataFrame, unit: float, labels: bool | None) -> 
             parse_math=False,
             usetex=False,
             bbox={"boxstyle": "round,pad=0.1", "facecolor": "white", "linewidth": 0, "alpha": 0.7},
+            zorder=_LABELS,
         )
 
 
@@ -103,8 +112,7 @@ def draw(result: "Result", ax: Axes, labels: bool | None, cut: dict[str, Any]) -
     points, degree = scene.nodes[["x", "y"]].to_numpy(), scene.nodes["degree"].to_numpy()
     unit = _frame(ax, points)
     radius = np.clip(unit / 10, 1.4, 6) * (0.7 + 0.9 * np.sqrt(degree / max(degree.max(), 8)))
-    if len(scene.edges):
-        _edges(ax, scene, points, radius, unit)
+    heads = _edges(ax, scene, points, radius, unit) if len(scene.edges) else np.empty((0, 2))
     colours = np.where(degree > 0, look.NODE, look.LOOSE_NODE)
     ax.scatter(
         scene.nodes["x"],
@@ -113,10 +121,10 @@ def draw(result: "Result", ax: Axes, labels: bool | None, cut: dict[str, Any]) -
         c=colours,
         edgecolors="white",
         linewidths=radius / 5,
-        zorder=2.5,
+        zorder=_NODES,
     )
     if labels is not False:
-        _labels(ax, scene.nodes.assign(radius=radius), unit, labels)
+        _labels(ax, scene.nodes.assign(radius=radius), np.vstack([points, heads]), unit, labels)
     _legend(ax, scene)
     return ax
 

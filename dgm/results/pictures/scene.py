@@ -64,7 +64,7 @@ def build_scene(result: "Result", edges: pd.DataFrame) -> Scene:
     drawn = edges[edges["selected"]]
     x, y = layout(len(nodes), drawn["source"].to_numpy(), drawn["target"].to_numpy()).T
 
-    size = edges["weight"].abs()
+    size = edges.get("standardised", edges["weight"]).abs()  # units must not decide the widths
     strong = (size[edges["selected"]] if len(drawn) else size).quantile(0.95)
     edges = edges.assign(
         colour=np.select([edges["weight"] > 0, edges["weight"] < 0], [POSITIVE, NEGATIVE], UNSIGNED),
