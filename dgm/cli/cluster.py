@@ -4,10 +4,10 @@ from typing import Any
 
 import click
 
-from dgm.cli.fit import fit_parameters
+from dgm.cli.fit import FitCommand, fit_parameters
 
 
-@click.command()
+@click.command(cls=FitCommand)
 @click.option("--cluster", required=True, metavar="CONFIG", help="A dask-jobqueue YAML file for Slurm.")
 @click.option(
     "--mode",

@@ -1,5 +1,6 @@
 """`dgm fit`."""
 
+import gc
 import os
 import signal
 import socket
@@ -12,13 +13,24 @@ from typing import Any
 
 import click
 
-from dgm.cli.options import flags
+from dgm.cli.options import flags, write_sections
 from dgm.data.options import ReadOptions
 from dgm.methods.registry import METHODS
 from dgm.prepare.options import PrepareOptions
 
 GRACE_SECONDS = 3
 INTERRUPTED = "Interrupted. Finished work is kept: repeat the command to resume."
+COMMON_OPTIONS = {"Reading DATA": ReadOptions, "Preparation and prior knowledge": PrepareOptions}
+METHOD_OPTIONS = {name: method.options for name, method in METHODS.items()}
+
+
+class FitCommand(click.Command):
+    """Its many options are listed by topic and by method."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        super().format_options(ctx, formatter)
+        write_sections(formatter, "{}", COMMON_OPTIONS)
+        write_sections(formatter, "With --method {}", METHOD_OPTIONS)
 
 
 def fit_parameters(workers: str) -> Callable[[Any], Any]:
@@ -29,15 +41,20 @@ def fit_parameters(workers: str) -> Callable[[Any], Any]:
             "--out", required=True, metavar="RUN", help="The run's folder. Repeat the command to resume it."
         ),
         click.option(
-            "--method", default="quasi-bayes", metavar="NAME", help=f"One of: {', '.join(METHODS)}."
+            "--method",
+            default="quasi-bayes",
+            metavar="NAME",
+            help=f"One of: {', '.join(METHODS)}. The first is the default.",
         ),
-        click.option("--seed", default=0, help="The seed of all random numbers. The default is 0."),
-        click.option("--workers", type=int, help=workers),
+        click.option(
+            "--seed", default=0, metavar="N", help="The seed of all random numbers. The default is 0."
+        ),
+        click.option("--workers", type=int, metavar="N", help=workers),
         click.option("--scheduler", metavar="ADDRESS", help="Use the Dask cluster that is running there."),
         click.option(
             "--dashboard", is_flag=True, help="Work on a Dask cluster, and print its dashboard's address."
         ),
-        flags(ReadOptions, PrepareOptions, **{name: method.options for name, method in METHODS.items()}),
+        flags(*COMMON_OPTIONS.values(), *METHOD_OPTIONS.values(), hidden=True),
     ]
 
     def decorate(command: Any) -> Any:
@@ -80,14 +97,20 @@ def _stopping_promptly() -> Iterator[None]:
         writer.close()
 
 
-@click.command()
+@click.command(cls=FitCommand)
 @fit_parameters(workers="How many cores to use. The default is all that are allocated.")
 def fit(data: str, **options: Any) -> None:
-    """Learn a graph from a table, and write RUN/edges.csv."""
+    """Learn a graph from a table, and write RUN/edges.csv.
+
+    DATA is a table whose rows are observations, a .npy file, or a store made by `dgm import`.
+    """
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # spares starting a thread per core that would never work
     with _stopping_promptly():
+        gc.disable()  # importing makes many objects and little garbage
         from dgm import fitting
 
+        gc.freeze()
+        gc.enable()
         result = fitting.fit(data, **options)
     click.echo(result.summary())
     click.echo(f"The graph is in {Path(options['out'], 'edges.csv')}.", err=True)

@@ -1,5 +1,7 @@
 """The command group: messages go to standard error, and failures become exit statuses."""
 
+import atexit
+import gc
 import logging
 import warnings
 from importlib import import_module
@@ -54,3 +56,4 @@ def main() -> None:
     log.handlers = [logging.StreamHandler()]
     log.setLevel(logging.INFO)
     warnings.simplefilter("ignore", DgmWarning)  # the summary repeats them
+    atexit.register(gc.freeze)  # or Python spends 0.3 s collecting the libraries' objects as it exits

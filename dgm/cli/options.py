@@ -6,37 +6,57 @@ from typing import Any
 
 import click
 
-from dgm.options import Spec, flag, specs
+from dgm.options import FILE, Spec, flag, specs
+
+_PLACEHOLDERS = {
+    click.Choice: "NAME",
+    click.types.IntParamType: "N",
+    click.types.FloatParamType: "NUMBER",
+    click.types.BoolParamType: "",
+}
 
 
-def _help(uses: Mapping[str, Spec]) -> str:
-    users = defaultdict(list)
-    for user, spec in uses.items():
-        choices = f" One of: {', '.join(spec.type.choices)}." if isinstance(spec.type, click.Choice) else ""
-        users[spec.help + choices].append(user)
-    return " ".join(f"[{', '.join(names)}] {text}" if any(names) else text for text, names in users.items())
+def _placeholder(spec: Spec) -> str:
+    otherwise = "FILE" if spec.type is FILE else "VALUE"
+    return next((word for kind, word in _PLACEHOLDERS.items() if isinstance(spec.type, kind)), otherwise)
 
 
-def flags(*common: type, **by_method: type) -> Callable[[Any], Any]:
+def _help(spec: Spec, default: Any) -> str:
+    choices = f" One of: {', '.join(spec.type.choices)}." if isinstance(spec.type, click.Choice) else ""
+    unsaid = f" The default is {default}." if default and "default" not in spec.help else ""
+    return spec.help + choices + unsaid
+
+
+def flags(*groups: type, hidden: bool = False) -> Callable[[Any], Any]:
     """Give a command one flag per option. Values stay text, or None: the library checks them."""
-    uses: dict[str, dict[str, Spec]] = defaultdict(dict)
-    for user, options in [*(("", options) for options in common), *by_method.items()]:
-        for name, spec in specs(options).items():
-            uses[name][user] = spec
+    options = {name: (spec, getattr(group, name)) for group in groups for name, spec in specs(group).items()}
 
     def decorate(command: Any) -> Any:
-        for name, users in reversed(uses.items()):
-            spec = next(iter(users.values()))
-            is_flag = spec.type is click.BOOL
+        for name, (spec, default) in reversed(options.items()):
             command = click.option(
                 flag(name),
-                is_flag=is_flag,
+                is_flag=spec.type is click.BOOL,
                 multiple=spec.many,
                 default=None,
-                metavar=None if is_flag else "VALUE",
+                metavar=_placeholder(spec) or None,
                 callback=lambda ctx, param, value: None if value == () else value,
-                help=_help(users),
+                help=_help(spec, default),
+                hidden=hidden,
             )(command)
         return command
 
     return decorate
+
+
+def write_sections(formatter: click.HelpFormatter, title: str, groups: Mapping[str, type]) -> None:
+    """List hidden flags, under a `title` that is filled in with the names of the groups that share them."""
+    users = defaultdict(list)
+    for user, group in groups.items():
+        for name, spec in specs(group).items():
+            users[f"{flag(name)} {_placeholder(spec)}", _help(spec, getattr(group, name))].append(user)
+    sections = defaultdict(list)
+    for row, names in users.items():
+        sections[", ".join(names)].append(row)
+    for heading, rows in sections.items():
+        with formatter.section(title.format(heading)):
+            formatter.write_dl(rows)
