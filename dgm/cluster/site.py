@@ -1,14 +1,17 @@
 """A cluster's configuration file, and the job scripts that follow from it."""
 
 import os
+import re
 import shlex
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import yaml
+from dask.utils import parse_bytes, parse_timedelta
 
 from dgm.errors import InputError, listing
 from dgm.options import COUNT, choice, convert
@@ -27,8 +30,9 @@ _TEXTS = (
     "local_directory",
     "shebang",
     "python",
+    "death_timeout",
 )
-_COUNTS = ("cores", "job_cpu", "death_timeout")
+_COUNTS = ("cores", "job_cpu", "n_workers")
 _RENAMED = {
     "project": "account",
     "extra": "worker_extra_args",
@@ -45,20 +49,23 @@ _DECIDED = (
     "log_directory",
     "shared_temp_directory",
     "worker_command",
+    "protocol",
+    "security",
+    "silence_logs",
 )
-_LISTENING = ("host", "interface", "port", "dashboard_address")
+_LISTENING = ("host", "interface", "port", "dashboard_address", "contact_address")
 _OWN = ("mode", "workers", "driver_walltime", "driver_memory")
 
 
-def _section(value: Any, title: str, known: Sequence[str]) -> dict[str, Any]:
-    """The settings that have values, with underscores in their names."""
+def _section(value: Any, title: str, known: Sequence[str] = ()) -> dict[str, Any]:
+    """The settings that have values, with underscores in their names. They must be among any `known`."""
     if not isinstance(value or {}, dict):
         raise InputError(f"`{title}` must hold settings, one `name: value` to an indented line.")
     section = {str(name).lower().replace("-", "_"): item for name, item in (value or {}).items()}
     section = {
         _RENAMED.get(name, name): item for name, item in section.items() if item not in (None, "", [], {})
     }
-    if unknown := [name.replace("_", "-") for name in section if name not in known]:
+    if unknown := [name.replace("_", "-") for name in section if known and name not in known]:
         names = ", ".join(name.replace("_", "-") for name in known)
         raise InputError(f"`{title}` has no setting {listing(unknown)}. It takes {names}.")
     return section
@@ -68,6 +75,37 @@ def _text(name: str, value: Any) -> str:
     if not isinstance(value, str):
         raise InputError(f"`{name.replace('_', '-')}` must be text. Put it in quotes.")
     return value
+
+
+def _address(name: str, text: str) -> tuple[str | None, int]:
+    """The host, if one is named, and the port of an address such as 8787, :8787 or tcp://node:8786."""
+    try:
+        parts = urlsplit(text if "://" in text else f"//:{text}" if text.isdigit() else f"//{text}")
+        return parts.hostname, parts.port or 0
+    except ValueError as error:
+        raise InputError(f"`{name}` is not an address: {error}.") from None
+
+
+def _listening(options: Any, interface: str | None) -> dict[str, Any]:
+    """The addresses among `scheduler-options`. The rest concern a scheduler that outlives its work."""
+    given = _section(options, "scheduler-options")
+    given = {name: _text(name, given[name]) for name in _LISTENING if name in given}
+    host, port = _address("host", given.get("host", ""))
+    page_host, page_port = _address("dashboard_address", given.get("dashboard_address", ""))
+    return {
+        "host": None if host in ("0.0.0.0", "::") else host,
+        "interface": given.get("interface", interface),
+        "port": _address("port", given.get("port", ""))[1] or port,
+        # Dask would take a port alone to mean every interface, and the dashboard has no login.
+        "dashboard": f"{page_host or '127.0.0.1'}:{page_port}",
+        "contact": _address("contact_address", given.get("contact_address", "")),
+    }
+
+
+def _node_path(path: str) -> str:
+    """Quoted for the shell, which is left to fill in only a leading ~ and variables such as $TMPDIR."""
+    parts = re.split(r"(\$\w+|\$\{\w+(?::-[\w/.-]*)?\})", re.sub(r"^~(?=/|$)", "${HOME}", path))
+    return "".join(f'"{part}"' if i % 2 else shlex.quote(part) for i, part in enumerate(parts) if part)
 
 
 class _Loader(yaml.SafeLoader):
@@ -84,7 +122,7 @@ class Site:
     workers: int  # worker jobs, or tasks of an array
     job: dict[str, Any]  # for dask-jobqueue's SLURMJob
     driver: dict[str, Any]  # what the driver job has otherwise
-    listen: dict[str, Any]  # where the scheduler does
+    listen: dict[str, Any]  # the scheduler's addresses
 
     @classmethod
     def read(cls, path: str | os.PathLike[str], mode: str | None, workers: int | None) -> "Site":
@@ -121,13 +159,19 @@ class Site:
             job[name] = [_text(name, item) for item in (items if isinstance(items, list) else [items])]
         if job["memory"].isdigit() and int(job["memory"]) < 1e6:
             raise InputError("`memory` needs a unit, as in 16GB.")
-        listen = _section(given.get("scheduler_options"), "scheduler-options", _LISTENING)
+        try:
+            job["death_timeout"] = round(parse_timedelta(job.get("death_timeout", "60")))
+        except (KeyError, ValueError, IndexError):
+            raise InputError("`death-timeout` must be a number of seconds.") from None
+        if "local_directory" in job:
+            job["local_directory"] = _node_path(job["local_directory"])
+        usual_workers = job.pop("n_workers", 4)
         return cls(
             mode or convert("mode", choice(*MODES), own.get("mode", "dask")),
-            workers or convert("workers", COUNT, own.get("workers", 4)),
+            workers or convert("workers", COUNT, own.get("workers", usual_workers)),
             job,
             {name: own[f"driver_{name}"] for name in ("walltime", "memory") if f"driver_{name}" in own},
-            {name: _text(name, value) for name, value in listen.items()},
+            _listening(given.get("scheduler_options"), job.get("interface")),
         )
 
     @property
@@ -136,8 +180,6 @@ class Site:
 
     @property
     def memory(self) -> int:
-        from dask.utils import parse_bytes
-
         return parse_bytes(self.job["memory"])
 
     def _slurm_job(self, **changes: Any) -> Any:
@@ -150,8 +192,9 @@ class Site:
 
     @property
     def _python(self) -> str:
-        # A configured `python` is shell text. -P keeps the user's files from shadowing modules.
-        return f"{self.job.get('python') or shlex.quote(sys.executable)} -P"
+        # A `python` that is no file is shell text. -P keeps the user's files from shadowing modules.
+        python = self.job.get("python", sys.executable)
+        return f"{shlex.quote(python) if Path(python).is_file() else python} -P"
 
     def script(self, arguments: Sequence[str], *, driver: bool = False) -> str:
         """A job that runs `python -m dgm.cluster`. The driver of a Dask cluster needs one core."""
@@ -178,7 +221,11 @@ class Site:
         ]
         # A worker near its memory limit would pause for ever. Slurm enforces the limit instead.
         extra += ["--no-dashboard", "--dashboard-address", "127.0.0.1:0", "--memory-limit", "0"]
-        address = [] if "interface" in self.job else ["--host", '"$(hostname)"']
+        chosen = re.search(r"--(interface|host|listen-address)\b", " ".join(self.job["worker_extra_args"]))
+        address = [] if chosen or "interface" in self.job else ["--host", '"$(hostname)"']
+        host, port = self.listen["contact"]
+        if host:
+            scheduler = f"tls://{host}:{port or scheduler.rpartition(':')[2]}"
         job = self._slurm_job(
             scheduler=shlex.quote(scheduler),
             name='"$SLURM_JOB_ID"',

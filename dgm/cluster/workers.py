@@ -61,7 +61,7 @@ class Fleet:
         self._replenish()
 
     def _review(self, id: str, job: slurm.SlurmJob | None, present: bool) -> None:
-        patience = STARTUP_SECONDS + self.site.job.get("death_timeout", 60)
+        patience = STARTUP_SECONDS + self.site.job["death_timeout"]
         if job is None:
             self._lose(id, "ended" if id in self.connected else "ended before it connected")
         elif present or job.state != "RUNNING":
@@ -99,15 +99,15 @@ class Fleet:
 def _listening(site: Site) -> dict[str, object]:
     """One address, never all: the configured interface's, or else that of this node's name."""
     listen = site.listen
-    interface = listen.get("interface") or site.job.get("interface")
     try:
-        host = listen.get("host") or (
-            get_ip_interface(interface) if interface else socket.gethostbyname(socket.gethostname())
+        host = listen["host"] or (
+            get_ip_interface(listen["interface"])
+            if listen["interface"]
+            else socket.gethostbyname(socket.gethostname())
         )
-        chosen = {"host": host, "scheduler_port": int(listen.get("port", 0))}
     except (ValueError, OSError) as error:
         raise InputError(f"Set `interface` to one that {socket.gethostname()} has: {error}") from None
-    return chosen | {name: listen[name] for name in ["dashboard_address"] if name in listen}
+    return {"host": host, "scheduler_port": listen["port"], "dashboard_address": listen["dashboard"]}
 
 
 @contextmanager

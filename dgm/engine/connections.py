@@ -57,10 +57,12 @@ def private_cluster(progress: Progress, security: Security, threads: int, **list
         ) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
-        port = cluster.scheduler.http_server.port
-        link = f"http://{LOOPBACK}:{port}/status"
-        tunnel = f"ssh -N -L {port}:{LOOPBACK}:{port} {getpass.getuser()}@{socket.gethostname()}"
-        progress.alert(message := f"Dashboard: {link}\nFrom another machine, first run: {tunnel}")
+        server = cluster.scheduler.http_server
+        host, port = server.address, server.port
+        tunnel = f"ssh -N -L {port}:{host}:{port} {getpass.getuser()}@{socket.gethostname()}"
+        progress.alert(
+            message := f"Dashboard: http://{host}:{port}/status\nFrom another machine, first run: {tunnel}"
+        )
         progress.update(dashboard=message, scheduler=cluster.scheduler_address)
         yield client
 

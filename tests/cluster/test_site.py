@@ -1,8 +1,10 @@
+import os
 import shlex
 import subprocess
 from pathlib import Path
 
 import pytest
+import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -82,3 +84,53 @@ def test_what_a_job_cannot_take_is_refused(tmp_path):
         dgm.submit("data.csv", knowledge={"tiers": []}, **common)
     with pytest.raises(InputError, match="no Dask cluster"):
         dgm.submit("data.csv", mode="array", dashboard=True, **common)
+
+
+def site_with(tmp_path, settings):
+    (path := tmp_path / "site.yaml").write_text(
+        yaml.safe_dump({"jobqueue": {"slurm": {"cores": 1, "memory": "1GB"} | settings}})
+    )
+    return Site.read(path, None, None)
+
+
+def worker_arguments(site):
+    site.job["python"] = shlex.join(["printf", "%s\\0"])
+    script = site.worker_script("tls://127.0.0.1:1", Path("/keys"))
+    environment = {"HOME": "/my home", "FAST": "/a disk", "PATH": os.environ["PATH"]}
+    return subprocess.run(
+        ["bash"], input=script, capture_output=True, text=True, env=environment
+    ).stdout.split("\0")
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({"dashboard_address": ":8787"}, {"dashboard": "127.0.0.1:8787"}),
+        ({"dashboard-address": 8787}, {"dashboard": "127.0.0.1:8787"}),
+        ({"dashboard_address": None, "dashboard": False, "idle_timeout": "1h"}, {"dashboard": "127.0.0.1:0"}),
+        ({"host": "tcp://127.0.0.1:8786", "protocol": "tcp"}, {"host": "127.0.0.1", "port": 8786}),
+        ({"host": "0.0.0.0", "port": 8786}, {"host": None, "port": 8786}),
+    ],
+)
+def test_scheduler_options_never_mean_every_interface(tmp_path, options, expected):
+    assert expected.items() <= site_with(tmp_path, {"scheduler-options": options}).listen.items()
+
+
+@pytest.mark.parametrize(
+    ("settings", "argument"),
+    [
+        ({"local-directory": "/a 'b' $(echo c) `d`"}, "/a 'b' $(echo c) `d`"),
+        ({"local-directory": "$FAST/my work"}, "/a disk/my work"),
+        ({"local_directory": "${UNSET:-/tmp}/a"}, "/tmp/a"),
+        ({"local-directory": "~/a"}, "/my home/a"),
+        ({"death-timeout": "2m"}, "120"),
+        ({"scheduler-options": {"contact_address": "localhost"}}, "tls://localhost:1"),
+    ],
+)
+def test_settings_reach_the_worker(tmp_path, settings, argument):
+    assert argument in worker_arguments(site_with(tmp_path, settings))
+
+
+def test_a_workers_own_interface_is_not_contradicted(tmp_path):
+    assert "--host" in worker_arguments(site_with(tmp_path, {}))
+    assert "--host" not in worker_arguments(site_with(tmp_path, {"worker-extra-args": ["--interface lo"]}))
