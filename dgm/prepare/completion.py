@@ -111,11 +111,12 @@ def complete(
     few = not ties and max(account.gaps.values()) <= FEW_GAPS
     for left in reversed(range(1 if few else ROUNDS)):
         cells = block.cells()
-        if np.count_nonzero(shape_of(cells).sd) < 2:
+        shape = shape_of(cells)
+        if np.count_nonzero(shape.sd) < 2:
             break
         if known.size:
-            continuous = table.kinds == "continuous"
-            cells[:, continuous] -= known @ np.linalg.lstsq(known, cells[:, continuous])[0]
+            free = (table.kinds == "continuous") & (shape.sd > 0)
+            cells[:, free] -= known @ np.linalg.lstsq(known, (cells - shape.mean)[:, free])[0]
         name, pilot = f"gaps-{left}", Table(cells, table.columns)
         # The last graph has no edge on trust, or the method would be led to find it.
         graph = _parents(job, name, pilot) if is_network else _neighbours(job, name, pilot, bridged=left > 0)

@@ -16,6 +16,7 @@ from dgm.prepare.steps import Account, rewrite, sample, sample_size
 
 KNOTS = 64
 COARSE = 0.01  # the share of a score's variance that ties may hide before they are modelled
+DISAGREEMENT = 6  # n (1 - r^2) of a normal sample and its scores is about 2, and seldom this much
 SPARSE = 0.8  # a column with this share of its cells at one end says little more than "there or not"
 
 
@@ -40,13 +41,35 @@ def tail_excess(skew: np.ndarray, kurtosis: np.ndarray, n: int, p: int) -> np.nd
 class Ranks:
     """The distinct values of a column and their normal scores: the quantile at the middle of each's share."""
 
-    def __init__(self, cells: np.ndarray) -> None:
+    def __init__(self, cells: np.ndarray, smooth: bool) -> None:
         from scipy.special import ndtri
 
         self.values, self.counts = np.unique(cells[cells == cells], return_counts=True)
         below, total = np.cumsum(self.counts), self.counts.sum()
         self.scores = ndtri((below - self.counts / 2) / total)
         self.bounds = ndtri(np.r_[0, below] / total) if self.counts.max() > 1 else None
+        if smooth and len(self.values) > 2 and self.ties() is None:
+            self._smooth()
+
+    def _smooth(self) -> None:
+        """Take a shifted logarithm instead, if it agrees with the scores as well as a normal sample would.
+
+        That is free of the ranks' noise, which would blur strong dependence. The shift makes the extremes
+        symmetric about the median (Stedinger, 1980), so units and origin still do not matter.
+        """
+        x, n = self.values, self.counts.sum()
+        middle = np.interp(0, self.scores, x)
+        below, above = middle - x[0], x[-1] - middle
+        with np.errstate(all="ignore"):
+            if above > below:
+                logs = np.log(x - x[0] + below * below / (above - below))
+            else:
+                logs = -np.log(x[-1] - x + above * above / (below - above))
+            logs -= self.counts @ logs / n
+            logs /= np.sqrt(self.counts @ logs**2 / n)
+            agreement = self.counts @ (logs * self.scores) / np.sqrt(n * (self.counts @ self.scores**2))
+            if n * (1 - agreement**2) < DISAGREEMENT and (np.diff(logs) > 0).all():
+                self.scores = logs
 
     def __call__(self, cells: np.ndarray) -> np.ndarray:
         return np.interp(cells, self.values, self.scores)
@@ -126,12 +149,12 @@ def reshape(
     numbers = {j: _level_values(columns[j]) for j in levelled}
     for j in levelled:
         columns[j] = Column(columns[j].name)
-    ties, cuts = {}, {}
+    ties, cuts, smooth = {}, {}, transform == "auto"
     for j in sorted(ranked):
         if not (cells[:, j] > np.fmin.reduce(cells[:, j])).any():  # it varies only outside the sample
             ranked.remove(j)
             continue
-        ranks = Ranks(cells[:, j])
+        ranks = Ranks(cells[:, j], smooth)
         if logistic and (split := _split(table.columns[j], ranks, table)):
             columns[j], cuts[j] = split
             continue
@@ -150,7 +173,7 @@ def reshape(
             seen = block[:, j] == block[:, j]
             x = block[seen, j]
             if j in ranked:
-                block[seen, j] = x > cuts[j] if j in cuts else Ranks(cells[:, j])(x)
+                block[seen, j] = x > cuts[j] if j in cuts else Ranks(cells[:, j], smooth)(x)
             else:
                 block[seen, j] = numbers[j][x.astype(np.intp)]
         return block

@@ -146,6 +146,8 @@ def estimate(job: Job, preparation: PrepareOptions, method: Method, options: Any
     """The method's estimate, and the table that it saw, which has no gaps and no covariates."""
     covariates = check(job.table, job.knowledge, preparation, method)
     knowledge = covariates.renumber(job.knowledge) if covariates else job.knowledge
+    if not covariates and not preparation.discretise:  # these change the columns
+        method.check(job, options)
     table, account = _prepare_once(job, preparation, method, covariates)
     if knowledge:
         account.notes.append(knowledge.describe())

@@ -121,7 +121,7 @@ def test_what_is_no_variable_is_named_and_can_be_kept():
 def test_choosing_columns():
     frame = FRAME.assign(**{"a,b*": FRAME.v0, "bad": np.inf})
     assert read(frame, columns=["v[0-2]", "a,b*"], drop="v1").names.tolist() == ["v0", "v2", "a,b*"]
-    with pytest.raises(InputError, match="no column 'V0'. Did you mean 'v0'"):
+    with pytest.raises(InputError, match=r"no column 'V0'\. Did you mean 'v0'"):
         read(frame, drop="V0")
 
 

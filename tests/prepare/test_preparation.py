@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy import stats
 
 import dgm
@@ -98,13 +100,24 @@ def test_reference_data_is_untouched(shared):
 
 def test_only_the_skewed_column_gets_normal_scores():
     x = chain(p=4)
-    x[:, 2] = np.exp(x[:, 2])
+    x[:, 2] **= 3
     table, found = prepared(x)
     scores = stats.norm.ppf((stats.rankdata(x, axis=0) - 0.5) / len(x))
     np.testing.assert_allclose(table.read(), np.where(np.arange(4) == 2, scores, x))
     assert found.tables["preparation"].name.tolist() == ["v2"]
     np.testing.assert_allclose(prepared(x, transform="rank")[0].read(), scores)
     np.testing.assert_array_equal(prepared(x, transform="none")[0].read(), x)
+
+
+@pytest.mark.parametrize("unit", [1e-8, -3.0])
+def test_a_lognormal_column_gets_a_smooth_map_whatever_its_origin(unit):
+    x = chain(p=4)
+    skewed = np.exp(2 * x)
+    cells = prepared(skewed)[0].read()
+    ranked = prepared(skewed, transform="rank")[0].read()
+    standard = stats.zscore(x)
+    assert np.std(cells - standard) < np.std(ranked - standard)
+    np.testing.assert_allclose(prepared(unit * (skewed + 7))[0].read(), np.sign(unit) * cells, atol=1e-6)
 
 
 def test_only_the_wild_cell_changes():
@@ -264,6 +277,43 @@ def test_a_stored_table_is_prepared_once_and_alike(tmp_path, monkeypatch):
     assert in_memory[0].digest == first[0].digest == again[0].digest
     assert in_memory[1].notes == again[1].notes
     assert again[0].path.parent == tmp_path
+
+
+COLUMNS = {
+    "normal": lambda rng, n: rng.normal(size=n),
+    "skewed": lambda rng, n: np.exp(3 * rng.normal(size=n)),
+    "rare": lambda rng, n: rng.poisson(0.1, n) * 1.0,
+    "inflated": lambda rng, n: np.maximum(rng.normal(size=n) - 0.7, 0),
+    "items": lambda rng, n: rng.integers(4, size=n) * 1.0,
+    "constant": lambda rng, n: np.full(n, 0.1),
+    "copy": lambda rng, n: np.sin(np.arange(n)) * 1e9,
+}
+
+
+@settings(max_examples=60)
+@given(
+    st.lists(st.sampled_from(list(COLUMNS)), min_size=2, max_size=6),
+    st.sampled_from([4, 9, 40]),
+    st.sampled_from([0, 0.2, 0.8]),
+    st.sampled_from(
+        [{}, {"transform": "rank"}, {"covariates": "v0"}, {"remove_factors": 1}, {"discretise": 3}]
+    ),
+    st.sampled_from([{}, {"directed": True}, {"logistic": True}]),
+    st.integers(0, 999),
+)
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_any_table_ends_up_complete_and_valid(kinds, n, share, options, method, seed):
+    rng = np.random.default_rng(seed)
+    x = np.column_stack([COLUMNS[kind](rng, n) for kind in kinds])
+    x[:, 1:][chosen(x[:, 1:], share, seed)] = np.nan
+    try:
+        table, _ = prepared(x, **options, **method)
+    except InputError:
+        return
+    assert np.isfinite(table.read()).all()
+    assert "directed" in method or set(table.kinds) <= {"continuous", "binary"}
+    for cells, column in zip(table.read().T, table.columns, strict=True):
+        assert column.kind == "continuous" or set(cells) <= set(range(len(column.levels)))
 
 
 def test_mostly_missing_columns_are_warned_of():
