@@ -1,6 +1,7 @@
 import json
 import math
 import pickle
+from itertools import permutations
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from scipy import stats
 import dgm
 from dgm.networks import Discrete, Gaussian, Network
 from dgm.networks.inference import exact
+from dgm.networks.inference.triangulation import _eliminate
 
 seeds = st.integers(0, 2**32)
 
@@ -161,6 +163,24 @@ def test_marginals_stay_exact_if_each_variable_has_few_ancestors():
     children = [Discrete(f"c{i}_{j}", [0, 1], both, [f"r{i}", f"r{j}"]) for i in range(30) for j in range(i)]
     answer = Network(roots + children).query(given={"c1_0": 1}, method="exact")
     assert (answer["c5_0"][1], answer["c9_5"][1]) == approx((0.5, 0.25))
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("seed", range(3))
+def test_each_elimination_adds_the_fewest_edges(weighted, seed):
+    rng, names = np.random.default_rng(seed), [f"v{i}" for i in range(25)]
+    sizes = {name: int(rng.integers(2, 5)) for name in names}
+    scopes = [tuple(rng.choice(names, 3, replace=False).tolist()) for _ in range(20)]
+    joined = {pair for scope in scopes for pair in permutations(scope, 2)}
+
+    def fill(name):
+        missing = set(permutations([b for a, b in joined if a == name], 2)) - joined
+        return sum(sizes[a] * sizes[b] if weighted else 1 for a, b in missing)
+
+    order = _eliminate(sizes, scopes, 2**60, weighted)
+    for step, (name, others) in enumerate(order.items()):
+        assert fill(name) == min(map(fill, list(order)[step:]))
+        joined = {pair for pair in joined if name not in pair} | set(permutations(others, 2))
 
 
 def test_a_nearly_deterministic_node_keeps_its_digits():

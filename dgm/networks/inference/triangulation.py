@@ -2,7 +2,7 @@
 
 import heapq
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
@@ -40,46 +40,70 @@ def clique_tree(sizes: Mapping[str, int], scopes: Sequence[Scope], limit: int) -
     return min(trees, key=lambda tree: tree.cells)
 
 
+class _MoralGraph:
+    """Keeps, as edges come and go, what eliminating each variable would cost."""
+
+    def __init__(self, sizes: Mapping[str, int], scopes: Sequence[Scope], weighted: bool) -> None:
+        self.near: dict[str, set[str]] = {name: set() for scope in scopes for name in scope}
+        self.sizes, self.weights = sizes, sizes if weighted else dict.fromkeys(self.near, 1)
+        self.around = dict.fromkeys(self.near, 0)  # the neighbours' weights, summed
+        self.fill = dict.fromkeys(self.near, 0)  # the products of weights of neighbours not joined, summed
+        self.cells = dict.fromkeys(self.near, 1)  # the neighbours' sizes, multiplied
+        for scope in scopes:
+            if len(scope) > 1:
+                self.complete(scope)
+
+    def complete(self, names: Collection[str]) -> set[str]:
+        """Join all these variables. Returns those whose cost may have changed."""
+        near, weights, around, fill, touched = self.near, self.weights, self.around, self.fill, set(names)
+        for a, b in combinations(names, 2):
+            if b not in near[a]:
+                common, shared, weight = near[a] & near[b], 0, weights[a] * weights[b]
+                touched |= common
+                for name in common:
+                    fill[name] -= weight
+                    shared += weights[name]
+                for end, other in (a, b), (b, a):
+                    fill[end] += weights[other] * (around[end] - shared)
+                    around[end] += weights[other]
+                    self.cells[end] *= self.sizes[other]
+                    near[end].add(other)
+        return touched
+
+    def remove(self, name: str) -> set[str]:
+        """Take away a variable whose neighbours are all joined, and return them."""
+        others, weight = self.near.pop(name), self.weights[name]
+        for other in others:
+            self.near[other].remove(name)
+            self.around[other] -= weight
+            self.fill[other] -= weight * (self.around[other] + self.weights[other] - self.around[name])
+            self.cells[other] //= self.sizes[name]
+        return others
+
+
 def _eliminate(
     sizes: Mapping[str, int], scopes: Sequence[Scope], limit: int, weighted: bool
 ) -> dict[str, set[str]]:
     """The variables in order of elimination, with their neighbours then. Each step adds the fewest edges."""
-    near: dict[str, set[str]] = {}
-    for scope in scopes:
-        for name in scope:
-            near.setdefault(name, set()).update(scope)
-    for name, others in near.items():
-        others.remove(name)
+    graph = _MoralGraph(sizes, scopes, weighted)
+    near, fill, cells = graph.near, graph.fill, graph.cells
 
-    def cost(name: str) -> tuple[float, float, str]:
-        others = near[name]
-        # The first test spares a hub the quadratic count.
-        if len(others) >= limit.bit_length() or (cells := math.prod(map(sizes.__getitem__, others))) > limit:
-            return math.inf, len(others), name
-        added = [sizes[a] * sizes[b] for a, b in combinations(others, 2) if b not in near[a]]
-        return sum(added) if weighted else len(added), cells * sizes[name], name
+    def cost(name: str) -> tuple[float, int, str]:
+        if cells[name] > limit:
+            return math.inf, len(near[name]), name
+        return fill[name], cells[name] * sizes[name], name
 
-    costs = {name: cost(name) for name in near}
-    queue = sorted(costs.values())
-    eliminated = {}
+    queue, eliminated = sorted(map(cost, near)), {}
     while near:
-        entry = fill, _, name = heapq.heappop(queue)
-        if name not in near or entry != costs[name]:
+        entry = added, _, name = heapq.heappop(queue)
+        if name not in near or entry != cost(name):
             continue
-        if fill == math.inf:
+        if added == math.inf:
             raise TooLarge(name, len(near[name]))
-        others = eliminated[name] = near.pop(name)
-        touched = set(others)
-        for other in others:
-            near[other].remove(name)
-        for a, b in combinations(others, 2):
-            if b not in near[a]:
-                touched |= near[a] & near[b]
-                near[a].add(b)
-                near[b].add(a)
+        touched = graph.complete(near[name]) - {name} if added else near[name]
+        eliminated[name] = graph.remove(name)
         for other in touched:
-            costs[other] = cost(other)
-            heapq.heappush(queue, costs[other])
+            heapq.heappush(queue, cost(other))
     return eliminated
 
 
