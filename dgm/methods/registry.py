@@ -28,6 +28,11 @@ class Method:
     families: str | None = None  # a module below dgm.methods whose `has_family(column)` may admit more kinds
     version: int = 1  # raise it when units' results change, so that old ones are not resumed
 
+    def check(self, job: "Job", options: Any) -> None:
+        """Let the module's `check`, if it has one, refuse options that do not suit the columns' kinds."""
+        if check := getattr(import_module(f"dgm.methods.{self.module}"), "check", None):
+            check(job, options)
+
     def fit(self, job: "Job", options: Any) -> "Estimate":
         return import_module(f"dgm.methods.{self.module}").fit(job, options)
 

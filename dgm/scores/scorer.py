@@ -157,8 +157,8 @@ def local_score(scorer: Scorer, node: int, parents: np.ndarray, k: int) -> float
 
 
 @inner
-def slopes(scorer: Scorer, node: int, parents: np.ndarray, k: int, out: np.ndarray) -> float:
-    """Regress a continuous node on continuous and 0/1 parents, and return the residual variance, or else NaN.
+def slopes(scorer: Scorer, node: int, parents: np.ndarray, k: int, out: np.ndarray) -> bool:
+    """Regress a continuous node on continuous and 0/1 parents, and return whether the family is such.
 
     out[0, :k] gets the coefficients and out[1, :k] their variances. out[2] is scratch.
     """
@@ -168,7 +168,7 @@ def slopes(scorer: Scorer, node: int, parents: np.ndarray, k: int, out: np.ndarr
         variables[i] = parents[i]
         linear &= levels[parents[i]] <= 2
     if not linear:
-        return math.nan
+        return False
     variables[k] = node
     residual = regress(scorer.regressions.gram, scorer.factor, variables, k)
     formula, column = scorer.formula, out[2]
@@ -182,4 +182,4 @@ def slopes(scorer: Scorer, node: int, parents: np.ndarray, k: int, out: np.ndarr
             column[j] = entry * lower[j, j]
             out[0, i] += column[j] * lower[k, j]
             out[1, i] += column[j] ** 2 * residual / df
-    return residual / (formula.n - 1)
+    return True

@@ -328,6 +328,14 @@ def test_impossible_requests_are_refused(method, options, message):
         fit(four_columns("mixed"), method, **options)
 
 
+@pytest.mark.parametrize("method", ["search", "dag-mcmc"])
+def test_a_wrong_score_is_refused_before_gaps_are_filled(tmp_path, method):
+    data = four_columns("mixed").mask(np.eye(60, 4, dtype=bool))
+    with pytest.raises(dgm.InputError, match="these columns are continuous"):
+        fit(data, method, score="k2", out=tmp_path / "run")
+    assert fit(data, method, score="bic", out=tmp_path / "run").info["score"] == "bic"
+
+
 @pytest.mark.filterwarnings("ignore::dgm.DgmWarning")
 @pytest.mark.parametrize(
     ("method", "p", "short", "long"),

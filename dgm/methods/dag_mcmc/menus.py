@@ -24,9 +24,8 @@ class Menus(NamedTuple):
     # [node, t, mask]: the log of the summed exp(score) of the subsets of `mask` lacking only bits below t.
     # So t = 0 is the score of the set itself, and t = K covers all its subsets.
     sums: np.ndarray
-    orders: (
-        np.ndarray
-    )  # per set of nodes, the log of the summed weight of its orders (Koivisto and Sood, 2004)
+    # Per set of nodes, the log of the summed weight of its orders (Koivisto and Sood, 2004).
+    orders: np.ndarray
 
 
 @inlined

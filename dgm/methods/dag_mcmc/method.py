@@ -33,7 +33,7 @@ def _warm_chains(job: Job, problem: Problem, plan: Plan, chains: int) -> list[Ar
     tasks = []
     for chain in range(chains):
         start = reduce(join, found[chain * plan.searches : (chain + 1) * plan.searches])["arcs"]
-        problem.check(job.table, start)
+        problem.require_edges(job.table, start)
         tasks.append(Task(chain, first_state(start, plan)))
     return job.map("warm-up", partial(warm_up, problem, plan), tasks)
 
@@ -97,6 +97,10 @@ def _report(estimate: Estimate, table: Table, arcs: pd.DataFrame) -> None:
             f"{source!r} -> {target!r} runs from {worst['lowest']:.2f} to {worst['highest']:.2f}. Each arc's "
             f"mc_error says how far to trust it. To go on, repeat the fit with --iterations {8 * iterations}."
         )
+
+
+def check(job: Job, options: DagMcmcOptions) -> None:
+    Problem.of(job, options, unit_bytes=0)
 
 
 def fit(job: Job, options: DagMcmcOptions) -> Estimate:

@@ -18,9 +18,8 @@ from dgm.scores.scorer import Scorer, slopes
 
 MOVES = 4  # per node, rung and iteration
 LEAPS = 3  # per iteration
-VISITS, FITS, SLOPE, SQUARE = range(
-    4
-)  # an arc's sums: iterations with it, those with a slope, and its moments
+# An arc's sums: the iterations with it, those in which it has a slope, and the slope's moments.
+VISITS, FITS, SLOPE, SQUARE = range(4)
 
 
 class Ladder(NamedTuple):
@@ -46,7 +45,7 @@ def _lead(first: np.ndarray, second: np.ndarray) -> float:
 def _record(scorer: Scorer, dag: Dag, sums: np.ndarray, scratch: np.ndarray) -> None:
     for node in range(len(dag.sizes)):
         parents, k = dag.parents[node], dag.sizes[node]
-        linear = k > 0 and not math.isnan(slopes(scorer, node, parents, k, scratch))
+        linear = k > 0 and slopes(scorer, node, parents, k, scratch)
         for i in range(k):
             arc = sums[node, parents[i]]
             arc[VISITS] += 1

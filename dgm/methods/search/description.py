@@ -23,7 +23,7 @@ def data_scores(table: Table, problem: Problem, scorer: Scorer, dag: Dag) -> np.
 def describe(table: Table, problem: Problem, scorer: Scorer, dag: Dag, edges: pd.DataFrame) -> Estimate:
     """The estimate whose network is `dag`."""
     arcs, scores = dag.arcs(), data_scores(table, problem, scorer, dag)
-    problem.check(table, arcs)
+    problem.require_edges(table, arcs)
     estimate = Estimate(edges, dag=arcs)
     estimate.tables["nodes"] = pd.DataFrame({"name": table.names, "parents": dag.sizes, "score": scores})
     estimate.info = {

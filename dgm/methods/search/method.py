@@ -52,6 +52,10 @@ def _edges(job: Job, arcs: np.ndarray) -> pd.DataFrame:
     return in_data_units(table, edges).assign(source=pairs[:, 0], target=pairs[:, 1])
 
 
+def check(job: Job, options: SearchOptions) -> None:
+    Problem.of(job, options, unit_bytes=0)
+
+
 def fit(job: Job, options: SearchOptions) -> Estimate:
     table, annealing = job.table, options.algorithm == "annealing"
     problem = Problem.of(job, options, unit_bytes=(3 if annealing else 8) * table.p**2)

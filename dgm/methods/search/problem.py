@@ -94,7 +94,7 @@ class Problem:
             )
         return dag
 
-    def check(self, table: Table, arcs: np.ndarray) -> None:
+    def require_edges(self, table: Table, arcs: np.ndarray) -> None:
         """Refuse a DAG in which the limits on a family left no room for a required edge."""
         wanted = self.knowledge.always_adjacent.tolist()
         found = {tuple(pair) for pair in np.sort(arcs, axis=1).tolist()} if wanted else set()
