@@ -63,6 +63,7 @@ def fit(job: Job, options: QuasiBayesOptions) -> Estimate:
 
     # Calibration replaces the prior, so a prior that the user fixed rules it out.
     fixed = [name for name in ("u", "slab") if getattr(options, name) is not None]
+    fixed += ["rho"] * (options.rho not in (None, "learned"))
     calibrate = "z" in found.pairs and not fixed and varying >= _FEWEST_TO_CALIBRATE
     rules, share = symmetrise(found, table, prior, calibrate)
     estimate = Estimate(

@@ -107,12 +107,12 @@ class Chains:
     def run_to(self, segments: np.ndarray) -> None:
         self._advance(self.state, segments + 1)
 
-    def settle(self, effort: float) -> None:
+    def settle(self, effort: np.ndarray) -> None:
         """Lengthen each node's chains until no inclusion probability has a large standard error.
 
-        The bound falls with `effort`, from 1 up. It eases as a chain grows long and precision gets dear.
+        The bound falls with a node's `effort`, from 1 up. It eases as a chain grows long and precision gets dear.
         """
-        segments = np.full(len(self.sizes), round(_FEWEST_SEGMENTS * effort))
+        segments = np.rint(_FEWEST_SEGMENTS * effort).astype(np.int64)
         while (segments > self.segments).any():
             self.run_to(segments)
             tolerance = _ERROR * effort**-0.4 * (segments / _FEWEST_SEGMENTS) ** (1 / 8)

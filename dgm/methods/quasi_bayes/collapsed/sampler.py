@@ -46,10 +46,11 @@ def _settled(
 ) -> list[tuple[NodeSampler, np.ndarray]]:
     """Finished samplers, each with a mask of the nodes that it has the last word on."""
     samplers, starts = [], np.full((len(nodes), 1), -1)
-    effort = np.clip(1_000 / prior.p, 1, 10)  # a small table can afford more precision
     for retry in range(_RETRIES + 1):
         sampler = NodeSampler(unit, prior, nodes, starts, chains)
-        sampler.chains.settle(effort if sampler.family.conjugate else 1)
+        # A small table can afford more precision, unless many neighbours make a node's segments long.
+        effort = np.clip(1_000 / prior.p * np.minimum(80 / sampler.chains.lengths, 1), 1, 10)
+        sampler.chains.settle(effort if sampler.family.conjugate else np.ones(len(nodes)))
         again = sampler.strayed() & (retry < _RETRIES) & (evidence_floor(prior.p) > 0)
         samplers.append((sampler, ~again))
         if not again.any():
