@@ -110,7 +110,7 @@ class Chains:
     def settle(self, effort: np.ndarray) -> None:
         """Lengthen each node's chains until no inclusion probability has a large standard error.
 
-        The bound falls with a node's `effort`, from 1 up. It eases as a chain grows long and precision gets dear.
+        The bound falls with a node's `effort`, from 1 up. It eases as a chain grows long.
         """
         segments = np.rint(_FEWEST_SEGMENTS * effort).astype(np.int64)
         while (segments > self.segments).any():
