@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 _ALL_LABELS_UP_TO, _ONLY_HUBS_ABOVE = 40, 150  # nodes
 _HUB_LABELS = 30
-_SMALL_TYPE = 7  # points; smaller only to keep labels apart
+_SMALL_TYPE = 6  # points; smaller only to keep labels apart
 _NODES, _LABELS, _HEADS = 2.5, 3, 4  # from back to front: a hidden head would make an arrow read as an edge
 
 
