@@ -4,6 +4,7 @@ import hashlib
 import json
 import pickle
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
@@ -37,6 +38,8 @@ def _inputs(module: str, seen: set[str]) -> Iterator[str]:
             yield f"{module}.{name} {value!r}"
         else:
             home = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", "")
+            if isinstance(value, type) and issubclass(value, tuple) and home not in _sources:
+                yield f"{module}.{name} {getattr(value, '_fields', ())}"  # a signature names no fields
             yield from _inputs(home, seen)
 
 
@@ -79,6 +82,17 @@ class _Cache(FunctionCache):
         with suppress(OSError):  # a full disk costs the next run its compilation, and no more
             self.flush()  # the index may be the file that was cut
             super().save_overload(signature, compiled)
+            self._prune()
+
+    def _prune(self) -> None:
+        """Delete this module's compiled code from before its sources or Numba were last changed."""
+        modules = {"numba"}
+        list(_inputs(self._py_func.__module__, modules))  # which adds every module that it visits
+        changed = max(Path(str(sys.modules[name].__file__)).stat().st_mtime for name in modules)
+        stem = self._impl.filename_base.partition(".")[0]
+        for path in Path(self.cache_path).glob(f"{stem}.*.nb[ic]"):
+            if path.stat().st_mtime < changed <= time.time():  # a source dated in the future tells nothing
+                path.unlink()
 
 
 def _noted(function: F) -> F:

@@ -30,8 +30,22 @@ def call(tmp_path):
 
 def test_the_cache_is_reused_until_a_callee_in_another_file_changes(call, tmp_path):
     assert [call(), call()] == [(2, 1), (2, 0)]
+    files = set(tmp_path.rglob("*.nb?"))
     (tmp_path / "callee.py").write_text(CALLEE.format(5))
     assert call() == (10, 1)
+    assert len(after := set(tmp_path.rglob("*.nb?"))) == len(files) and not after & files
+
+
+def test_the_cache_sees_a_named_tuples_fields_change_places(call, tmp_path):
+    (tmp_path / "caller.py").write_text(
+        "from pair import Pair\nfrom dgm.jit import kernel\n@kernel\ndef first(pair):\n    return pair.a\n"
+        "def twice(x):\n    return first(Pair(a=1, b=2))\n"
+    )
+    for fields in ("a b", "b a"):
+        (tmp_path / "pair.py").write_text(
+            f"import collections\nPair = collections.namedtuple('Pair', '{fields}')"
+        )
+        assert call() == (1, 1)
 
 
 def test_cpus_share_no_file_and_cut_files_are_mended(call, tmp_path):
@@ -42,6 +56,11 @@ def test_cpus_share_no_file_and_cut_files_are_mended(call, tmp_path):
     for path, contents in files.items():
         path.write_bytes(contents[: len(contents) // 2])
     assert [call(), call()] == [(2, 1), (2, 0)]
+
+
+def test_a_read_only_installation_is_cached_in_the_users_folder(call, tmp_path):
+    (tmp_path / "__pycache__").touch()
+    assert [call(XDG_CACHE_HOME=str(tmp_path / "cache")) for _ in range(2)] == [(2, 1), (2, 0)]
 
 
 def test_kernels_run_where_nothing_is_writable(call, tmp_path):
