@@ -60,8 +60,8 @@ class _Typist:
         return InputError(
             f"The column {self.sheet.names[j]!r} of {self.sheet.origin} should hold numbers, but its row "
             f"{row + 1:,} holds {word[:40]!r}. Write plain numbers, mark that value as a gap with --missing, "
-            "or leave the column out with --drop. (--decimal sets the decimal mark, and --header the line "
-            "of the names.)"
+            "or name the column in --categorical or --drop. (--decimal sets the decimal mark, and --header "
+            "the line of the names.)"
         )
 
     def numbers_are(self, j: int, numbers: dict[float, int]) -> str | None:
@@ -92,6 +92,14 @@ class _Typist:
         if (many or distinct > MAX_LEVELS) and labels.are_quantities(sample):
             raise self.refuse(j, sample[0])
         return "identifiers or free text" if many and mostly_text else None
+
+    def is_no_variable(self, j: int, numbers: dict[float, int], words: dict[str, int]) -> str | None:
+        is_leading = not self.typing.columns
+        if is_leading and labels.ROW_NAMES.fullmatch(self.sheet.names[j]) and not self.found.fractional[j]:
+            return "row names"
+        if words:
+            return self.words_are(j, numbers, words)
+        return None if j in self.forced else self.numbers_are(j, numbers)
 
     def categories(self, j: int, counts: dict[float, int], words: dict[str, int]) -> None:
         name, vocabulary = self.sheet.names[j], self.sheet.vocabulary
@@ -134,15 +142,8 @@ class _Typist:
             texts, words = {}, {}
         if not numbers and not words:
             return "empty"
-        if not wanted and j not in self.retyped:
-            if labels.ROW_NAMES.fullmatch(name) and not found.fractional[j] and not self.typing.columns:
-                return "row names"
-            if (
-                reason := self.words_are(j, numbers, words)
-                if words
-                else not forced and self.numbers_are(j, numbers)
-            ):
-                return reason
+        if not wanted and j not in self.retyped and (reason := self.is_no_variable(j, numbers, words)):
+            return reason
         cells = self.sheet.n - found.gaps[j]
         few = len(numbers) <= 2 or (len(numbers) <= min(FEW, cells / 2) and not found.fractional[j])
         if real and numbers and found.words[j] <= max(1, cells / 100):
@@ -169,7 +170,8 @@ def decide(sheet: Sheet, found: Survey, chosen: list[int], options: ReadOptions)
     """Type the `chosen` columns of the sheet."""
     typist, names = _Typist(sheet, found, options), sheet.names
     typing = typist.typing
-    for j in np.array(chosen, np.intp)[found.first_infinite[chosen] >= 0]:
+    if (infinite := found.first_infinite[chosen] >= 0).any():
+        j = chosen[np.argmax(infinite)]
         raise InputError(
             f"The column {names[j]!r} of {sheet.origin} has an infinite value (or one beyond 1e100) in row "
             f"{found.first_infinite[j] + 1:,}. Correct it, or leave the cell empty."
@@ -193,7 +195,7 @@ def decide(sheet: Sheet, found: Survey, chosen: list[int], options: ReadOptions)
                 f"Column {j + 1:,} of {sheet.origin} has values but no name. Name it or delete it. "
                 "If the column names are on another line, give it with --header."
             )
-    for order in typist.unused_orders.values():
+    if order := next(iter(typist.unused_orders.values()), None):
         raise InputError(f"--levels {order!r} does not cover the labels of any column. List all of them.")
     typist.settle_constants()
     return typing

@@ -50,7 +50,7 @@ def _encode(sheet: Sheet, found: Survey, typing: Typing) -> Any:
         parts = Table(whole, tuple(typing.columns.values())).batches()
         kept = np.flatnonzero(np.concatenate([(block == block).any(axis=1) for _, block in parts]))
         if len(kept) < sheet.n:
-            sheet.notes.append(f"Left out {sheet.n - len(kept):,} rows with no values.")
+            sheet.notes.append(f"Left out the rows with no values, {sheet.n - len(kept):,} in all.")
 
             def read_kept(rows: slice) -> np.ndarray:
                 some = kept[rows]

@@ -111,7 +111,7 @@ class Vocabulary:
         return int(token) if token.is_integer() and abs(token) < 2**53 else token
 
     def token(self, text: str) -> float:
-        word = clean(text)
+        word = text if text in self._tokens else clean(text)
         if word in self._tokens:
             return self._tokens[word]
         if not word or word.casefold() in self._gaps:

@@ -74,7 +74,7 @@ def _report(table: Table, account: Account) -> None:
         return
     account.gaps = {table.names[j]: float(shares[j]) for j in np.flatnonzero(shares)}
     account.notes.append(
-        f"Filled {round(shares.sum() * table.n):,} gaps ({shares.mean():.1%} of the cells) from each "
+        f"Gaps, {round(shares.sum() * table.n):,} in all ({shares.mean():.1%}), were filled from each "
         "column's neighbours in a pilot graph. This assumes that whether a cell is missing depends only on "
         "what was seen."
     )

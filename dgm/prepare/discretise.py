@@ -34,7 +34,7 @@ def discretise(job: Job, table: Table, levels: int, account: Account) -> Table:
         return block
 
     account.notes.append(
-        f"Cut {len(cuts):,} continuous columns into {levels} equally frequent levels. "
+        f"Cut the continuous columns into {levels} equally frequent levels. "
         "The table 'preparation' has the cut points."
     )
     return rewrite(job, table, columns, change)

@@ -112,7 +112,7 @@ def _split(column: Column, ranks: Ranks, table: Table) -> tuple[Column, float] |
 def _describe(account: Account, names: list[str], treatment: str, sentence: str) -> None:
     if names:
         account.treat(names, treatment)
-        account.notes.append(sentence.format(count=f"{len(names):,}", names=listing(names)))
+        account.notes.append(f"{sentence}: {listing(names)}.")
 
 
 def reshape(
@@ -180,29 +180,29 @@ def reshape(
 
     reshaped = rewrite(job, table, columns, change)
     names = table.names
-    which = "" if transform == "rank" else "clearly non-normal "
+    why = "" if transform == "rank" else ", as clearly not normal (--transform none keeps the values)"
     _describe(
         account,
         [names[j] for j in sorted(ranked - set(cuts)) if kinds[j] == "continuous"],
         "normal scores",
-        f"Mapped {{count}} {which}columns to normal scores: {{names}}. --transform none keeps their values.",
+        f"Mapped to normal scores{why}",
     )
     _describe(
         account,
         [names[j] for j in sorted(ranked - set(cuts)) if kinds[j] != "continuous" or j in ties],
         "coarse view of a normal variable",
-        "Took {count} ordinal, rare or heavily tied columns as coarse views of normal variables: {names}.",
+        "Taken as coarse views of normal variables, being ordinal, rare or heavily tied",
     )
     _describe(
         account,
         [names[j] for j in cuts],
         "made binary",
-        "Made {count} columns binary, since nearly all their cells are at one end of the range: {names}.",
+        "Made binary, since nearly all cells are at one end of the range",
     )
     _describe(
         account,
         [names[j] for j in fences],
         "wild cells made gaps",
-        f"Treated {sum(wild.values()):,} wild cells as gaps, in {{names}}. --transform none keeps them.",
+        f"Wild cells, {sum(wild.values()):,} in all, became gaps (--transform none keeps them) in",
     )
     return reshaped, ties

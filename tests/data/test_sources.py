@@ -137,7 +137,7 @@ def test_choosing_columns():
         ("absent.csv", {}, "no file"),
         (FRAME, {"sheet": "one"}, "--sheet cannot be used"),
         (FRAME, {"levels": "a,b"}, "does not cover"),
-        (FRAME.assign(x=["a", "b"] * 30), {"continuous": "x"}, "should hold numbers"),
+        (FRAME.assign(x=pd.Categorical(["NA", "b"] * 30)), {"continuous": "x"}, "should hold numbers"),
         (pd.DataFrame({"x": [f"c{i % 300}" for i in range(3000)], "y": 1}), {}, "more than 250 categories"),
         (np.broadcast_to(0.0, (5, 3_000_000)), {}, "the limit is 2,000,000"),
     ],
