@@ -24,6 +24,9 @@ from dgm.prepare.profile import shape_of
 
 
 class Nothing(Method):
+    def check(self, job, options):
+        pass
+
     def fit(self, job, options):
         return Estimate(edge_table([], []))
 
