@@ -21,6 +21,7 @@ from dgm.engine.run import remove
 from dgm.errors import InputError, RunError
 
 STARTUP_SECONDS = 120  # for a running job to connect, beyond the site's `death-timeout`
+IDLE_SECONDS = 15  # for which the driver waits for a first worker before it starts on the work itself
 LOSSES = 3  # per worker, with no work saved in between
 
 
@@ -48,7 +49,7 @@ class Fleet:
         self.answered = now
         self.jobs.refuse_hopeless(list(queue.values()))
         workers = self.client.scheduler_info(n_workers=-1)["workers"]
-        present = {str(worker["name"]) for worker in workers.values()}
+        present = {str(worker["name"]) for worker in workers.values()} & set(self.seen)
         self.connected |= present
         for id in list(self.seen):
             self._review(id, queue.get(id), id in present)
@@ -58,7 +59,15 @@ class Fleet:
         if reasons and reasons != self.reasons and not present:
             self.progress.say(f"The worker jobs are waiting in the queue ({reasons}).")
         self.reasons = reasons
+        if reasons and not self.connected and now - self.started > IDLE_SECONDS:
+            self._lend_a_hand()
         self._replenish()
+
+    def _lend_a_hand(self) -> None:
+        """The driver's own job may be what keeps the workers out, on a small cluster or under a job limit."""
+        if not self.client.cluster.plan and "memory" not in self.site.driver:
+            self.progress.say("No worker job has started yet, so the driver works on its own core.")
+            self.client.cluster.scale(1)
 
     def _review(self, id: str, job: slurm.SlurmJob | None, present: bool) -> None:
         patience = STARTUP_SECONDS + self.site.job["death_timeout"]

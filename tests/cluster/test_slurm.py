@@ -66,6 +66,14 @@ def test_arrays_cope_with_rounds_a_derived_table_and_an_options_file(tmp_path):
     assert (tmp_path / "run/logs/dgm.log").read_text().count("Submitted array") >= 2
 
 
+def test_a_driver_that_leaves_no_room_for_workers_does_the_work(tmp_path):
+    data = dgm.simulate(n=100, p=10, seed=0).data
+    config = site_file(tmp_path, cores=2, **{"job-extra-directives": ["--nodelist=n1"]})
+    result = dgm.submit(data, out=tmp_path / "run", cluster=config, workers=1, wait=True)
+    assert result.edges().equals(dgm.fit(data).edges())
+    assert not list(tmp_path.glob("run/logs/worker-*")) and not ask("squeue", "-h")
+
+
 def test_a_cancelled_worker_job_is_replaced(trial, unbroken):
     faults.scancel_worker(trial, after=2)
     assert trial.edges() == unbroken.edges() and not trial.redone()

@@ -6,7 +6,10 @@ import sys
 import time
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 
+import numpy as np
+import pandas as pd
 import pytest
 from distributed import Client, Security
 
@@ -53,6 +56,49 @@ def test_every_method_gives_the_bytes_of_threads(client, frame, tmp_path, method
     dgm.fit(data, method, out=tmp_path / "threads")
     dgm.fit(data, method, out=tmp_path / "cluster", client=client)
     assert (tmp_path / "cluster/edges.csv").read_bytes() == (tmp_path / "threads/edges.csv").read_bytes()
+
+
+def chain(kinds, gaps):
+    """Six columns, each depending on the one before, of these kinds in turn."""
+    rng = np.random.default_rng(5)
+    values = rng.normal(size=(150, 6)).cumsum(axis=1) / np.sqrt(np.arange(1, 7))
+    makers = {
+        "continuous": lambda x: x,
+        "binary": lambda x: np.where(x > 0, "yes", "no"),
+        "nominal": lambda x: np.array(["red", "green", "blue"])[np.digitize(x, [-0.5, 0.5])],
+    }
+    frame = pd.DataFrame(
+        {name: makers[kinds[j % len(kinds)]](values[:, j]) for j, name in enumerate("abcdef")}
+    )
+    return frame.mask(rng.random(frame.shape) < 0.05 * gaps)
+
+
+@pytest.mark.filterwarnings("ignore::dgm.DgmWarning")
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(
+    ("kinds", "gaps", "informed"),
+    [
+        (["continuous"], True, True),
+        (["binary"], False, True),
+        (["continuous", "binary"], True, False),
+        (["nominal"], True, False),
+        (["continuous", "binary", "nominal"], False, True),
+    ],
+)
+def test_a_pairing_gives_the_bytes_of_threads_or_is_refused(client, tmp_path, method, kinds, gaps, informed):
+    known = {"required_edges": [("a", "f")], "forbidden_edges": [("b", "c")]} if informed else None
+    fit = partial(dgm.fit, chain(kinds, gaps), method, knowledge=known)
+    if "nominal" in kinds and not METHODS[method].directed:
+        with pytest.raises(InputError, match="unordered categories"):
+            fit(out=tmp_path / "cluster", client=client)
+        assert not list(tmp_path.iterdir())
+        return
+    edges = fit(out=tmp_path / "threads").edges()
+    fit(out=tmp_path / "cluster", client=client)
+    assert (tmp_path / "cluster/edges.csv").read_bytes() == (tmp_path / "threads/edges.csv").read_bytes()
+    pairs = list(map(set, zip(edges.source, edges.target, strict=True)))
+    assert {"d", "e"} in pairs
+    assert not informed or ({"a", "f"} in pairs and {"b", "c"} not in pairs)
 
 
 def test_a_fit_with_no_folder_leaves_nothing_on_the_workers(client, frame):
