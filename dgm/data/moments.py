@@ -36,7 +36,10 @@ def moments(table: Table) -> Moments:
         gap, share = block_mean - mean, len(block) / rows.stop
         squares += np.einsum("ij,ij->j", block, block) + gap**2 * rows.start * share
         mean += gap * share
-    return Moments(origin + mean, np.sqrt(squares / (table.n - 1)))
+    # The spread is about the rounded mean, or columns that vary in their last bits could correlate above 1.
+    centre = origin + mean
+    squares += table.n * (centre - origin - mean) ** 2
+    return Moments(centre, np.sqrt(squares / (table.n - 1)))
 
 
 def correlation_matrix(table: Table) -> np.ndarray:

@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 
 import dgm
 from dgm.data import correlations
+from dgm.data.moments import correlation_matrix
+from dgm.data.table import Column, Table
 
 pytestmark = pytest.mark.filterwarnings("ignore::dgm.errors.DgmWarning", "error::RuntimeWarning")
 FIGURES = ["probability", "weight", "lower", "upper"]
@@ -221,3 +223,11 @@ def test_rare_and_separated_columns_are_finite_and_named():
 @pytest.mark.parametrize(("n", "share"), [(100, 0.05), (8, 0.5), (16, 0.5), (50, 0.5), (30, 0.35)])
 def test_independent_binary_columns_give_next_to_nothing(n, share):
     assert len(dgm.fit(np.random.default_rng(1).random((n, 400)) < share).edges()) <= 2
+
+
+@given(seed=st.integers(0, 1000), steps=st.integers(2, 20))
+def test_columns_that_vary_in_their_last_bits_keep_valid_correlations(seed, steps):
+    rng = np.random.default_rng(seed)
+    x = 0.1 + np.spacing(0.1) * rng.integers(steps, size=(40, 3))[:, [0, 0, 0, 1, 1, 2]]
+    matrix = correlation_matrix(Table(x, tuple(Column(f"v{j}") for j in range(6))))
+    assert np.linalg.eigvalsh(matrix)[0] > -1e-12

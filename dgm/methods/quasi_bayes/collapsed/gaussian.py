@@ -5,7 +5,8 @@ With a N(0, sigma^2 / (n ridge)) slab and p(sigma^2) ~ 1 / sigma^2, the odds of 
     prior odds * sqrt(ridge / D) * (rss without k / rss with k)^((n - 1) / 2)
 
 where D is k's variance given the others. Each outsider enters at the rate of its odds and each member
-leaves at rate 1. No move is rejected, and a state weighs the time spent in it, 1 / (total rate).
+leaves at rate 1. No move is rejected, and a state weighs the time spent in it, 1 / (total rate). Both of a
+candidate's rates may be multiplied by any fixed pace, which leaves the posterior as it is.
 """
 
 import numpy as np
@@ -19,6 +20,7 @@ from dgm.vectormath import exp, log1p
 LANES = 8  # candidate sets are padded to whole vectors
 SMALLEST_RIDGE = 1e-8  # keeps duplicated columns apart in float64
 _OVERFLOW = 290.0
+_SLOWEST = 0.03
 _EXPONENT, _ODDS, _BIRTH, _COEFFICIENT, _VARIANCE, _RSS = range(6)
 
 
@@ -77,6 +79,63 @@ def _record(out: np.ndarray, m: int, n: int, weight: float, sums: np.ndarray) ->
         sums[tally.VARIANCE, k] += inside * variance
 
 
+@inner
+def _paced(fit: Regression, m: int, s: int, pace: np.ndarray, out: np.ndarray) -> tuple[float, float]:
+    """Scale the birth rates. Returns the rate of deaths, and of all moves."""
+    deaths = births = 0.0
+    for i in range(s):
+        deaths += pace[fit.members[i]]
+    for k in range(m):
+        out[_BIRTH, k] *= pace[k]
+        births += out[_BIRTH, k]
+    return deaths, deaths + births
+
+
+@inner
+def _leaver(fit: Regression, s: int, pace: np.ndarray, draw: float) -> int:
+    for i in range(s - 1):
+        draw -= pace[fit.members[i]]
+        if draw < 0:
+            return i
+    return s - 1
+
+
+@inner
+def _entrant(m: int, out: np.ndarray, draw: float) -> int:
+    entrant = 0
+    for k in range(m):
+        if out[_BIRTH, k] > 0:
+            entrant, draw = k, draw - out[_BIRTH, k]
+            if draw < 0:
+                break
+    return entrant
+
+
+@fast_kernel
+def slow_the_certain(
+    grams: np.ndarray,
+    sizes: np.ndarray,
+    priors: np.ndarray,
+    ridges: np.ndarray,
+    n: int,
+    modes: np.ndarray,
+    fit: Regression,
+    out: np.ndarray,
+    paces: np.ndarray,
+) -> None:
+    """Lower the pace of each member of the mode that would only return at once, wasting two steps."""
+    for node in range(len(grams)):
+        m = (sizes[node] + LANES - 1) // LANES * LANES
+        s = start(fit, grams[node], m, modes[node], ridges[node])
+        for i in range(s - 1, -1, -1):
+            k = fit.members[i]
+            drop(fit, m, s, i)
+            total = _birth_rates(fit, m, n, ridges[node], priors[node], out)
+            elsewhere = max(1 - out[_BIRTH, k] / (total + 1), 0.0)
+            paces[node, k] = min(max(5 * np.sqrt(elsewhere), _SLOWEST), 1.0)
+            add_from(fit, grams[node], m, s - 1, k, ridges[node])
+
+
 @fast_kernel
 def advance(
     grams: np.ndarray,
@@ -85,6 +144,7 @@ def advance(
     ridges: np.ndarray,
     n: int,
     lengths: np.ndarray,
+    paces: np.ndarray,
     fit: Regression,
     out: np.ndarray,
     state: State,
@@ -93,7 +153,7 @@ def advance(
     """Run each node's chains to the end of its segment number `until`; a segment has `lengths` steps."""
     sums = np.zeros((tally.RAW_SUMS, grams.shape[1]))
     for node in range(len(grams)):
-        gram, prior, ridge = grams[node], priors[node], ridges[node]
+        gram, prior, ridge, pace = grams[node], priors[node], ridges[node], paces[node]
         m = (sizes[node] + LANES - 1) // LANES * LANES
         for chain in range(state.segments.shape[1]):
             chosen, seed = state.chosen[node, chain], state.seeds[node, chain]
@@ -101,23 +161,21 @@ def advance(
                 s = start(fit, gram, m, chosen, ridge)  # afresh, so that rounding errors cannot build up
                 precision = 0.0
                 for _ in range(lengths[node]):
-                    total = s + _birth_rates(fit, m, n, ridge, prior, out)
+                    _birth_rates(fit, m, n, ridge, prior, out)
+                    deaths, total = _paced(fit, m, s, pace, out)
                     weight = 1 / max(total, 1e-100)
                     _record(out, m, n, weight, sums)
                     precision += weight / max(fit.c[0], 1e-14)
                     seed, draw = uniform(seed)
                     draw *= total
-                    if draw < s:
-                        chosen[fit.members[int(draw)]] = False
-                        drop(fit, m, s, int(draw))
+                    if draw < deaths:
+                        leaver = _leaver(fit, s, pace, draw)
+                        chosen[fit.members[leaver]] = False
+                        drop(fit, m, s, leaver)
                         s -= 1
-                    elif total > s:
-                        draw, entrant = draw - s, 0
-                        for k in range(m):
-                            if out[_BIRTH, k] > 0:
-                                entrant, draw = k, draw - out[_BIRTH, k]
-                                if draw < 0:
-                                    break
+                        continue
+                    entrant = _entrant(m, out, draw - deaths)
+                    if entrant and not chosen[entrant]:  # even broken arithmetic must not overfill `fit`
                         chosen[entrant] = True
                         add_from(fit, gram, m, s, entrant, ridge)
                         s += 1
@@ -153,7 +211,7 @@ def climb(
                 _birth_rates(fit, m, n, ridge, priors[node], out)
                 entrant, leaver, best = 0, -1, 1.001
                 for k in range(m):
-                    if out[_BIRTH, k] > best:
+                    if out[_BIRTH, k] > best and not chosen[k]:
                         entrant, best = k, out[_BIRTH, k]
                 for i in range(s if entrant == 0 else 0):
                     if out[_ODDS, fit.members[i]] * best < 1:

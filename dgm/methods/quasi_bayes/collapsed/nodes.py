@@ -41,9 +41,12 @@ class NodeSampler:
 
     def _linear_chains(self) -> Chains:
         found, width = self.found, self.found.sets.shape[1]
-        lengths = 16 + 8 * found.modes.sum(axis=1)  # each member leaves and returns about four times
-        problem = (self.grams, found.sizes, self.odds, found.ridges, self.table.n, lengths)
-        advance = partial(gaussian.advance, *problem, workspace(width, width), gaussian.scratch(width))
+        problem = (self.grams, found.sizes, self.odds, found.ridges, self.table.n)
+        room, paces = (workspace(width, width), gaussian.scratch(width)), np.ones(found.sets.shape)
+        gaussian.slow_the_certain(*problem, found.modes, *room, paces)
+        # Enough steps to fill the set from empty, and for each doubtful member to leave three times.
+        lengths = 16 + np.sum(2 + 6 * paces, axis=1, where=found.modes).astype(np.int64)
+        advance = partial(gaussian.advance, *problem, lengths, paces, *room)
         return Chains(advance, lengths, found.sizes, found.modes, self.seeds)
 
     def _penalties(self) -> np.ndarray:
