@@ -50,11 +50,8 @@ class Settings:
         groups = (ReadOptions, PrepareOptions, METHODS[method].options)
         known = [name for group in groups for name in specs(group)]
         options = {name: value for name, value in options.items() if value is not None}
-        if unknown := [flag(name) for name in options if name not in known]:
-            raise InputError(
-                f"The method {method} does not take {', '.join(unknown)}. "
-                f"It takes {', '.join(map(flag, known))}."
-            )
+        if unknown := [name for name in options if name not in known]:
+            raise InputError(_not_taken(method, unknown))
         parsed: list[Any] = [parse(group, options) for group in groups]
         reading, preparation, own = parsed
         given = {name: getattr(group, name) for group in parsed for name in specs(group) if name in options}
@@ -83,6 +80,14 @@ class Settings:
         with serial_blas(), job.progress.shown():
             found, prepared = estimate(job, self.preparation, METHODS[self.method], self.options)
             return Result.build(found, prepared, self.described())
+
+
+def _not_taken(method: str, names: list[str]) -> str:
+    own = ", ".join(map(flag, specs(METHODS[method].options)))
+    takers = [other for other in METHODS if set(names) <= set(specs(METHODS[other].options))]
+    remedy = f"Use --method {' or '.join(takers)}." if takers else "`dgm fit --help` lists all options."
+    refused = ", ".join(map(flag, names))
+    return f"The method {method} does not take {refused}. Its own options are {own}. {remedy}"
 
 
 def _plain(value: Any) -> Any:

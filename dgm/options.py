@@ -4,6 +4,7 @@ Modules that declare options import nothing heavy, so that `--help` stays quick.
 """
 
 import dataclasses
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -74,7 +75,8 @@ def convert(name: str, type: click.ParamType, value: Any) -> Any:
         if isinstance(converted, float) and converted != converted:
             type.fail("it is not a number.")
     except (click.BadParameter, TypeError) as error:
-        raise InputError(f"Invalid {flag(name)}: {error}") from None
+        cause = re.sub(r"valid (integer|float) range", r"valid \1", str(error))  # click's name for the type
+        raise InputError(f"Invalid {flag(name)}: {cause}") from None
     return converted
 
 

@@ -145,3 +145,8 @@ def test_a_unit_that_raises_shows_in_the_status_and_the_log(run_dgm, frame, tmp_
     status = run_dgm("status", tmp_path).stdout
     assert "State: failed" in status and "Failures: 1" in status and "division by zero" in status
     assert "Traceback" in (tmp_path / "logs/dgm.log").read_text()
+
+
+def test_another_methods_option_is_refused_with_the_methods_that_take_it(frame):
+    with pytest.raises(InputError, match=r"does not take --chains.*Use --method quasi-bayes or dag-mcmc"):
+        dgm.fit(frame, "pc", chains=2)
