@@ -28,6 +28,7 @@ class Typing:
     left_out: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))  # names by reason
     merged: dict[str, str] = field(default_factory=dict)
     apart: set[str] = field(default_factory=set)
+    row_name: str | None = None  # that of the first row, if a first column of text was left out
 
 
 class _Typist:
@@ -143,6 +144,8 @@ class _Typist:
         if not numbers and not words:
             return "empty"
         if not wanted and j not in self.retyped and (reason := self.is_no_variable(j, numbers, words)):
+            if j == 0 and words and reason != "dates":
+                self.typing.row_name = str(self.sheet.vocabulary.label(found.seen[j, WORDS, 0]))
             return reason
         cells = self.sheet.n - found.gaps[j]
         few = len(numbers) <= 2 or (len(numbers) <= min(FEW, cells / 2) and not found.fractional[j])

@@ -8,9 +8,9 @@ from typing import Any
 
 # What R, readr and pandas call a column of row names once they have read it back.
 ROW_NAMES = re.compile(r"|Unnamed: \d+(\.\d+)?|\.\.\.1|row\.?names|__index_level_\d+__", re.IGNORECASE)
+_NUMBERED = "sample|subject|patient|participant|respondent|donor|record|row|user|gene|entrez(gene)?|probe"
 IDENTIFIER = re.compile(
-    r"(?i:(.*[\W_]|sample|subject|patient|participant|respondent|record|row|user)?id|row([\W_]?(no|number))?)"
-    r"|.*[a-z]I[dD]"
+    rf"(?i:(.*[\W_])?id|({_NUMBERED})([\W_]*(id|no|nr|number|code))?[\W_]*|barcode)|.*[a-z]I[dD]"
 )
 _DATED = re.compile(r"(?i:(.*[\W_])?(date|datetime|timestamp|dob)([\W_].*)?)|.*[a-z]Date")
 # Spreadsheet serial numbers, digits such as 20240131, and seconds or milliseconds since 1970.

@@ -62,10 +62,15 @@ def _encode(sheet: Sheet, found: Survey, typing: Typing) -> Any:
     return read(slice(None)) if cells is whole else cells[:, :]
 
 
-def _typing_notes(typing: Typing) -> list[str]:
+def _typing_notes(typing: Typing, transposed: bool) -> list[str]:
     notes = [f"Left out, as {reason}: {listing(names)}." for reason, names in typing.left_out.items()]
     if set(typing.left_out) - {"empty", "row names"}:
         notes[-1] += " To keep a column, name it in --continuous or --categorical."
+    if typing.row_name and not transposed:
+        notes.append(
+            f"Rows such as {typing.row_name[:40]!r} are observations. If they are the variables, "
+            "use --transpose."
+        )
     if typing.merged:
         pairs = [f"{word!r} as {usual!r}" for word, usual in typing.merged.items()]
         notes.append(f"Read {', '.join(pairs[:8])}{' and so on' * (len(pairs) > 8)}.")
@@ -116,7 +121,7 @@ def _typed(sheet: Sheet, options: ReadOptions) -> Table:
         _require_enough(origin, sheet.n, len(chosen), [])
         found = survey(sheet)
         typing = decide(sheet, found, chosen, options)
-        notes = _typing_notes(typing)
+        notes = _typing_notes(typing, options.transpose)
         _require_enough(origin, sheet.n, len(typing.columns), notes)
         table = Table(_encode(sheet, found, typing), tuple(typing.columns.values()))
     _require_enough(origin, table.n, table.p, notes)

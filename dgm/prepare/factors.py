@@ -13,7 +13,7 @@ from dgm.prepare.steps import Account, rewrite, sample
 
 MOST_DETECTED = 10
 FEWEST = 25  # rows and columns; in less, a factor cannot be told from a well-connected graph
-GAP = 2.0
+GAP, GAP_GIVEN_HUBS = 2.0, 1.4  # the least ratio of a factor's variance to the next component's
 
 
 class Components(NamedTuple):
@@ -38,8 +38,41 @@ def _components(z: np.ndarray, count: int, passes: int) -> Components:
     return Components(squares / len(z), (rotation / np.sqrt(squares)).T @ projected)
 
 
+def _touched(found: Components) -> float:
+    """How many columns the components move, in effect."""
+    explained = found.variances @ found.directions**2
+    return float(explained.sum() ** 2 / (explained @ explained))
+
+
+def _without_hubs(z: np.ndarray, found: Components) -> np.ndarray:
+    """The other columns' residuals on those that carry the components best, one for each."""
+    loadings = np.sqrt(found.variances)[:, None] * found.directions
+    hubs = []
+    for _ in found.variances:
+        hubs.append(int(np.argmax(np.sum(loadings**2, axis=0))))
+        along = loadings[:, hubs[-1]] / np.linalg.norm(loadings[:, hubs[-1]])
+        loadings = loadings - np.outer(along, along @ loadings)
+    basis = np.linalg.qr(z[:, hubs])[0]
+    return _standardised(np.delete(z - basis @ (basis.T @ z), hubs, axis=1))
+
+
+def _are_hidden(z: np.ndarray, found: Components, passes: int) -> bool:
+    """Whether the components touch many columns, and are not the work of the graph's own hubs."""
+    count, p = found.directions.shape
+    unexplained = np.sort(1 - found.variances @ found.directions**2)
+    many = max(p / 10, min(FEWEST, 2 * p / 3))
+    if unexplained[count - 1] < unexplained[count] / 4 or _touched(found) <= many:
+        return False
+    if _touched(found) > p / 2:
+        return True
+    # A hub with a few dozen neighbours looks the same, but leaves nothing once it is given.
+    variances, directions = _components(_without_hubs(z, found), count + 1, passes)
+    rest = Components(variances[:-1], directions[:-1])
+    return bool(variances[-2] > GAP_GIVEN_HUBS * variances[-1]) and _touched(rest) > many
+
+
 def _count(z: np.ndarray, passes: int, gap: float) -> int:
-    """How many components stand clear of the next, of noise, and of any one column, and touch many."""
+    """How many components stand clear of the next and of noise, and are hidden."""
     n, p = z.shape
     if min(n, p) < FEWEST:
         return 0
@@ -47,11 +80,7 @@ def _count(z: np.ndarray, passes: int, gap: float) -> int:
     noise = (1 + np.sqrt(p / n)) ** 2 * (1 - np.cumsum(variances) / p)  # the Marchenko-Pastur edge
     clear = (variances[:-1] > gap * variances[1:]) & (variances[:-1] > gap * noise[:-1])
     for count in np.flatnonzero(clear & (variances[1:] > 1e-6))[::-1] + 1:
-        explained = variances[:count] @ directions[:count] ** 2
-        unexplained = np.sort(1 - explained)
-        is_hub = unexplained[count - 1] < unexplained[count] / 4
-        touched = explained.sum() ** 2 / (explained @ explained)
-        if not is_hub and touched > max(p / 10, min(FEWEST, 2 * p / 3)):
+        if _are_hidden(z, Components(variances[:count], directions[:count]), passes):
             return int(count)
     return 0
 

@@ -98,6 +98,9 @@ VARIANTS = {
     "write.csv": FRAME.set_axis(IDS).to_csv(quoting=csv.QUOTE_NONNUMERIC),
     "write.table": FRAME.set_axis(IDS).to_csv(sep=" ", index_label=False),
     "identifiers": FRAME.assign(who=IDS, patient_id=rng.permutation(999)[:30]).to_csv(index=False),
+    "numbered samples": FRAME.assign(
+        **dict.fromkeys(["Sample", "Patient no."], rng.permutation(99)[:30])
+    ).to_csv(),
     "row numbers": FRAME.assign(k=range(1, 31)).to_csv(index=False),
     "dates": FRAME.assign(a=["31/01/2024", "1 Feb 2024"] * 15, visit_date=[45000, 45001] * 15).to_csv(),
     "letter case": CLEAN.replace("yes", "YES", 1).replace("green", "Green.", 1),
@@ -119,6 +122,11 @@ def test_compressed(read, suffix):
     assert_clean(read(content, f"data.csv.{suffix}"))
     with pytest.raises(InputError, match="Cannot read"):
         read(content[:-30], f"data.csv.{suffix}")
+
+
+def test_named_rows_get_a_pointer_to_transposing(read):
+    assert f"Rows such as {IDS[0]!r}" in " ".join(read(FRAME.set_axis(IDS).to_csv()).notes)
+    assert "--transpose" not in " ".join(read(FRAME.to_csv()).notes)
 
 
 def test_another_encoding_must_be_named(read):

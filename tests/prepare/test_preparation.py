@@ -249,6 +249,11 @@ def test_a_hub_is_not_a_hidden_factor():
     assert not prepared(x)[1].warnings
 
 
+def test_a_graph_of_small_hubs_has_no_hidden_factor():
+    for seed in range(12):
+        assert not prepared(dgm.simulate(graph="hub", seed=seed).data)[1].warnings
+
+
 def test_discretise():
     x = chain(p=2)
     table, found = prepared(x, directed=True, discretise=3)
