@@ -21,6 +21,7 @@ SETTLING_SWEEPS = 3
 FILLING_SWEEPS = 12
 STRONG = 0.35  # a partial correlation
 SURE = 0.7  # a doubtful edge stays out of the pilot graph, or its own draws would confirm it
+SURE_OF_TIES = 0.95  # ties leave most of a column's cells to be drawn, and so confirm more
 
 
 def _pilot(job: Job, name: str, table: Table, method: str) -> Any:
@@ -52,11 +53,12 @@ def _bridged(p: int, pairs: np.ndarray, weights: np.ndarray, kinds: np.ndarray) 
     return np.column_stack([paths.row, paths.col])
 
 
-def _neighbours(job: Job, name: str, table: Table, bridged: bool) -> list[list[int]]:
+def _neighbours(job: Job, name: str, table: Table, tied: list[int], bridged: bool) -> list[list[int]]:
     """Each column's Markov blanket, the surest members first."""
     if np.isin(table.kinds, ("continuous", "binary")).all():
         edges = _pilot(job, name, table, "quasi-bayes").edges
-        edges = edges[edges.probability > SURE].sort_values("probability", ascending=False, kind="stable")
+        sure = np.where(edges.source.isin(tied) | edges.target.isin(tied), SURE_OF_TIES, SURE)
+        edges = edges[edges.probability > sure].sort_values("probability", ascending=False, kind="stable")
         pairs = edges[["source", "target"]].to_numpy()
         if bridged:
             pairs = np.vstack([pairs, _bridged(table.p, pairs, edges.weight.abs().to_numpy(), table.kinds)])
@@ -119,7 +121,10 @@ def complete(
             cells[:, free] -= known @ np.linalg.lstsq(known, (cells - shape.mean)[:, free])[0]
         name, pilot = f"gaps-{left}", Table(cells, table.columns)
         # The last graph has no edge on trust, or the method would be led to find it.
-        graph = _parents(job, name, pilot) if is_network else _neighbours(job, name, pilot, bridged=left > 0)
+        if is_network:
+            graph = _parents(job, name, pilot)
+        else:
+            graph = _neighbours(job, name, pilot, list(ties), bridged=left > 0)
         learn(graph, LEARNING_SWEEPS)
 
     def change(cells: np.ndarray, rows: slice) -> np.ndarray:

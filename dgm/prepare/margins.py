@@ -17,7 +17,7 @@ from dgm.prepare.steps import Account, rewrite, sample, sample_size
 KNOTS = 64
 COARSE = 0.01  # the share of a score's variance that ties may hide before they are modelled
 DISAGREEMENT = 6  # n (1 - r^2) of a normal sample and its scores is about 2, and seldom this much
-SPARSE = 0.8  # a column with this share of its cells at one end says little more than "there or not"
+SPARSE = 0.7  # a column with this share of its cells at one end says little more than "there or not"
 
 
 class Ties(NamedTuple):
@@ -89,6 +89,15 @@ class Ranks:
         return tuple(zip(self.values[at].tolist(), self.scores[at].tolist(), strict=True))
 
 
+def _small_counts(table: Table) -> list[int]:
+    """Continuous columns of whole numbers so close together that rounding hides part of their variance."""
+    shape = table.cached(profile).shape
+    narrow = (table.kinds == "continuous") & (shape.sd > 0) & (12 * COARSE * shape.sd**2 < 1)
+    whole_ends = (np.floor(shape.low) == shape.low) & (np.floor(shape.high) == shape.high)
+    doubted = np.flatnonzero(narrow & whole_ends).tolist()
+    return [j for j in doubted if not (table.cached(sample)[:, j] % 1 > 0).any()]
+
+
 def _level_values(column: Column) -> np.ndarray:
     if any(isinstance(level, str) for level in column.levels):
         return np.arange(len(column.levels), dtype=float)
@@ -138,6 +147,7 @@ def reshape(
     ranked = set(scored.tolist())
     if transform != "none" and not directed:
         ranked |= {j for j in levelled if varies[j]}
+        ranked.update(_small_counts(table))
         if not logistic:
             risky = tail_excess(shape.skew, shape.kurtosis, table.n, table.p) > 1
             ranked |= set(np.flatnonzero((kinds == "binary") & risky).tolist())

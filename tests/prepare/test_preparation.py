@@ -254,6 +254,11 @@ def test_a_graph_of_small_hubs_has_no_hidden_factor():
         assert not prepared(dgm.simulate(graph="hub", seed=seed).data)[1].warnings
 
 
+def test_rounding_to_small_whole_numbers_invents_no_edges():
+    x = np.round(2.2 * chain(2000, 12, 0.98))
+    assert errors(dgm.fit(x, workers=1)) <= 1 < errors(dgm.fit(x, transform="none", workers=1))
+
+
 def test_discretise():
     x = chain(p=2)
     table, found = prepared(x, directed=True, discretise=3)
