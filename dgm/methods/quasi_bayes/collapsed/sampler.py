@@ -41,6 +41,14 @@ def require_memory(job: Job, q: float = 0, chains: int = CHAINS) -> None:
     job.require_memory(f"quasi-bayes on {table.n:,} rows of {table.p:,} columns", shared, per_unit)
 
 
+def _effort(sampler: NodeSampler) -> np.ndarray:
+    """How many times the usual work each node can afford: a small table is quick at any precision."""
+    table, lengths = sampler.table, sampler.chains.lengths
+    if sampler.family.conjugate:
+        return np.clip(1_000 / table.p * np.minimum(80 / lengths, 1), 1, 10)
+    return np.full(len(lengths), np.clip(100_000 / (table.n * table.p), 1, 10))
+
+
 def _settled(
     unit: Unit, prior: Prior, nodes: np.ndarray, chains: int
 ) -> list[tuple[NodeSampler, np.ndarray]]:
@@ -48,9 +56,7 @@ def _settled(
     samplers, starts = [], np.full((len(nodes), 1), -1)
     for retry in range(_RETRIES + 1):
         sampler = NodeSampler(unit, prior, nodes, starts, chains)
-        # A small table can afford more precision, unless many neighbours make a node's segments long.
-        effort = np.clip(1_000 / prior.p * np.minimum(80 / sampler.chains.lengths, 1), 1, 10)
-        sampler.chains.settle(effort if sampler.family.conjugate else np.ones(len(nodes)))
+        sampler.chains.settle(_effort(sampler))
         again = sampler.strayed() & (retry < _RETRIES) & (evidence_floor(prior.p) > 0)
         samplers.append((sampler, ~again))
         if not again.any():
