@@ -49,16 +49,18 @@ def stages(data: str) -> dict[str, float]:
     return seconds
 
 
-def _fit(bench: Bench, n: int, p: int, workers: int, rows: list[dict]) -> tuple[Run, float, int]:
-    case, out = bench.folder / f"scale-{n}-{p}", bench.folder / f"scale-{n}-{p}-{workers}"
+def _fit(
+    bench: Bench, n: int, p: int, workers: int, rows: list[dict], repeats: int = 1
+) -> tuple[Run, float, int]:
+    case = bench.folder / f"scale-{n}-{p}"
     if not case.exists():
         bench.call(write_case, case, n, p, bench.seed)
-    run = bench.dgm("fit", case / "data.npy", "--out", out, "--workers", workers)
-    f1 = dgm.compare(out, case / "truth.csv")["f1"]
-    edges = dgm.load(out).cut()
-    planted = (
-        int(((edges.source >= p - 3 * PLANTED) & (edges.target == edges.source + PLANTED)).sum()) - PLANTED
-    )
+    outs = [case / f"run-{workers}-{repeat}" for repeat in range(repeats)]
+    runs = [bench.dgm("fit", case / "data.npy", "--out", out, "--workers", workers) for out in outs]
+    run = sorted(runs, key=lambda run: run.wall)[repeats // 2]
+    f1 = dgm.compare(outs[0], case / "truth.csv")["f1"]
+    edges, causes = dgm.load(outs[0]).cut(), range(p - 3 * PLANTED, p - 2 * PLANTED)
+    planted = int((edges.source.isin(causes) & (edges.target == edges.source + PLANTED)).sum())
     rows.append(
         {"Rows": f"{n:,}", "Columns": f"{p:,}", "Workers": workers, "F1": f1}
         | {"Seconds": figure(run.wall), "CPU s": figure(run.cpu), "Peak MB": megabytes(run)}
@@ -70,8 +72,8 @@ def run(bench: Bench) -> Iterator[str]:
     rows: list[dict] = []
     _fit(bench, 500, 200, 2, [])  # so that nothing below compiles
     _fit(bench, 500, 2_000, 2, rows)
-    one, _, _ = _fit(bench, 500, 20_000, 1, rows)
-    two, f1, planted = _fit(bench, 500, 20_000, 2, rows)
+    one, _, _ = _fit(bench, 500, 20_000, 1, rows, repeats=3)
+    two, f1, planted = _fit(bench, 500, 20_000, 2, rows, repeats=3)
     targets = [
         target("p = 20,000: seconds", two.wall, at_most=90),
         target("p = 20,000: peak MB", two.memory / 1e6, at_most=2_000),
@@ -88,7 +90,10 @@ def run(bench: Bench) -> Iterator[str]:
         ]
     _fit(bench, 100_000, 200, 2, rows)
     tall, _, _ = _fit(bench, 1_000_000, 200, 2, rows)
-    yield "The whole command on a `.npy` file of shuffled independent blocks of the `ggm-random` design."
+    yield (
+        "The whole command on a `.npy` file of shuffled independent blocks of the `ggm-random` design. "
+        "At p = 20,000 each row is the median of three runs."
+    )
     yield table(rows)
     yield table([*targets, target("n = 1,000,000: peak MB", tall.memory / 1e6, at_most=1_000)])
 
