@@ -38,7 +38,7 @@ def run(bench: Bench) -> Iterator[str]:
             for repeat in range(2 if shape == "Usual" else 1):  # the first one compiles
                 options = ("--method", method, "--out", bench.folder / f"shape-{number}-{method}-{repeat}")
                 command = bench.dgm("fit", path, *options, "--workers", 1, limit=LIMIT)
-            row[shape] = f"{seconds(command)} s, {megabytes(command)} MB"
+            row[shape] = command.problem or f"{seconds(command)} s, {megabytes(command)} MB"
     yield (
         f"CPU time and peak memory of the whole command, with one worker, stopped after {LIMIT} s. The usual "
         f"table is a random graph with {ROWS} rows and {COLUMNS} columns; the dense one has ten times the "
