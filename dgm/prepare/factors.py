@@ -23,7 +23,7 @@ class Components(NamedTuple):
 
 def _standardised(cells: np.ndarray) -> np.ndarray:
     z = cells - cells.mean(axis=0)
-    z /= np.sqrt(np.einsum("ij,ij->j", z, z) / len(z)) + 1e-300
+    z /= np.sqrt(np.einsum("ij,ij->j", z, z) / len(z)) + np.finfo(z.dtype).tiny  # a constant column stays 0
     return z
 
 

@@ -360,3 +360,13 @@ def test_what_cannot_work_is_refused(method, options, cause):
 def test_a_covariance_matrix_has_no_rows_to_prepare():
     with pytest.raises(InputError, match="--transform rank needs the observations"):
         dgm.fit(np.cov(chain(p=4).T), covariance=600, transform="rank")
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_constant_column_does_not_upset_the_search_for_factors():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(300, 100))
+    x[:, :35] += rng.normal(size=(300, 1))  # few enough columns that a hub has to be ruled out
+    x[:, -1] = 2.5
+    with pytest.warns(dgm.DgmWarning):
+        assert len(dgm.fit(x, "inverse").tables["factors"]) == 1
