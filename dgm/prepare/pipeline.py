@@ -92,6 +92,10 @@ def _prepare(
             warn_of_factors(table, account)
         shape = table.cached(profile).shape
         constant = shape.low == shape.high
+    if constant.all():
+        raise InputError(
+            "Every column is constant, so there is no graph to learn. Check how the data was read."
+        )
     if constant.any():
         account.warnings.insert(
             0, f"Constant columns stay as isolated nodes: {listing(table.names[constant])}."

@@ -370,3 +370,12 @@ def test_a_constant_column_does_not_upset_the_search_for_factors():
     x[:, -1] = 2.5
     with pytest.warns(dgm.DgmWarning):
         assert len(dgm.fit(x, "inverse").tables["factors"]) == 1
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_one_varying_column_gives_an_empty_graph_and_none_is_refused(method):
+    x = np.column_stack([np.random.default_rng(0).normal(size=30), np.ones((30, 2))])
+    with pytest.warns(DgmWarning):
+        assert dgm.fit(x, method).edges().empty
+    with pytest.raises(InputError, match="Every column is constant"):
+        dgm.fit(x[:, 1:], method)

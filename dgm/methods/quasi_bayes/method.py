@@ -50,8 +50,6 @@ def _convergence(found: Neighbourhoods, table: Table, estimate: Estimate) -> Non
 def fit(job: Job, options: QuasiBayesOptions) -> Estimate:
     table = job.table
     traced, varying = _traced(table, options.trace), int(np.count_nonzero(table.cached(moments).sd))
-    if varying < 2:
-        raise InputError("Fewer than two columns vary, so there is no graph to learn.")
     collapsed.require_memory(job)
     prior = learn_prior(job, options)
     if options.sampler == "collapsed":
