@@ -67,7 +67,7 @@ def _print_joint(names: Sequence[str], joint: dict[Any, Any], as_json: bool) -> 
 @click.command()
 @click.argument("model")
 @click.argument("variables", nargs=-1, metavar="[VARIABLE]...")
-@click.option("--given", multiple=True, metavar="NAME=STATE", help="A state or a value observed. Repeatable.")
+@click.option("--given", multiple=True, metavar="NAME=STATE...", help="The states or values observed.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @click.option("--joint", is_flag=True, help="The VARIABLEs' joint distribution.")
 @click.option("--most-probable", is_flag=True, help="The likeliest states of all variables together.")
@@ -97,12 +97,13 @@ def query(
             "--joint, --most-probable and --probability are exact and separate: give one of them at a time, "
             "without --method, --samples or --seed."
         )
+    network = read_network(model)
+    # click gives an option one value, so in `--given a=1 b=2` the second arrives among the variables.
+    further = [text for text in variables if "=" in text and text not in network.nodes]
+    evidence = _evidence([*given, *further], network.nodes)
+    variables = tuple(text for text in variables if text not in further)
     if probability and variables:
         raise InputError("--probability takes no VARIABLE. Give each state with --given NAME=STATE.")
-    network = read_network(model)
-    evidence = _evidence(given, network.nodes)
-    if stray := [text for text in variables if "=" in text and text not in network.nodes]:
-        raise InputError(f"Each piece of evidence needs its own --given: write --given {stray[0]}.")
     names = [network[name].name for name in dict.fromkeys(variables)] or network.names
     if joint:
         _print_joint(names, network.joint(names, evidence), as_json)

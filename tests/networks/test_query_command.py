@@ -21,6 +21,11 @@ def ask(*arguments):
     return CliRunner().invoke(query, list(map(str, arguments)), catch_exceptions=False).stdout
 
 
+def test_one_given_takes_several_observations(model):
+    answer = json.loads(ask(model, "fuel", "--given", "gauge=empty", "battery=flat", "--json"))
+    assert answer == {"fuel": approx({"some": 8 / 9, "none": 1 / 9})}
+
+
 def test_marginals_load_no_heavy_library(model):
     command = [
         sys.executable,
@@ -72,7 +77,6 @@ def test_gaussian_answers_and_names_with_equals_signs(tmp_path):
     [
         ("--given gauge", "NAME=STATE"),
         ("--given gauge=full --given gauge=empty", "given twice"),
-        ("--given gauge=full fuel=none", "its own --given"),
         ("--joint --most-probable", "one of them"),
         ("--probability fuel", "no VARIABLE"),
     ],
