@@ -1,13 +1,12 @@
 import csv
 import json
-import shutil
-import subprocess
 from xml.etree import ElementTree
 
 import networkx as nx
 import numpy as np
 import openpyxl
 import pandas as pd
+import pygraphviz
 import pytest
 from matplotlib.figure import Figure
 from matplotlib.image import imread
@@ -31,10 +30,8 @@ def exported(result, path, **options):
 
 
 def graphviz(path, format):
-    assert shutil.which("dot"), "the tests need Graphviz"
-    done = subprocess.run(["dot", f"-T{format}", path], capture_output=True, check=True)
-    assert not done.stderr
-    return done.stdout
+    """Graphviz itself, from PyGraphviz's wheel, reads the file and lays it out."""
+    return pygraphviz.AGraph(str(path)).draw(format=format, prog="dot")
 
 
 @pytest.mark.parametrize("name", ["graph.graphml", "graph.JSON"])

@@ -40,7 +40,7 @@ def fit(job: Job, options: PcOptions) -> Estimate:
         tables={"depths": pd.DataFrame(skeleton.depths)}
         | separation_tables(skeleton.separations, job.knowledge),
         info={"test": test, "alpha": options.alpha, "max_depth": depth},
-        notes=[f"Tested with {test} at alpha {options.alpha:g}, given up to {depth} variables at a time."],
+        notes=[f"Tested with {test} at alpha {options.alpha:g}, with conditioning sets of up to {depth}."],
         warnings=skeleton.warnings,
     )
     if len(job.knowledge.weighted):
