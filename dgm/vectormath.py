@@ -1,6 +1,6 @@
-"""`exp` and `log1p` for kernels' inner loops, which a call to the C library would keep from vectorising.
+"""Arithmetic and random bits for kernels' inner loops, which a call to a library would keep from vectorising.
 
-Both have a relative error below 1e-11.
+`exp` and `log1p` have a relative error below 1e-11.
 """
 
 from typing import Any
@@ -11,6 +11,7 @@ from numba.extending import intrinsic
 
 from dgm.jit import jitable
 
+SPLITMIX_STEP = np.uint64(0x9E3779B97F4A7C15)
 _LN2 = float(np.log(2))
 _ROOT_HALF_BITS = int(np.float64(0.5**0.5).view(np.int64))
 _inline = jitable(forceinline=True, fastmath={"contract"})
@@ -48,3 +49,11 @@ def log1p(x: float) -> float:
     s = y * y
     series = 1 + s * (1 / 3 + s * (1 / 5 + s * (1 / 7 + s * (1 / 9 + s * (1 / 11 + s * (1 / 13))))))
     return np.int32(power) * _LN2 + 2 * y * series
+
+
+@_inline
+def splitmix(state: np.uint64) -> np.uint64:
+    """64 random bits from a state that advances by `SPLITMIX_STEP` (Steele, Lea and Flood 2014)."""
+    bits = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> np.uint64(31))

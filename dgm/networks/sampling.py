@@ -8,6 +8,7 @@ import numpy as np
 from dgm.jit import jitable, kernel
 from dgm.networks.network import Evidence, Network
 from dgm.networks.nodes import Discrete, Node
+from dgm.vectormath import SPLITMIX_STEP, splitmix
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -25,15 +26,12 @@ def _append_digit(rows: np.ndarray, codes: np.ndarray, base: int) -> None:
 
 @jitable()
 def _fill_uniform(words: np.ndarray, key: np.uint64, start: int) -> None:
-    """Two draws in each word, by SplitMix64 (Steele, Lea and Flood 2014).
+    """Two draws in each word, by SplitMix64.
 
     A word depends on its number alone, so the loop vectorises, which NumPy's generators cannot.
     """
     for i in range(len(words)):
-        z = key + np.uint64(start + i) * np.uint64(0x9E3779B97F4A7C15)
-        z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-        z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-        words[i] = (z ^ (z >> np.uint64(31))) & np.uint64(0x7FFFFFFF7FFFFFFF)
+        words[i] = splitmix(key + np.uint64(start + i) * SPLITMIX_STEP) & np.uint64(0x7FFFFFFF7FFFFFFF)
 
 
 @kernel

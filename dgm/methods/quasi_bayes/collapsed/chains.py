@@ -11,6 +11,7 @@ import numpy as np
 from dgm.engine.files import Arrays
 from dgm.engine.unit import Unit
 from dgm.jit import fast_kernel, inner
+from dgm.vectormath import SPLITMIX_STEP, splitmix
 
 # Weighted sums per candidate: of P(in), of P(out), and of P(in) times the coefficient, its square and its
 # unscaled variance. Position 0 is the node itself, whose COEFFICIENT sums 1 / sigma^2.
@@ -37,10 +38,8 @@ class State(NamedTuple):
 @inner
 def uniform(seed: np.uint64) -> tuple[np.uint64, float]:
     """The next seed and a draw from [0, 1), by SplitMix64: a chain's generator is one number."""
-    seed += np.uint64(0x9E3779B97F4A7C15)
-    bits = (seed ^ (seed >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return seed, np.int64((bits ^ (bits >> np.uint64(31))) >> np.uint64(11)) * 2.0**-53
+    seed += SPLITMIX_STEP
+    return seed, np.int64(splitmix(seed) >> np.uint64(11)) * 2.0**-53
 
 
 @inner
