@@ -75,8 +75,8 @@ class NodeSampler:
         degree = np.sum(inside, axis=1, where=listed)
         log_factor = np.log(inside / outside / np.where(listed, self.odds, 1))
         if self.family.conjugate:
-            dispersion = 1 / self.chains.averages()[2, :, 0]
             residual, spread = _linear_variances(self.chains)
+            dispersion = residual
             # Undo the slab's Occam factor and shrinkage, leaving log(rss without / rss with), then take
             # Wallace's normal score of the t statistic.
             shrinkage = found.ridges[:, None] * variance
