@@ -9,7 +9,7 @@ from typing import Any
 __version__ = "0.1.0"
 
 _HOMES = {
-    "fit": "dgm.fitting",
+    "fit": "dgm.api",
     "load": "dgm.results.result",
     "Result": "dgm.results.result",
     "import_data": "dgm.data.sources",

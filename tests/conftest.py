@@ -35,11 +35,11 @@ def run_dgm():
 @pytest.fixture
 def small_memory(monkeypatch):
     """Make tiny tables take the paths of those that are too large to hold."""
-    from dgm.data import files, objects, sheet, sources, store, table
-    from dgm.prepare import steps
+    from dgm.data import sources, spool, store, subsets, table
+    from dgm.data.readers import files, objects, sheet
 
-    for module in (files, objects, sheet, sources, store, table, steps):
+    for module in (files, objects, sheet, sources, store, spool, table, subsets):
         for name in {"BATCH_CELLS", "HELD_CELLS"} & set(vars(module)):
             monkeypatch.setattr(module, name, 100)
-    monkeypatch.setattr(steps, "FEWEST_SAMPLED", steps.FEWEST_SAMPLED)  # restored if a test sets it
-    return steps
+    monkeypatch.setattr(subsets, "FEWEST_SAMPLED", subsets.FEWEST_SAMPLED)  # restored if a test sets it
+    return subsets

@@ -107,10 +107,10 @@ def fit(data: str, **options: Any) -> None:
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # spares starting a thread per core that would never work
     with _stopping_promptly():
         gc.disable()  # importing makes many objects and little garbage
-        from dgm import fitting
+        from dgm import api
 
         gc.freeze()
         gc.enable()
-        result = fitting.fit(data, **options)
+        result = api.fit(data, **options)
     click.echo(result.summary())
     click.echo(f"The graph is in {Path(options['out'], 'edges.csv')}.", err=True)

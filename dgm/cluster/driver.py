@@ -16,7 +16,8 @@ from dgm.engine.files import load_record, save_record
 from dgm.engine.progress import Progress
 from dgm.engine.run import remove
 from dgm.errors import RunError
-from dgm.fitting import conclude
+from dgm.pipeline.runs import conclude
+from dgm.pipeline.stages import solve
 
 FRUITLESS_ATTEMPTS = 3
 LOCK_SECONDS = 120  # a predecessor may still be letting go
@@ -68,7 +69,7 @@ def drive(jobs: Jobs, order: Order, predecessor: str | None) -> None:
             successor = jobs.submit("driver", script, f"--dependency=afterany:{own}")
             table = order.table(jobs)
             with _executor(jobs, order) as executor:
-                result = order.settings.solve(order.settings.job(table, executor, run.units, run.progress))
+                result = solve(order.settings.job(table, executor, run.units, run.progress), order.settings)
             conclude(run, result)
         except Handover:
             run.progress.update(state="queued")
@@ -86,7 +87,7 @@ def work(jobs: Jobs, order: Order) -> None:
     share = Share(jobs, order.site, int(os.environ["SLURM_ARRAY_TASK_ID"]))
     try:
         with suppress(Handover):
-            order.settings.solve(order.settings.job(order.table(jobs), share, jobs.run.units, Progress()))
+            solve(order.settings.job(order.table(jobs), share, jobs.run.units, Progress()), order.settings)
     except Exception as error:
         share.report(error)
         raise

@@ -11,8 +11,8 @@ from dgm.data.store import open_store
 from dgm.data.table import Table
 from dgm.engine.files import load_record, save_record
 from dgm.errors import InputError
-from dgm.fitting import Settings
 from dgm.options import FILE, flag, specs
+from dgm.pipeline.settings import Settings
 
 
 def _file_options(settings: Settings) -> list[str]:

@@ -18,7 +18,9 @@ from dgm.engine.progress import Progress
 from dgm.engine.run import Run, remove
 from dgm.engine.unit import Round
 from dgm.errors import DgmWarning, InputError, RunError
-from dgm.fitting import Settings, open_run
+from dgm.pipeline.runs import open_run
+from dgm.pipeline.settings import Settings
+from dgm.pipeline.stages import solve
 from dgm.results.result import Result, load
 
 REHEARSED_CELLS = 20_000_000  # a larger table is more than a login node should work on
@@ -33,7 +35,7 @@ def _rehearse(settings: Settings, table: Table, site: Site) -> None:
     """Run up to the first round, so that most refusals come now rather than after the queue."""
     if table.values.shape[0] * table.p <= REHEARSED_CELLS:
         with suppress(Handover):
-            settings.solve(settings.job(table, _Rehearsal(site.cores, site.memory), None, Progress()))
+            solve(settings.job(table, _Rehearsal(site.cores, site.memory), None, Progress()), settings)
 
 
 def _scripts(jobs: Jobs, site: Site, scheduler: str | None) -> str:

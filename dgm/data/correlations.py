@@ -12,7 +12,7 @@ import numpy as np
 
 from dgm.data.moments import correlation_matrix, moments, unit_columns
 from dgm.data.table import BATCH_CELLS, Table
-from dgm.jit import kernel
+from dgm.kernels.jit import kernel
 
 DENSE_COLUMNS = 3_000  # up to here the whole matrix is small, and quicker
 HELD_BYTES = 2e9  # beyond this the table is read again for each request

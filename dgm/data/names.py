@@ -2,12 +2,17 @@
 
 import difflib
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from fnmatch import translate
 
-from dgm.data.delimited import clean
 from dgm.errors import InputError, listing
+
+
+def clean(text: str) -> str:
+    """A name or label without surrounding spaces, and with accents in their composed form."""
+    return unicodedata.normalize("NFC", text.strip().strip("\0\ufeff"))
 
 
 def numbered(count: int) -> list[str]:

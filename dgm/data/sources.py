@@ -8,15 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from dgm.data.covariance import read_covariance, refuse_symmetric
-from dgm.data.files import from_file, from_store
-from dgm.data.kinds import Typing, decide
 from dgm.data.names import require_distinct, select
-from dgm.data.objects import from_object
 from dgm.data.options import ReadOptions
-from dgm.data.sheet import HELD_CELLS, Sheet
+from dgm.data.readers.covariance import read_covariance, refuse_symmetric
+from dgm.data.readers.files import from_file, from_store
+from dgm.data.readers.kinds import Typing, decide
+from dgm.data.readers.objects import from_object
+from dgm.data.readers.sheet import Sheet
+from dgm.data.readers.survey import Survey, recode, survey
+from dgm.data.spool import HELD_CELLS
 from dgm.data.store import is_store, open_store, require_free, write_store
-from dgm.data.survey import Survey, recode, survey
 from dgm.data.table import Lazy, Table
 from dgm.errors import InputError, listing, log
 from dgm.options import flag, parse, specs

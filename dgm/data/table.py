@@ -84,11 +84,13 @@ class Table:
     columns: tuple[Column, ...]
     covariance_of: int | None = None  # if set, `values` is the p x p covariance of this many rows
     notes: tuple[str, ...] = ()  # how the input was read, for the user
+    # Columns about the rows that are not variables, such as identifiers and dates. They are held in memory.
+    annotations: "Table | None" = None
     _cache: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
     _lock: RLock = field(default_factory=RLock, init=False, repr=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Table, (self.values, self.columns, self.covariance_of, self.notes)
+        return Table, (self.values, self.columns, self.covariance_of, self.notes, self.annotations)
 
     @property
     def n(self) -> int:

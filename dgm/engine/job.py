@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from dgm.data.knowledge import Knowledge
 from dgm.data.table import Table
 from dgm.engine.executors import Executor, Threads
 from dgm.engine.files import Arrays
 from dgm.engine.progress import Progress
 from dgm.engine.unit import Round, UnitFunction, random_stream
 from dgm.errors import InputError
+from dgm.model.dataset import Dataset
+from dgm.model.knowledge import Knowledge
 
 
 @dataclass(frozen=True)
@@ -24,12 +25,16 @@ class Job:
     top and finished units are read back, so the code between rounds must be deterministic and cheap.
     """
 
-    table: Table
+    dataset: Dataset
     seed: int = 0
     knowledge: Knowledge = field(default_factory=Knowledge)
     executor: Executor = field(default_factory=lambda: Threads(1))
     folder: Path | None = None  # for units and derived tables; None leaves no files
     progress: Progress = field(default_factory=Progress)
+
+    @property
+    def table(self) -> Table:
+        return self.dataset.table
 
     def map(
         self, name: str, function: UnitFunction, tasks: Sequence[Any], *, stamp: str = ""
@@ -42,7 +47,7 @@ class Job:
         Tasks added at the end cost only themselves.
         """
         folder = self.folder / name if self.folder else None
-        round = Round(name, function, tasks, self.table, self.seed, folder, stamp)
+        round = Round(name, function, tasks, self.dataset, self.seed, folder, stamp)
         results = {i: arrays for i in range(len(tasks)) if (arrays := round.committed(i)) is not None}
         missing = [i for i in range(len(tasks)) if i not in results]
 
@@ -56,7 +61,7 @@ class Job:
         return [results[i] for i in range(len(tasks))]
 
     def within(self, name: str, **changes: Any) -> "Job":
-        """A job for a sub-problem, with its own round names and perhaps its own `table`."""
+        """A job for a sub-problem, with its own round names and perhaps its own `dataset`."""
         return replace(self, folder=self.folder / name if self.folder else None, **changes)
 
     def rng(self, *key: int | str) -> np.random.Generator:

@@ -23,12 +23,12 @@ from distributed import Client, Future, KilledWorker
 
 import dgm
 from dgm.data.store import open_store
-from dgm.data.table import Table
 from dgm.engine.executors import Deliver, unit_bag
 from dgm.engine.files import Arrays, save_arrays
 from dgm.engine.resources import serial_blas
 from dgm.engine.unit import Round
 from dgm.errors import InputError, RunError
+from dgm.model.dataset import Dataset
 
 SENT_BYTES = 1_000_000_000  # the largest table that goes through the scheduler
 KEPT_BYTES = 1_000_000  # of a result that stays on its worker until the round ends
@@ -72,11 +72,12 @@ def _forget(owner: str) -> None:
             del _unpacked[key]
 
 
-def _visible_table(contents: bytes) -> Table | None:
-    """None if the table's store is not here, or if that path holds other data on this machine."""
+def _visible_dataset(contents: bytes) -> Dataset | None:
+    """None if a store of the dataset is not here, or if that path holds other data on this machine."""
     try:
-        table = pickle.loads(contents)
-        return table if not table.path or open_store(table.path).digest == table.digest else None
+        dataset = pickle.loads(contents)
+        stored = [table for table in dataset.tables if table.path]
+        return dataset if all(open_store(table.path).digest == table.digest for table in stored) else None
     except (OSError, InputError):
         return None
 
@@ -89,15 +90,15 @@ def _is_writable(path: str) -> bool:
     return True
 
 
-def _run_unit(index: int, code: str, marker: str, sent_round: Parcel, sent_table: Parcel) -> Arrays | None:
+def _run_unit(index: int, code: str, marker: str, sent_round: Parcel, sent_data: Parcel) -> Arrays | None:
     """On a worker. None asks the driver for the data itself."""
     if code != installed_code():
         raise InputError(
             f"A worker on {socket.gethostname()} has dgm {installed_code()}, and this is {code}."
         )
-    if (table := _unpack(sent_table, _visible_table)) is None:
+    if (dataset := _unpack(sent_data, _visible_dataset)) is None:
         return None
-    round = replace(_unpack(sent_round, pickle.loads), table=table)
+    round = replace(_unpack(sent_round, pickle.loads), dataset=dataset)
     with serial_blas():
         if _is_writable(marker):
             return round.run(index, cancelled=lambda: not Path(marker).exists())
@@ -125,8 +126,8 @@ class Remote:
     def __init__(self, client: Client, workers: int, memory: float, watch: Callable[[], None]) -> None:
         self.client, self.workers, self.memory, self.watch = client, workers, memory, watch
         self._owner, self._watched = uuid.uuid4().hex, 0.0
-        self._handles: WeakKeyDictionary[Table, Future] = WeakKeyDictionary()
-        self._copies: WeakKeyDictionary[Table, Future] = WeakKeyDictionary()
+        self._handles: WeakKeyDictionary[Dataset, Future] = WeakKeyDictionary()
+        self._copies: WeakKeyDictionary[Dataset, Future] = WeakKeyDictionary()
 
     def reserve(self, shared: float, per_unit: float) -> tuple[float, float]:
         return shared + per_unit * self.workers, self.memory
@@ -145,31 +146,33 @@ class Remote:
             warnings.filterwarnings("ignore", "Sending large graph")
             return self.client.submit(Parcel, f"parcel {key}", cloudpickle.dumps(value), key=key)
 
-    def _handle(self, table: Table) -> Future:
-        if table.path is None or table in self._copies:
-            return self._copy(table)
-        if table not in self._handles:
-            self._handles[table] = self._send("table", table)
-        return self._handles[table]
+    def _handle(self, dataset: Dataset) -> Future:
+        if dataset in self._copies or not all(table.path for table in dataset.tables):
+            return self._copy(dataset)
+        if dataset not in self._handles:
+            self._handles[dataset] = self._send("table", dataset)
+        return self._handles[dataset]
 
-    def _copy(self, table: Table) -> Future:
-        if table not in self._copies:
-            if (size := 8 * table.values.shape[0] * table.p) > SENT_BYTES:
-                unseen = f"A worker cannot read {table.path}" if table.path else "The data is not in a store"
+    def _copy(self, dataset: Dataset) -> Future:
+        if dataset not in self._copies:
+            if (size := sum(8 * table.values.shape[0] * table.p for table in dataset.tables)) > SENT_BYTES:
+                path = dataset.table.path
+                unseen = f"A worker cannot read {path}" if path else "The data is not in a store"
                 raise InputError(
                     f"{unseen}, and {size / 1e9:,.1f} GB is too much to send. "
                     "Put the data and --out on a file system that all workers share."
                 )
-            self._copies[table] = self._send("table", replace(table, values=table.read()))
-        return self._copies[table]
+            held = dataset.with_tables(lambda table: replace(table, values=table.read()))
+            self._copies[dataset] = self._send("table", held)
+        return self._copies[dataset]
 
     def run(self, round: Round, missing: Sequence[int], deliver: Deliver) -> None:
-        sent_round = self._send("settings", replace(round, table=None))  # type: ignore[arg-type]
+        sent_round = self._send("settings", replace(round, dataset=None))  # type: ignore[arg-type]
         pending: dict[Future, int] = {}
         finished: queue.SimpleQueue[Future] = queue.SimpleQueue()
 
-        def submit(indices: Sequence[int], table: Future) -> None:
-            bag = unit_bag(round.name, _run_unit, indices, installed_code(), marker, sent_round, table)
+        def submit(indices: Sequence[int], data: Future) -> None:
+            bag = unit_bag(round.name, _run_unit, indices, installed_code(), marker, sent_round, data)
             futures = self.client.get(bag.dask, bag.__dask_keys__(), sync=False)
             pending.update(zip(futures, indices, strict=True))
             for future in futures:
@@ -178,7 +181,7 @@ class Remote:
 
         with ExitStack() as cleanup:
             marker = cleanup.enter_context(_marker(round.folder))
-            submit(missing, self._handle(round.table))
+            submit(missing, self._handle(round.dataset))
             while pending:
                 self._look_around()
                 try:
@@ -192,7 +195,7 @@ class Remote:
                 index = pending.pop(future)
                 if arrays is None:
                     future.release()
-                    submit([index], self._copy(round.table))
+                    submit([index], self._copy(round.dataset))
                 else:
                     _settle(future, round, index, arrays)
                     deliver(index, arrays)

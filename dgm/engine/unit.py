@@ -13,6 +13,7 @@ import numpy as np
 from dgm.data.table import Table
 from dgm.engine.files import Arrays, load_arrays, save_arrays
 from dgm.errors import InputError, RunError
+from dgm.model.dataset import Dataset
 
 CHECKPOINT_SECONDS = 10
 
@@ -27,11 +28,15 @@ def random_stream(seed: int, *key: int | str) -> np.random.Generator:
 class Unit:
     """What a unit's function is handed besides its task."""
 
-    table: Table
+    dataset: Dataset
     seed: int
     checkpoint_path: Path | None = None
     cancelled: Callable[[], bool] = bool  # whether the run has been told to stop
     _saved: float = field(default_factory=time.monotonic, init=False)
+
+    @property
+    def table(self) -> Table:
+        return self.dataset.table
 
     def rng(self, *key: int | str) -> np.random.Generator:
         return random_stream(self.seed, *key)
@@ -67,7 +72,7 @@ class Round:
     name: str
     function: UnitFunction
     tasks: Sequence[Any]
-    table: Table
+    dataset: Dataset
     seed: int
     folder: Path | None  # where results are committed; None keeps them in memory
     stamp: str = ""
@@ -91,7 +96,7 @@ class Round:
     def _compute(self, index: int, cancelled: Callable[[], bool]) -> Arrays:
         checkpoint = self.folder / f"{index}.checkpoint.npz" if self.folder else None
         try:
-            result = self.function(Unit(self.table, self.seed, checkpoint, cancelled), self.tasks[index])
+            result = self.function(Unit(self.dataset, self.seed, checkpoint, cancelled), self.tasks[index])
         except (InputError, RunError, OSError, CancelledError):
             raise
         except Exception as error:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dgm.jit import fast_kernel
+from dgm.kernels.jit import fast_kernel
 
 
 @fast_kernel

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 from scipy.io import mmread
 
-from dgm.data.delimited import read_rows
+from dgm.data.readers.delimited import read_rows
 from dgm.errors import InputError, listing
 from dgm.evaluation.simulate import PRECISION_FILE, TRUTH_FILE, Simulation, network_truth
 

@@ -19,7 +19,7 @@ from dgm.independence import counts
 from dgm.independence.contingency import g_squared, log_chi2_tail, pearson
 from dgm.independence.counts import configurations, popcount, split_masks, tally, tally_masks
 from dgm.independence.tester import NOT_TESTED, Outcome, Scorer, Star, Tester
-from dgm.jit import kernel
+from dgm.kernels.jit import kernel
 
 MOST_MASKS = 128  # with more masks than this, one pass over the rows is quicker
 

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from dgm.jit import kernel
+from dgm.kernels.jit import kernel
 
 
 @kernel

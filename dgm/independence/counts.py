@@ -7,7 +7,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from dgm.data.table import Table
-from dgm.jit import kernel
+from dgm.kernels.jit import kernel
 
 MOST_PACKED_LEVELS = 16
 

@@ -15,7 +15,7 @@ from dgm.data.correlations import correlation_bytes, correlations, is_dense
 from dgm.data.table import BATCH_CELLS, Table
 from dgm.errors import InputError
 from dgm.independence.tester import NOT_TESTED, Outcome, Scorer, Star, Tester
-from dgm.jit import fast_kernel
+from dgm.kernels.jit import fast_kernel
 
 COLLINEAR = 1e-7  # a column with less than this share of its variance left is determined by the set
 EXACT_COPY = 1 - 1e-6  # the least r^2, allowing for single precision

@@ -25,7 +25,7 @@ from dgm.independence.contingency import log_chi2_tail
 from dgm.independence.counts import category_codes, configurations
 from dgm.independence.gaussian import COLLINEAR, GaussianTester
 from dgm.independence.tester import NOT_TESTED, Outcome, Scorer, Star
-from dgm.jit import kernel
+from dgm.kernels.jit import kernel
 
 SPARE_ROWS = 2  # a stratum counts if its regression leaves this many degrees of freedom
 MOST_SCORES = 400  # likewise, if a score test has at most this many

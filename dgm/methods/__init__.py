@@ -1,1 +1,1 @@
-"""One folder per family of methods. `registry` lists them; `estimate` is what each returns."""
+"""One folder per family of methods. `registry` lists them."""

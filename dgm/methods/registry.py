@@ -4,18 +4,18 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from dgm.methods.dag_mcmc.options import DagMcmcOptions
-from dgm.methods.glasso.options import GlassoOptions
-from dgm.methods.lasso.options import LassoOptions
-from dgm.methods.pc.options import PcOptions
-from dgm.methods.quasi_bayes.options import QuasiBayesOptions
-from dgm.methods.search.options import SearchOptions
-from dgm.methods.shrinkage.options import InverseOptions, ShrinkageOptions
+from dgm.methods.constraint.options import PcOptions
+from dgm.methods.nodewise.lasso.options import LassoOptions
+from dgm.methods.nodewise.quasi_bayes.options import QuasiBayesOptions
+from dgm.methods.precision.glasso.options import GlassoOptions
+from dgm.methods.precision.shrinkage.options import InverseOptions, ShrinkageOptions
+from dgm.methods.scored.mcmc.options import DagMcmcOptions
+from dgm.methods.scored.search.options import SearchOptions
 
 if TYPE_CHECKING:
     from dgm.data.table import Column
     from dgm.engine.job import Job
-    from dgm.methods.estimate import Estimate
+    from dgm.model.estimate import Estimate
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Method:
     directed: bool = False  # if not, the table holds only continuous, binary and `modelled` columns
     posterior: bool = False  # if not, edge confidence can come from the bootstrap
     logistic: bool = False  # binary columns are logistic nodes, not Gaussian ones
-    families: str | None = None  # a module below dgm.methods whose `has_family(column)` may admit more kinds
+    families: str | None = None  # a module below dgm whose `has_family(column)` may admit more kinds
     version: int = 1  # raise it when units' results change, so that old ones are not resumed
 
     def check(self, job: "Job", options: Any) -> None:
@@ -38,23 +38,23 @@ class Method:
 
     def modelled(self, column: "Column") -> bool:
         """Whether an undirected method can take this column as its levels, rather than as numbers."""
-        return bool(self.families and import_module(f"dgm.methods.{self.families}").has_family(column))
+        return bool(self.families and import_module(f"dgm.{self.families}").has_family(column))
 
 
 METHODS = {
     "quasi-bayes": Method(
-        "quasi_bayes.method",
+        "nodewise.quasi_bayes.method",
         QuasiBayesOptions,
         posterior=True,
         logistic=True,
-        families="quasi_bayes.families",
+        families="model.families",
     ),
-    "lasso": Method("lasso.method", LassoOptions, logistic=True),
-    "scaled-lasso": Method("lasso.scaled", LassoOptions),
-    "glasso": Method("glasso.method", GlassoOptions),
-    "shrinkage": Method("shrinkage.method", ShrinkageOptions),
-    "inverse": Method("shrinkage.inverse", InverseOptions),
-    "pc": Method("pc.method", PcOptions, directed=True),
-    "search": Method("search.method", SearchOptions, directed=True),
-    "dag-mcmc": Method("dag_mcmc.method", DagMcmcOptions, directed=True, posterior=True),
+    "lasso": Method("nodewise.lasso.method", LassoOptions, logistic=True),
+    "scaled-lasso": Method("nodewise.lasso.scaled", LassoOptions),
+    "glasso": Method("precision.glasso.method", GlassoOptions),
+    "shrinkage": Method("precision.shrinkage.method", ShrinkageOptions),
+    "inverse": Method("precision.shrinkage.inverse", InverseOptions),
+    "pc": Method("constraint.method", PcOptions, directed=True),
+    "search": Method("scored.search.method", SearchOptions, directed=True),
+    "dag-mcmc": Method("scored.mcmc.method", DagMcmcOptions, directed=True, posterior=True),
 }

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dgm.jit import jitable, kernel
+from dgm.kernels.jit import jitable, kernel
+from dgm.kernels.vectormath import SPLITMIX_STEP, splitmix
 from dgm.networks.network import Evidence, Network
 from dgm.networks.nodes import Discrete, Node
-from dgm.vectormath import SPLITMIX_STEP, splitmix
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -4,12 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dgm.data.subsets import sample
 from dgm.data.table import Table
 from dgm.engine.job import Job
 from dgm.errors import InputError, listing
+from dgm.model.dataset import Dataset
+from dgm.prepare.account import Account
 from dgm.prepare.adjustment import as_continuous
+from dgm.prepare.context import Context
 from dgm.prepare.profile import profile
-from dgm.prepare.steps import Account, rewrite, sample
+from dgm.prepare.rewriting import rewrite
 
 MOST_DETECTED = 10
 FEWEST = 25  # rows and columns; in less, a factor cannot be told from a well-connected graph
@@ -135,3 +139,12 @@ def remove_factors(job: Job, table: Table, wanted: int | str, account: Account) 
         return block - (block - shape.mean) @ (directions / scale).T @ removed
 
     return rewrite(job, table, as_continuous(table, account), change)
+
+
+def model_factors(context: Context, dataset: Dataset) -> Dataset:
+    table, wanted = dataset.table, context.options.remove_factors
+    if wanted:
+        return Dataset.of(remove_factors(context.job, table, wanted, context.account))
+    if not context.directed or (table.kinds == "continuous").all():
+        warn_of_factors(table, context.account)
+    return dataset

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dgm.data.subsets import spread_over
 from dgm.data.table import Table
-from dgm.jit import kernel
+from dgm.kernels.jit import kernel
 
 GLIMPSE = 200, 600  # rows and columns: enough to see a dominant factor
 
@@ -70,11 +71,6 @@ def shape_of(block: np.ndarray) -> Shape:
     sums = _no_sums(block.shape[1])
     _accumulate(np.require(block, np.float64, ["C", "W"]), sums)
     return _shape(sums)
-
-
-def spread_over(count: int, most: int) -> np.ndarray:
-    """At most `most` sorted positions. They are irregular, so as not to keep step with a design."""
-    return np.arange(count) if count <= most else np.sort(np.random.default_rng(0).choice(count, most, False))
 
 
 def profile(table: Table) -> Profile:

@@ -5,7 +5,7 @@ import pandas as pd
 
 from dgm.data.moments import correlation_matrix, moments
 from dgm.data.table import Table
-from dgm.methods.estimate import Estimate
+from dgm.model.estimate import Estimate
 
 _GATHERED_CELLS = 50_000  # stays in the cache
 

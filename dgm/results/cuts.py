@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 
 from dgm.errors import InputError, log
-from dgm.methods.estimate import SMALLEST_PROBABILITY, Estimate
+from dgm.model.estimate import SMALLEST_PROBABILITY, Estimate
 from dgm.options import COUNT, FRACTION, choice, convert, flag
 
 EDGE_COLUMNS = ["source", "target", "probability", "weight", "lower", "upper", "directed"]

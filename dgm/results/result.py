@@ -15,9 +15,10 @@ import pandas as pd
 from dgm.data.moments import moments
 from dgm.data.table import BATCH_CELLS, Column, Table
 from dgm.errors import DgmWarning, InputError
-from dgm.methods.estimate import Estimate
+from dgm.methods.precision import matrices
 from dgm.methods.registry import METHODS
-from dgm.results import cuts, precision, sheets, storage, summary
+from dgm.model.estimate import Estimate
+from dgm.results import cuts, sheets, storage, summary
 from dgm.results.correlations import edge_correlations, look_up
 from dgm.results.cuts import EDGE_COLUMNS
 
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
     import networkx
     from matplotlib.axes import Axes
 
-    from dgm.methods.pc.explain import Explanation
+    from dgm.methods.constraint.explain import Explanation
     from dgm.networks.network import Network
 
 NETWORK_FILE = "network.json"
@@ -158,16 +159,16 @@ class Result:
     @cached_property
     def positive_definite(self) -> bool:
         """Whether the method's precision matrix is, leaving out constant columns."""
-        matrix = precision.rescaled(self._unit_precision(), np.ones(self.p))
+        matrix = matrices.rescaled(self._unit_precision(), np.ones(self.p))
         varying = np.flatnonzero(self.deviations)
-        return precision.is_positive_definite(
+        return matrices.is_positive_definite(
             matrix if len(varying) == self.p else matrix[varying][:, varying]
         )
 
     def _refit(self, cut: dict[str, Any]) -> Any:
-        from dgm.results.refit import refit
+        from dgm.methods.precision.refit import refit
 
-        own, edges = precision.rescaled(self._unit_precision(), np.ones(self.p)), self.cut(**cut)
+        own, edges = matrices.rescaled(self._unit_precision(), np.ones(self.p)), self.cut(**cut)
         if self.correlations is None:
             raise InputError("Only the graph of an undirected method can be refitted.")
         correlation = look_up(self.correlations, edges, self.p)
@@ -182,13 +183,13 @@ class Result:
         if not refit and not self.positive_definite:
             warnings.warn(summary.INDEFINITE, DgmWarning, stacklevel=2)
         shrunk = None if refit else self.estimate.scale
-        return precision.rescaled(matrix, self.deviations if shrunk is None else shrunk)
+        return matrices.rescaled(matrix, self.deviations if shrunk is None else shrunk)
 
     def partial_correlations(self, *, refit: bool = False, **cut: Any) -> Any:
         """`precision` as each pair's correlation given all other variables. The diagonal is 1."""
         matrix = self._refit(cut) if refit else self._uncut(cut)
         own = None if refit else self.estimate.partial_correlations
-        return precision.partial_correlations(matrix) if own is None else own.copy()
+        return matrices.partial_correlations(matrix) if own is None else own.copy()
 
     def _uncut(self, cut: dict[str, Any]) -> Any:
         if any(value is not None for value in cut.values()):
@@ -214,7 +215,7 @@ class Result:
 
     def why(self, a: str, b: str) -> "Explanation":
         """Why the pc method did or did not join two variables."""
-        from dgm.methods.pc.explain import why
+        from dgm.methods.constraint.explain import why
 
         if self.method != "pc":
             raise InputError(f"Only a pc run records why an edge is absent, and this one used {self.method}.")

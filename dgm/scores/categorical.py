@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dgm.independence.counts import popcount
-from dgm.jit import inner
+from dgm.kernels.jit import inner
 
 PACKED_CELLS = 256  # larger tables are quicker to count row by row
 

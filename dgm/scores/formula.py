@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dgm.jit import inlined, inner, kernel
+from dgm.kernels.jit import inlined, inner, kernel
 
 LOGLIK, BIC, EVIDENCE, K2 = range(4)  # EVIDENCE is BGe for a continuous node and BDeu for a categorical one
 

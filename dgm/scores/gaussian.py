@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dgm.jit import inlined, inner
+from dgm.kernels.jit import inlined, inner
 from dgm.scores.formula import Formula, gaussian_constant, gaussian_penalty, gaussian_term
 
 SMALLEST_RESIDUAL = 1e-11  # of the sum of squares; below it lies rounding error, as with duplicate columns

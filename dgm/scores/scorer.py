@@ -8,7 +8,7 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
-from dgm.jit import inlined, inner, lean_kernel
+from dgm.kernels.jit import inlined, inner, lean_kernel
 from dgm.scores.categorical import (
     PACKED_CELLS,
     Categories,

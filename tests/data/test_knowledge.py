@@ -6,9 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dgm.data.knowledge import Knowledge, read_knowledge
 from dgm.data.table import Column, Table
 from dgm.errors import InputError
+from dgm.model.knowledge import Knowledge
+from dgm.model.statements import read_knowledge
 
 NAMES = ["age", "NA", "007", "gène", "dose"]
 FILE = """rule,source,target,value

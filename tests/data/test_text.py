@@ -15,9 +15,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dgm import InputError
-from dgm.data import delimited
-from dgm.data.delimited import read_rows
 from dgm.data.options import ReadOptions
+from dgm.data.readers import delimited
+from dgm.data.readers.delimited import read_rows
 from dgm.data.sources import open_table
 
 rng = np.random.default_rng(0)

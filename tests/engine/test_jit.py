@@ -5,9 +5,10 @@ import sys
 import pytest
 
 CALLER = (
-    "from callee import step\nfrom dgm.jit import kernel\n@kernel\ndef twice(x):\n    return step(step(x))\n"
+    "from callee import step\nfrom dgm.kernels.jit import kernel\n"
+    "@kernel\ndef twice(x):\n    return step(step(x))\n"
 )
-CALLEE = "from dgm.jit import kernel\n@kernel\ndef step(x):\n    return x + {}\n"
+CALLEE = "from dgm.kernels.jit import kernel\n@kernel\ndef step(x):\n    return x + {}\n"
 
 
 @pytest.fixture
@@ -38,7 +39,8 @@ def test_the_cache_is_reused_until_a_callee_in_another_file_changes(call, tmp_pa
 
 def test_the_cache_sees_a_named_tuples_fields_change_places(call, tmp_path):
     (tmp_path / "caller.py").write_text(
-        "from pair import Pair\nfrom dgm.jit import kernel\n@kernel\ndef first(pair):\n    return pair.a\n"
+        "from pair import Pair\nfrom dgm.kernels.jit import kernel\n"
+        "@kernel\ndef first(pair):\n    return pair.a\n"
         "def twice(x):\n    return first(Pair(a=1, b=2))\n"
     )
     for fields in ("a b", "b a"):

@@ -13,6 +13,7 @@ from dgm.engine.executors import Threads
 from dgm.engine.files import load_arrays
 from dgm.engine.job import Job, blocks
 from dgm.engine.progress import describe
+from dgm.model.dataset import Dataset
 
 
 def draw(unit, task):
@@ -23,7 +24,7 @@ def draw(unit, task):
 def test_results_keep_their_order_on_any_number_of_threads(count, workers, seed):
     table = Table(np.eye(2), (Column("a"), Column("b")))
     serial, parallel = (
-        Job(table, seed, executor=Threads(n)).map("r", draw, range(count)) for n in (1, workers)
+        Job(Dataset.of(table), seed, executor=Threads(n)).map("r", draw, range(count)) for n in (1, workers)
     )
     assert [int(result["task"]) for result in parallel] == list(range(count))
     assert [result["value"].tolist() for result in serial] == [
@@ -34,7 +35,7 @@ def test_results_keep_their_order_on_any_number_of_threads(count, workers, seed)
 def test_only_missing_damaged_and_restamped_units_run(table, tmp_path):
     def ran(count, stamp=""):
         calls = []
-        Job(table, folder=tmp_path).map(
+        Job(Dataset.of(table), folder=tmp_path).map(
             "r", lambda unit, task: calls.append(task) or {}, range(count), stamp=stamp
         )
         return calls
@@ -59,13 +60,13 @@ def test_a_failure_names_its_unit_and_stops_the_others_at_a_checkpoint(table, tm
         return {}
 
     with pytest.raises(RunError, match="Unit 1 of r failed: ZeroDivisionError: no good"):
-        Job(table, executor=Threads(2), folder=tmp_path).map("r", work, range(2))
+        Job(Dataset.of(table), executor=Threads(2), folder=tmp_path).map("r", work, range(2))
     assert [path.name for path in (tmp_path / "r").iterdir()] == ["0.checkpoint.npz"]
     assert "step" in load_arrays(tmp_path / "r" / "0.checkpoint.npz")
 
 
 def test_work_that_is_too_large_gets_fewer_threads_and_then_a_refusal(table):
-    job = Job(table, executor=Threads(8, memory=10e9))
+    job = Job(Dataset.of(table), executor=Threads(8, memory=10e9))
     job.require_memory("This", shared=4e9, per_unit=2e9)
     assert job.executor.workers == 3
     with pytest.raises(InputError, match=r"This needs about 11.00 GB of memory, and 10.00 GB"):

@@ -21,6 +21,7 @@ from dgm.engine.job import Job
 from dgm.engine.progress import Progress
 from dgm.engine.run import Run
 from dgm.methods.registry import METHODS
+from dgm.model.dataset import Dataset
 from workflows.cluster.faults import Trial, dask_cluster, exposed
 from workflows.cluster.local_slurm import until
 
@@ -47,7 +48,7 @@ def client():
 @pytest.fixture
 def job(client, table):
     with connections.connect(Progress(), 0, client=client) as executor:
-        yield Job(table, executor=executor)
+        yield Job(Dataset.of(table), executor=executor)
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -113,7 +114,7 @@ def test_a_worker_that_cannot_see_the_folder_is_sent_the_data(job, tmp_path):
         return {"sum": unit.table.read().sum(), "blind": unit.checkpoint_path is None}
 
     (folder := tmp_path / "unshared").mkdir()
-    stored = replace(job, table=write_store(job.table, folder / "data.zarr"), folder=folder)
+    stored = replace(job, dataset=Dataset.of(write_store(job.table, folder / "data.zarr")), folder=folder)
     results = stored.map("r", work, range(24))
     assert {float(result["sum"]) for result in results} == {job.table.read().sum()}
     assert {bool(result["blind"]) for result in results} == {True, False}

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 import dgm
-from dgm import InputError, RunError, fitting
+from dgm import InputError, RunError, api
 from dgm.engine.run import Run
 from dgm.engine.unit import Round
 from dgm.methods.registry import METHODS
@@ -47,14 +47,14 @@ def test_the_command_prints_a_summary_and_says_how_it_read_the_data(run_dgm, csv
 def test_repeating_computes_nothing_whether_or_not_the_data_is_stored(csv, tmp_path, computed, monkeypatch):
     first = dgm.fit(csv, out=tmp_path).edges()
     computed.clear()
-    monkeypatch.setattr(fitting, "SMALL_FILE_BYTES", 0)
+    monkeypatch.setattr(api, "SMALL_FILE_BYTES", 0)
     assert dgm.fit(csv, out=tmp_path, workers=3).edges().equals(first)
     assert (tmp_path / "data.zarr").is_dir() and not computed
 
 
 @pytest.mark.parametrize("store", ["data.zarr", "units/prepared.zarr"])
 def test_repeating_mends_the_runs_own_stores(csv, tmp_path, monkeypatch, store):
-    monkeypatch.setattr(fitting, "SMALL_FILE_BYTES", 0)
+    monkeypatch.setattr(api, "SMALL_FILE_BYTES", 0)
     first = dgm.fit(csv, out=tmp_path, transform="rank").edges()
     next(path for path in (tmp_path / store / "values/c").rglob("*") if path.is_file()).unlink()
     assert dgm.fit(csv, out=tmp_path, transform="rank").edges().equals(first)
@@ -137,7 +137,7 @@ def test_a_second_driver_is_turned_away(frame, tmp_path):
 
 
 def test_a_unit_that_raises_shows_in_the_status_and_the_log(run_dgm, frame, tmp_path, monkeypatch):
-    from dgm.methods.quasi_bayes.collapsed import sampler
+    from dgm.methods.nodewise.quasi_bayes.collapsed import sampler
 
     monkeypatch.setattr(sampler, "_sample_block", lambda *arguments: 1 / 0)
     with pytest.raises(RunError, match="ZeroDivisionError"):

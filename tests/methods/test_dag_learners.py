@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 
 import dgm
 from dgm.engine.unit import Unit
-from dgm.methods.dag_mcmc import moves, plan
-from dgm.methods.search import joining
+from dgm.methods.scored import joining
+from dgm.methods.scored.mcmc import moves, plan
 from dgm.scores import graph_score, node_scores
 
 NAMES = "abcd"

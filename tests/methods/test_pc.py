@@ -14,8 +14,8 @@ import dgm
 from dgm.graphs import Graph
 from dgm.graphs.equivalence import equivalence_class
 from dgm.independence import Oracle, ci_test
-from dgm.methods.pc import batches, skeleton, units
-from dgm.methods.pc.orientation import Orientation
+from dgm.methods.constraint import batches, skeleton, units
+from dgm.methods.constraint.orientation import Orientation
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 

@@ -12,14 +12,15 @@ from dgm import DgmWarning, InputError
 from dgm.data.options import ReadOptions
 from dgm.data.sources import open_table
 from dgm.engine.job import Job
-from dgm.methods.estimate import Estimate, edge_table
 from dgm.methods.registry import METHODS, Method
+from dgm.model.dataset import Dataset
+from dgm.model.estimate import Estimate, edge_table
 from dgm.options import parse
-from dgm.prepare import completion
-from dgm.prepare.conditionals import Multinomial, truncated
-from dgm.prepare.normality import abnormality
+from dgm.pipeline import stages
+from dgm.pipeline.stages import run_stages
+from dgm.prepare.columns.conditionals import Multinomial, truncated
+from dgm.prepare.columns.normality import abnormality
 from dgm.prepare.options import PrepareOptions
-from dgm.prepare.pipeline import estimate
 from dgm.prepare.profile import shape_of
 
 
@@ -33,10 +34,10 @@ class Nothing(Method):
 
 def prepared(data, *, directed=False, logistic=False, folder=None, **options):
     """The table that a method would see, and what the user is told."""
-    job = Job(open_table(data, ReadOptions(), folder and folder / "data.zarr"), folder=folder)
+    job = Job(Dataset.of(open_table(data, ReadOptions(), folder and folder / "data.zarr")), folder=folder)
     method = Nothing("", type(None), directed=directed, logistic=logistic)
-    found, table = estimate(job, parse(PrepareOptions, options), method, None)
-    return table, found
+    found, dataset = run_stages(job, parse(PrepareOptions, options), method, None)
+    return dataset.table, found
 
 
 def chain(n=600, p=30, rho=0.8, seed=0):
@@ -285,7 +286,7 @@ def test_bootstrap(method, tmp_path):
 def test_a_stored_table_is_prepared_once_and_alike(tmp_path, monkeypatch):
     x = AWKWARD["gaps"](np.exp(chain(p=6)))
     in_memory, first = prepared(x), prepared(x, folder=tmp_path)
-    monkeypatch.delattr(completion, "_pilot")
+    monkeypatch.delattr(stages, "fit_pilot")
     again = prepared(x, folder=tmp_path)
     assert in_memory[0].digest == first[0].digest == again[0].digest
     assert in_memory[1].notes == again[1].notes

@@ -3,7 +3,7 @@ import pytest
 from scipy import sparse
 
 from dgm.data.table import Column, Table
-from dgm.methods.estimate import Estimate, edge_table
+from dgm.model.estimate import Estimate, edge_table
 from dgm.results.result import Result
 from tests.chromium import browser  # noqa: F401
 

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import dgm
-from dgm.results import elimination, refit
-from dgm.results.precision import is_positive_definite
+from dgm.methods.precision import elimination, refit
+from dgm.methods.precision.matrices import is_positive_definite
 
 
 def names(p):

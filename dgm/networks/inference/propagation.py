@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dgm.jit import jitable, kernel
+from dgm.kernels.jit import jitable, kernel
 
 SUMS, LOG_SUMS, LOG_MAXIMA = range(3)  # what `collect` computes
 # What `_sweep` does to each pair of cells. Numba would compile it anew for each plain integer.

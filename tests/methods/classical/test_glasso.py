@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import dgm
-from dgm.methods.glasso.solver import Penalty, solve
+from dgm.methods.precision.glasso.solver import Penalty, solve
 
 
 def standardised(result, x):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import dgm
-from dgm.methods.selection import model_cost
+from dgm.methods.penalised.selection import model_cost
 
 penalised = pytest.mark.parametrize("method", ["lasso", "scaled-lasso", "glasso"])
 

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import dgm
-from dgm.methods.shrinkage.null import false_discovery_rates
+from dgm.methods.precision.shrinkage.null import false_discovery_rates
 
 folders = pytest.mark.parametrize("folder", ["marks", "ecoli", "gene_expression"])
 

@@ -8,8 +8,8 @@ import pytest
 
 import dgm
 from dgm.engine.unit import Unit
-from dgm.methods.quasi_bayes.moreau_yosida import unit
-from dgm.methods.quasi_bayes.moreau_yosida.summary import summarise_pairs
+from dgm.methods.nodewise.quasi_bayes.moreau_yosida import unit
+from dgm.methods.nodewise.quasi_bayes.moreau_yosida.summary import summarise_pairs
 
 pytestmark = pytest.mark.filterwarnings("ignore::dgm.DgmWarning")
 

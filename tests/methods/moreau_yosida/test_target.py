@@ -8,7 +8,7 @@ import pytest
 from scipy.special import expit
 
 import dgm
-from dgm.methods.quasi_bayes.moreau_yosida import tuning
+from dgm.methods.nodewise.quasi_bayes.moreau_yosida import tuning
 
 pytestmark = pytest.mark.filterwarnings("ignore::dgm.DgmWarning")
 

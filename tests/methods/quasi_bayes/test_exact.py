@@ -11,8 +11,8 @@ from scipy.optimize import minimize
 from scipy.special import expit, logsumexp, softmax
 
 import dgm
-from dgm.jit import kernel
-from dgm.vectormath import exp, log1p
+from dgm.kernels.jit import kernel
+from dgm.kernels.vectormath import exp, log1p
 
 pytestmark = pytest.mark.filterwarnings("ignore::dgm.errors.DgmWarning")
 

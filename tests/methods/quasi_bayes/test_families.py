@@ -6,7 +6,7 @@ import pytest
 from scipy.special import expit
 
 import dgm
-from dgm.methods.quasi_bayes import families
+from dgm.model import families
 
 pytestmark = pytest.mark.filterwarnings("ignore::dgm.errors.DgmWarning")
 COUPLING = 0.7

@@ -32,11 +32,12 @@ def overhead(data: str, folder: str) -> dict[str, float]:
     from dgm.data.sources import open_table
     from dgm.engine.job import Job
     from dgm.methods.registry import METHODS
+    from dgm.model.dataset import Dataset
 
     frame, method = pd.read_csv(data), METHODS["quasi-bayes"]
     read, runs = open_table(frame, ReadOptions()), (f"{folder}/{number}" for number in range(100))
     work = {
-        "the method alone": lambda: method.fit(Job(replace(read)), method.options()),
+        "the method alone": lambda: method.fit(Job(Dataset.of(replace(read))), method.options()),
         "dgm.fit, one worker": lambda: dgm.fit(frame, workers=1),
         "dgm.fit, two workers": lambda: dgm.fit(frame, workers=2),
         "dgm.fit, two workers and out=": lambda: dgm.fit(frame, workers=2, out=next(runs)),

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import dgm
-from dgm.methods.quasi_bayes import method
+from dgm.methods.nodewise.quasi_bayes import method
 from workflows.benchmark.bench import Bench, Run
 from workflows.benchmark.cells import figure, megabytes, table, target
 from workflows.benchmark.fresh import cpu_seconds

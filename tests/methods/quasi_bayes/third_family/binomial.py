@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from dgm.jit import fast_kernel
-from dgm.methods.quasi_bayes.families.family import Family
+from dgm.kernels.jit import fast_kernel
+from dgm.model.families.family import Family
 
 
 @fast_kernel

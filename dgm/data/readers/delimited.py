@@ -1,0 +1,153 @@
+"""Delimited text as people save it: any common separator, any line ends, perhaps compressed."""
+
+import bz2
+import csv
+import gzip
+import lzma
+import os
+import re
+import zipfile
+import zlib
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import chain
+from pathlib import Path
+from typing import Any, NamedTuple, TextIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dgm.data.names import clean
+from dgm.errors import InputError
+
+SEPARATORS = "\t;|,"  # ties go to the first, since commas also stand in numbers
+BLOCK_CHARACTERS = 4_000_000
+LONGEST_LINE = 64_000_000
+_QUOTED = re.compile(r'"[^"]*"')
+_HINT = re.compile(r'"?sep=(.)"?\s*$')  # the first line that Excel understands
+
+
+class Rows(NamedTuple):
+    """Consecutive rows of a file or a worksheet."""
+
+    lines: np.ndarray  # where each row starts, counting from 1
+    fields: pa.ListArray  # of strings
+
+    @classmethod
+    def of(cls, lines: Any, fields: list[list[str]]) -> "Rows":
+        return cls(np.asarray(lines, np.int64), pa.array(fields, pa.list_(pa.string())))
+
+
+def _open_zipped(path: Path, mode: str, encoding: str) -> TextIO:
+    files = [member for member in zipfile.Path(path).iterdir() if member.is_file()]
+    if len(files) != 1:
+        raise InputError(f"{path} must hold exactly one file, outside any folder. Unpack the table first.")
+    return files[0].open("r", encoding=encoding)
+
+
+_OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open, ".zip": _open_zipped}
+
+
+@contextmanager
+def _open_text(path: Path, encoding: str) -> Iterator[TextIO]:
+    try:
+        with _OPENERS.get(path.suffix.lower(), open)(path, "rt", encoding=encoding) as file:
+            yield file
+    except UnicodeError:
+        raise InputError(
+            f"{path} is not {encoding.removesuffix('-sig').upper()} text. Save it as UTF-8 (in Excel, "
+            "'CSV UTF-8'). For a data table you can instead name its --encoding, such as cp1252 or utf-16."
+        ) from None
+    except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+        raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from None
+
+
+def _lines(file: TextIO, path: Path) -> Iterator[str]:
+    while line := file.readline(LONGEST_LINE):
+        if len(line) == LONGEST_LINE:
+            raise InputError(f"{path} has a line longer than the limit of {LONGEST_LINE:,} characters.")
+        yield line
+
+
+def _take(lines: Iterator[str], characters: int, at_least: int = 1) -> list[str]:
+    taken = []
+    for line in lines:
+        taken.append(line)
+        characters -= len(line)
+        if characters <= 0 and len(taken) >= at_least:
+            break
+    return taken
+
+
+def _separator(lines: list[str]) -> str:
+    """The mark that most lines hold equally often, outside quotes; failing that, spaces."""
+    bare = [line for line in _QUOTED.sub("q", "".join(lines[:100])).split("\n") if line.strip()]
+    bare = [line for line in bare if not line.startswith("#")] or bare
+
+    def support(mark: str) -> int:
+        counts = Counter(count for line in bare if (count := line.count(mark)))
+        return max(counts.values()) if 3 * counts.total() >= len(bare) > 0 else 0
+
+    best = max(SEPARATORS, key=support)
+    return best if support(best) else " "
+
+
+def _split(lines: list[str], rest: Iterator[str], separator: str, first: int, path: Path) -> tuple[Rows, int]:
+    """The rows in `lines`, and how many lines they took: a quoted field may run on into `rest`."""
+    if not any('"' in line for line in lines):
+        text = pa.array(lines, pa.string())
+        if separator == " ":
+            fields = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(text))
+        else:
+            fields = pc.split_pattern(pc.ascii_rtrim(text, "\n"), separator)
+        return Rows(first + np.arange(len(lines)), fields), len(lines)
+    source = map(str.strip, chain(lines, rest)) if separator == " " else chain(lines, rest)
+    reader = csv.reader(source, delimiter=separator, skipinitialspace=True, strict=True)
+    starts, rows = [], []
+    try:
+        while reader.line_num < len(lines):
+            starts.append(first + reader.line_num)
+            rows.append(next(reader) or [""])
+    except csv.Error as error:
+        raise InputError(
+            f"{path}, line {starts[-1]:,}: a quotation mark is out of place ({error})."
+        ) from None
+    return Rows.of(starts, rows), reader.line_num
+
+
+def read_blocks(path: Path, encoding: str | None = None) -> tuple[str, Iterator[Rows]]:
+    """The separator, and every row of the file, a bounded number at a time."""
+
+    def parts() -> Iterator[Any]:
+        with _open_text(path, encoding or "utf-8-sig") as file:
+            rest = _lines(file, path)
+            lines, first = _take(rest, BLOCK_CHARACTERS, at_least=16), 1
+            if hint := lines and _HINT.match(lines[0]):
+                lines, first = lines[1:], 2
+            separator = hint[1] if hint else _separator(lines)
+            yield separator
+            while lines:
+                rows, used = _split(lines, rest, separator, first, path)
+                yield rows
+                lines, first = _take(rest, BLOCK_CHARACTERS), first + used
+
+    blocks = parts()
+    return next(blocks), blocks
+
+
+def read_rows(path: str | os.PathLike[str]) -> list[tuple[int, list[str]]]:
+    """The line number and the cleaned fields of each row of a small file.
+
+    Empty fields at the end of a row are cut. Blank rows, code fences and `# comments` are left out.
+    """
+    rows = []
+    for block in read_blocks(Path(path))[1]:
+        for line, raw in zip(block.lines.tolist(), block.fields.to_pylist(), strict=True):
+            fields = [clean(field) for field in raw]
+            while fields and not fields[-1]:
+                fields.pop()
+            if fields and fields[0] != "#" and not fields[0].startswith(("# ", "```")):
+                rows.append((line, fields))
+    return rows

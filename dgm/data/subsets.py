@@ -1,0 +1,50 @@
+"""Parts of a table: some of its columns, or a sample of its rows that fits in memory."""
+
+import numpy as np
+
+from dgm.data.spool import HELD_CELLS
+from dgm.data.table import BATCH_CELLS, Lazy, Table, row_batches
+
+FEWEST_SAMPLED = 2_000
+
+
+def spread_over(count: int, most: int) -> np.ndarray:
+    """At most `most` sorted positions. They are irregular, so as not to keep step with a design."""
+    return np.arange(count) if count <= most else np.sort(np.random.default_rng(0).choice(count, most, False))
+
+
+def sample_size(table: Table) -> int:
+    """All the rows, unless the table is tall."""
+    if table.n * table.p <= HELD_CELLS:
+        return table.n
+    return min(table.n, max(FEWEST_SAMPLED, BATCH_CELLS // table.p))
+
+
+def sampled_rows(table: Table) -> np.ndarray:
+    return spread_over(table.n, sample_size(table))
+
+
+def take_rows(table: Table, which: np.ndarray) -> np.ndarray:
+    """The rows at some sorted positions."""
+    cells = np.empty((len(which), table.p))
+    for rows, block in table.batches():
+        start, stop = np.searchsorted(which, [rows.start, rows.stop])
+        cells[start:stop] = block[which[start:stop] - rows.start]
+    return cells
+
+
+def sample(table: Table) -> np.ndarray:
+    """The rows that a step learns from. Do not write to them."""
+    return table.read() if sample_size(table) == table.n else take_rows(table, sampled_rows(table))
+
+
+def only_columns(table: Table, which: np.ndarray) -> Table:
+    def read(rows: slice) -> np.ndarray:
+        parts = row_batches(rows.stop - rows.start, table.p)
+        return np.vstack(
+            [table.read(slice(rows.start + r.start, rows.start + r.stop))[:, which] for r in parts]
+        )
+
+    chosen = Lazy((table.n, len(which)), read)
+    small = table.n * len(which) <= HELD_CELLS
+    return Table(chosen[:, :] if small else chosen, tuple(table.columns[j] for j in which), notes=table.notes)

@@ -1,0 +1,114 @@
+"""The PC algorithm (Spirtes and Glymour, 1991): an equivalence class from conditional-independence tests."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from dgm.engine.job import Job
+from dgm.errors import InputError, listing
+from dgm.graphs.equivalence import extension
+from dgm.graphs.pdag import Pdag
+from dgm.independence.choice import chosen_test, make_tester
+from dgm.independence.tester import Tester
+from dgm.methods.constraint.colliders import collider_evidence
+from dgm.methods.constraint.explain import separation_tables
+from dgm.methods.constraint.options import PcOptions
+from dgm.methods.constraint.orientation import Orientation
+from dgm.methods.constraint.skeleton import Skeleton, find_skeleton
+from dgm.model.estimate import Estimate, edge_table
+
+EDGE_BYTES = 250  # for each edge left after depth 0, over all the arrays of a depth
+MANY_CHANCE_NEIGHBOURS = 20
+
+
+def fit(job: Job, options: PcOptions) -> Estimate:
+    table = job.table
+    options = replace(options, test=chosen_test(table, options))
+    tester = make_tester(table, options)
+    if tester.deepest < 0:
+        raise InputError(f"The test needs at least {table.n - tester.deepest} rows, and there are {table.n}.")
+    shared, per_unit = tester.memory(0)
+    chance_neighbours = options.alpha * table.p
+    shared += EDGE_BYTES * chance_neighbours * table.p / 2
+    job.require_memory("PC", shared, per_unit, "Give a smaller --alpha.")
+
+    skeleton = find_skeleton(job, options, tester)
+    test, depth = "a function" if callable(options.test) else options.test, len(skeleton.depths) - 1
+    estimate = Estimate(
+        edge_table(*skeleton.pairs.T),
+        tables={"depths": pd.DataFrame(skeleton.depths)}
+        | separation_tables(skeleton.separations, job.knowledge),
+        info={"test": test, "alpha": options.alpha, "max_depth": depth},
+        notes=[f"Tested with {test} at alpha {options.alpha:g}, with conditioning sets of up to {depth}."],
+        warnings=skeleton.warnings,
+    )
+    if len(job.knowledge.weighted):
+        estimate.notes.append("PC has no use for prior probabilities between 0 and 1, and ignored them.")
+    if chance_neighbours > MANY_CHANCE_NEIGHBOURS:
+        estimate.warnings.append(
+            f"Among {table.p:,} variables, alpha {options.alpha:g} lets many edges through by chance. "
+            f"Try --alpha {1 / table.p:.0e}."
+        )
+    graph = _orient(job, options, tester, skeleton, estimate)
+    arcs, edges = graph.arcs(), graph.edges()
+    pairs = np.concatenate([arcs, edges])
+    p_value = np.where(job.knowledge.requires(*pairs.T), np.nan, np.exp(skeleton.log_p_of(*pairs.T)))
+    estimate.edges = edge_table(*pairs.T, directed=np.arange(len(pairs)) < len(arcs), p_value=p_value)
+    if not skeleton.crowded:
+        _add_model(job, options, graph, skeleton, estimate)
+    return estimate
+
+
+def _orient(job: Job, options: PcOptions, tester: Tester, skeleton: Skeleton, estimate: Estimate) -> Pdag:
+    orientation = Orientation(job.table.p, skeleton.pairs)
+    skeleton.drop(orientation.follow_knowledge(job.knowledge, skeleton.pairs, skeleton.log_p))
+    if skeleton.crowded:
+        estimate.warnings.append(
+            "The graph is too dense to look for colliders, so it has no arrows from the data and no network. "
+            "Give a larger --max-depth or a smaller --alpha."
+        )
+    else:
+        triples, evidence = collider_evidence(job, options, tester, skeleton)
+        orientation.follow_colliders(triples, evidence)
+        orientation.follow_rules()
+        estimate.info["undecided_triples"] = int((evidence == 0).sum())
+    conflicts = estimate.tables["conflicts"] = orientation.conflict_table(job.table.names, skeleton.rank)
+    if len(conflicts):
+        estimate.notes.append(
+            f"Conflicts between arrows: {len(conflicts):,}. The stronger evidence was followed; "
+            "the table 'conflicts' lists what gave way."
+        )
+    return orientation.graph
+
+
+def _add_model(job: Job, options: PcOptions, graph: Pdag, skeleton: Skeleton, estimate: Estimate) -> None:
+    """A DAG of the class and, for continuous columns, weights and a precision matrix."""
+    table, arcs, edges = job.table, graph.arcs(), graph.edges()
+    continuous = table.kinds == "continuous"
+    dag, consistent = extension(table.p, arcs, edges, skeleton.rank + table.p * continuous)
+    estimate.dag, estimate.info["extendable"] = dag, consistent
+    if not consistent:
+        estimate.notes.append("No DAG has exactly these v-structures, so the network's DAG has a few more.")
+    # Turning all of these round puts the categories before the continuous columns, so no cycle can form.
+    unfit = continuous[dag[:, 0]] & ~continuous[dag[:, 1]]
+    if unfit.any() and job.knowledge.allows(*dag[unfit].T[::-1]).all():
+        estimate.dag = np.where(unfit[:, None], dag[:, ::-1], dag)
+        estimate.notes.append(
+            f"A network's categories cannot have continuous parents, so in the network alone the arcs from "
+            f"continuous columns to {listing(table.names[np.unique(dag[unfit, 1])])} are reversed."
+        )
+    redundant = np.bincount(skeleton.original)[skeleton.original] > 1
+    if continuous.any():
+        from dgm.methods.constraint.weights import edge_weights
+        from dgm.methods.linear import dag_precision, in_data_units
+
+        weighted = estimate.edges.assign(weight=edge_weights(table, graph))
+        estimate.edges = in_data_units(table, weighted, rows=weighted["directed"])
+        estimate.precision, collinear = dag_precision(table, dag)
+        redundant |= collinear
+    if redundant.any() and not callable(options.test):
+        estimate.warnings.append(
+            f"{listing(table.names[redundant])} are copies or collinear, or nearly so. No test can tell "
+            "which of them an edge belongs to. Drop the redundant columns."
+        )

@@ -1,0 +1,186 @@
+"""The skeleton: remove every edge whose ends some set of neighbours makes independent.
+
+In the stable variant (Colombo and Maathuis, 2014) the neighbours are frozen while the sets of one size
+are tried, so a depth's tests are independent of each other and of the order of the columns.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from dgm.data.table import BATCH_CELLS
+from dgm.engine.files import Arrays
+from dgm.engine.job import Job, blocks
+from dgm.errors import log
+from dgm.graphs.order import as_pairs
+from dgm.independence.tester import NOT_TESTED, Star, Tester
+from dgm.methods.constraint.batches import UNIT_SECONDS, Piece, batches
+from dgm.methods.constraint.options import PcOptions
+from dgm.methods.constraint.units import classic_unit, marginal_unit, stable_unit
+from dgm.model.knowledge import Knowledge, pair_keys
+
+NOTICE_SECONDS = 20
+AFFORDABLE_SECONDS = 600  # for one depth, unless --max-depth asks for it; and a tenth of a second a column
+
+
+class Separations(NamedTuple):
+    """The edges removed at one depth."""
+
+    pairs: np.ndarray
+    log_p: np.ndarray
+    sets: np.ndarray  # a row per pair
+
+    def find(self, a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Which of the pairs a < b are listed, and where."""
+        keys, wanted = np.append(pair_keys(*self.pairs.T), np.iinfo(np.int64).max), pair_keys(a, b)
+        at = np.searchsorted(keys, wanted)
+        listed = np.flatnonzero(keys[at] == wanted)
+        return listed, at[listed]
+
+
+class Links(NamedTuple):
+    """Each edge from both ends. Node j's are starts[j] to starts[j + 1], its `candidates[j]` first."""
+
+    other: np.ndarray
+    edge: np.ndarray
+    starts: np.ndarray
+    candidates: np.ndarray
+
+
+@dataclass
+class Skeleton:
+    rank: np.ndarray  # each column's place among the sorted names: the only tie-breaker
+    original: np.ndarray  # each column's first exact copy, usually itself
+    pairs: np.ndarray  # sorted, with the lower number first
+    log_p: np.ndarray  # each edge's largest so far
+    separations: list[Separations]  # by depth
+    depths: list[dict[str, float]] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    complete: bool = False  # whether the search ran out of sets, rather than being stopped
+    dropped: np.ndarray = field(default_factory=lambda: as_pairs([]))  # edges gone with no separating set
+
+    @property
+    def crowded(self) -> bool:
+        """Whether there are too many triples to go through."""
+        return bool((np.bincount(self.pairs.ravel()) ** 2).sum() > 2e6 + 1e3 * len(self.rank))
+
+    def log_p_of(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        """The `log_p` of the edges between a and b."""
+        wanted = pair_keys(np.minimum(a, b), np.maximum(a, b))
+        return self.log_p[np.searchsorted(pair_keys(*self.pairs.T), wanted)]
+
+    def drop(self, pairs: np.ndarray) -> None:
+        kept = ~np.isin(pair_keys(*self.pairs.T), pair_keys(*pairs.T))
+        self.pairs, self.log_p, self.dropped = self.pairs[kept], self.log_p[kept], pairs
+
+    def links(self, knowledge: Knowledge) -> Links:
+        """A node's candidates for a separating set are its possible parents, the most dependent first.
+
+        Exact copies count once, and its own not at all: each further one would double the sets.
+        """
+        p = len(self.rank)
+        order = np.lexsort((self.rank[self.pairs].sum(axis=1), self.log_p.astype(np.float32)))
+        centre, other = self.pairs[order].ravel(), self.pairs[order, ::-1].ravel()
+        possible = knowledge.allows(other, centre)
+        if (self.original != np.arange(p)).any():
+            rows = np.flatnonzero(possible & (self.original[other] != self.original[centre]))
+            first = np.unique(pair_keys(centre, self.original[other])[rows], return_index=True)[1]
+            possible = np.bincount(rows[first], minlength=len(other)) > 0
+        grouped = np.argsort((2 * centre + ~possible).astype(np.min_scalar_type(2 * p)), kind="stable")
+        starts = np.append(0, np.cumsum(np.bincount(centre, minlength=p)))
+        return Links(other[grouped], order[grouped // 2], starts, np.bincount(centre[possible], minlength=p))
+
+
+def find_skeleton(job: Job, options: PcOptions, tester: Tester) -> Skeleton:
+    skeleton = _marginal_skeleton(job, options, tester)
+    for depth in range(1, job.table.p):
+        pieces, edges, tests = _plan(skeleton, job.knowledge, depth)
+        if not tests:
+            break
+        if depth > (math.inf if options.max_depth is None else options.max_depth):
+            return skeleton
+        if warning := _obstacle(job, options, tester, pieces, depth, tests):
+            skeleton.warnings.append(warning)
+            return skeleton
+        job.require_memory("PC", *tester.memory(len(pieces[0].star.others)), "Give a smaller --alpha.")
+        if options.variant == "classic":
+            found = job.map(f"depth-{depth}", partial(classic_unit, options), [pieces])
+        else:
+            units, origins = batches(pieces, tester)
+            found = job.map(f"depth-{depth}", partial(stable_unit, options), units)
+            edges = [edges[origin] for origin in origins]
+        _remove(skeleton, np.concatenate(edges), found, options.alpha)
+        skeleton.depths.append({"depth": depth, "tests": float(tests), "edges": len(skeleton.pairs)})
+    skeleton.complete = True
+    return skeleton
+
+
+def _marginal_skeleton(job: Job, options: PcOptions, tester: Tester) -> Skeleton:
+    p, knowledge = job.table.p, job.knowledge
+    size = max(1, min(BATCH_CELLS // p, int(2 * UNIT_SECONDS / (p * tester.seconds(0)))))
+    found = job.map("depth-0", partial(marginal_unit, options), blocks(p, size))
+    pairs, log_p, copies = (np.concatenate([a[name] for a in found]) for name in ("pairs", "log_p", "copies"))
+    original = np.arange(p)
+    np.minimum.at(original, pairs[copies, 1], pairs[copies, 0])
+    free = ~knowledge.requires(*pairs.T) & knowledge.may_join(*pairs.T)
+    apart = log_p > math.log(options.alpha)
+    removed = Separations(
+        pairs[free & apart], log_p[free & apart], np.empty(((free & apart).sum(), 0), np.int32)
+    )
+    pairs = np.concatenate([pairs[free & ~apart], knowledge.always_adjacent.astype(np.int32)])
+    log_p = np.append(log_p[free & ~apart], np.full(len(knowledge.always_adjacent), NOT_TESTED))
+    order = np.argsort(pair_keys(*pairs.T), kind="stable")
+    rank = np.argsort(np.argsort(job.table.names))
+    depths = [{"depth": 0, "tests": p * (p - 1) / 2, "edges": len(pairs)}]
+    return Skeleton(rank, original, pairs[order], log_p[order], [removed], depths)
+
+
+def _plan(skeleton: Skeleton, knowledge: Knowledge, depth: int) -> tuple[list[Piece], list[np.ndarray], int]:
+    """A piece per node with work to do, the widest first; their targets as edges; and the test count."""
+    links = skeleton.links(knowledge)
+    degree = np.diff(links.starts)
+    optional = ~knowledge.requires(*skeleton.pairs.T)[links.edge]
+    nodes = np.flatnonzero((links.candidates >= depth) & (degree > depth))
+    pieces, edges, tests = [], [], 0
+    for node in nodes[np.lexsort((skeleton.rank[nodes], -degree[nodes]))].tolist():
+        own, candidates = slice(*links.starts[node : node + 2]), int(links.candidates[node])
+        targets = optional[own].nonzero()[0]
+        if len(targets):
+            pieces.append(Piece(Star(node, links.other[own]), candidates, targets).of_sizes([depth]))
+            edges.append(links.edge[own][targets])
+            inside = int(targets.searchsorted(candidates))
+            tests += inside * math.comb(candidates - 1, depth)
+            tests += (len(targets) - inside) * math.comb(candidates, depth)
+    return pieces, edges, tests
+
+
+def _obstacle(
+    job: Job, options: PcOptions, tester: Tester, pieces: Sequence[Piece], depth: int, tests: int
+) -> str:
+    """Why the search must stop before this depth, if it must. A long depth is announced."""
+    stopped = f"PC stopped after depth {depth - 1}, so some edges may be indirect."
+    if depth > tester.deepest:
+        return f"{stopped} {job.table.n} rows are too few for tests given {depth} variables."
+    seconds, hub = sum(piece.seconds(tester) for piece in pieces), pieces[0].star
+    ahead = (
+        f"Depth {depth} has up to {tests:,} tests ahead, about {seconds / 60:,.1f} minutes on one core: "
+        f"{job.table.names[hub.centre]!r} still has {len(hub.others):,} neighbours."
+    )
+    if options.max_depth is None and seconds > AFFORDABLE_SECONDS + job.table.p / 10:
+        return f"{stopped} {ahead} Give --max-depth {depth} to run them, or a smaller --alpha for fewer."
+    if seconds > NOTICE_SECONDS:
+        log.warning("%s --max-depth %d would stop before it.", ahead, depth - 1)
+    return ""
+
+
+def _remove(skeleton: Skeleton, tested: np.ndarray, found: Sequence[Arrays], alpha: float) -> None:
+    log_p, sets = (np.concatenate([arrays[name] for arrays in found]) for name in ("log_p", "sets"))
+    np.maximum.at(skeleton.log_p, tested, log_p)
+    rows = np.flatnonzero((log_p > math.log(alpha)) & (log_p == skeleton.log_p[tested]))
+    gone, first = np.unique(tested[rows], return_index=True)
+    skeleton.separations.append(Separations(skeleton.pairs[gone], skeleton.log_p[gone], sets[rows[first]]))
+    skeleton.pairs, skeleton.log_p = np.delete(skeleton.pairs, gone, axis=0), np.delete(skeleton.log_p, gone)

@@ -1,0 +1,136 @@
+"""Neighbourhood selection (Meinshausen and Bühlmann, 2006): a lasso regression for each node."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from dgm.data.correlations import correlation_bytes
+from dgm.data.table import BATCH_CELLS, Table
+from dgm.engine.files import Arrays
+from dgm.engine.job import Job, blocks
+from dgm.engine.unit import Unit
+from dgm.errors import listing
+from dgm.methods.nodewise.lasso.graph import graph_of
+from dgm.methods.nodewise.lasso.nodes import Plan, regress
+from dgm.methods.nodewise.lasso.options import LassoOptions
+from dgm.methods.penalised.regressions import Regressions
+from dgm.methods.penalised.selection import NAMES, Family, choose_penalty, model_cost, noise_gain
+from dgm.model.estimate import Estimate
+
+NODE_GAMMA = 0.4  # the extended BIC's, for a node's own penalty
+NODE_SLACK = 3.0  # a neighbour costs at least `noise_gain` less this
+COMMON_EBIC = 0.5, 0.5  # gamma and slack, for a common penalty
+PILOT = 512  # a common penalty is chosen on at most this many nodes
+
+
+def _blocks(table: Table, nodes: np.ndarray, plan: Plan) -> list[np.ndarray]:
+    width = max(table.p, 16 * table.n if plan.logistic else 0)
+    return [nodes[block] for block in blocks(len(nodes), int(np.clip(BATCH_CELLS // width, 8, 256)))]
+
+
+def _fit_block(plan: Plan, unit: Unit, nodes: np.ndarray) -> Arrays:
+    fits, path = regress(unit.table, nodes, plan)
+    return vars(fits) | {"path": path}
+
+
+def _fit_pilot(plan: Plan, nodes: np.ndarray, table: Table, penalties: np.ndarray) -> Regressions:
+    plan = replace(plan, penalties=penalties)
+    return Regressions.join([vars(regress(table, block, plan)[0]) for block in _blocks(table, nodes, plan)])
+
+
+def _least_charge(table: Table, parts: list[Arrays]) -> float:
+    """A charge per neighbour that keeps noise out of the whole graph, or 0 if the nodes' own do.
+
+    A node that chooses alone takes a false neighbour now and then, which in a nearly empty graph is
+    most of them. So raise the charge to what the weakest of the neighbours chosen would gain if all
+    were noise, and choose again along the same paths, until no more are lost.
+    """
+    n, p = table.n, table.p
+    node, _, size, criterion = np.concatenate([part["path"] for part in parts]).T
+    size, firsts = size.astype(int), np.unique(np.sort(node), return_index=True)[1]
+    deviance = criterion - model_cost(size, p - 1, n, NODE_GAMMA)
+
+    def neighbours(charge: float) -> int:
+        return size[
+            np.lexsort((deviance + model_cost(size, p - 1, n, NODE_GAMMA, charge), node))[firsts]
+        ].sum()
+
+    own = count = neighbours(0)
+    while True:
+        charge = float(noise_gain(max(count, 1), p * (p - 1))) - NODE_SLACK
+        count, before = neighbours(charge), count
+        if count >= before:
+            return (
+                charge if charge > model_cost(np.array([1]), p - 1, n, NODE_GAMMA)[0] and count < own else 0.0
+            )
+
+
+def _fit_nodes(job: Job, plans: dict[str, tuple[Plan, np.ndarray]]) -> list[Arrays]:
+    return [
+        part
+        for model, (plan, nodes) in plans.items()
+        for part in job.map(f"{model}-nodes", partial(_fit_block, plan), _blocks(job.table, nodes, plan))
+    ]
+
+
+def _scan_path(table: Table, parts: list[Arrays], fits: Regressions) -> pd.DataFrame:
+    node, penalty, size, criterion = np.concatenate([part["path"] for part in parts]).T
+    node = node.astype(int)
+    chosen = penalty == fits.penalty[np.argsort(fits.node)][node]
+    figures = {"penalty": penalty, "neighbours": size.astype(int), "criterion": criterion, "chosen": chosen}
+    return pd.DataFrame({"node": table.names[node]} | figures)
+
+
+def fit(job: Job, options: LassoOptions, scaled: bool = False) -> Estimate:
+    table, selection = job.table, options.selection or "ebic"
+    logistic = (table.kinds == "binary") & (not scaled)
+    rows = 8 * table.n * table.p * logistic.any()
+    job.require_memory(
+        "The lasso", correlation_bytes(table) + rows, 24 * BATCH_CELLS + 400 * table.n * logistic.any()
+    )
+
+    scanning = options.penalty is None and selection == "ebic" and not scaled
+    gamma = NODE_GAMMA if options.ebic_gamma is None else options.ebic_gamma
+    plans, paths, penalties = {}, [], {}
+    for model, nodes in (("gaussian", np.flatnonzero(~logistic)), ("logistic", np.flatnonzero(logistic))):
+        if not len(nodes):
+            continue
+        plan = Plan(job.knowledge, gamma=gamma, scaled=scaled, logistic=model == "logistic")
+        if not scanning:
+            penalty = options.penalty
+            if penalty is None:
+                pilot = np.sort(job.rng("pilot").permutation(nodes)[:PILOT])
+                top = 0.5 if plan.logistic else 1.0  # the largest covariance with a standardised column
+                family = Family(
+                    partial(_fit_pilot, plan, pilot), top, len(pilot), COMMON_EBIC, logistic=plan.logistic
+                )
+                penalty, path = choose_penalty(job.within(f"{model}-penalty"), options, family)
+                paths.append(path.assign(model=model))
+            penalties[model] = penalty
+            plan = replace(plan, penalties=np.array([penalty]), selecting=False)
+        plans[model] = plan, nodes
+
+    parts = _fit_nodes(job, plans)
+    if scanning and options.ebic_gamma is None and (charge := _least_charge(table, parts)):
+        plans = {model: (replace(plan, least_charge=charge), nodes) for model, (plan, nodes) in plans.items()}
+        parts = _fit_nodes(job.within("stricter"), plans)
+    fits = Regressions.join(parts)
+    estimate = graph_of(table, fits, logistic, job.knowledge, options.rule)
+    estimate.info = {"rule": options.rule}
+    if scanning:
+        estimate.tables["node_paths"] = _scan_path(table, parts, fits)
+        estimate.info |= {"selection": selection, "ebic_gamma": gamma}
+        estimate.notes.append(f"Each node's penalty was chosen by {NAMES[selection]}.")
+    else:
+        estimate.info |= zip(("penalty", "logistic_penalty"), penalties.values(), strict=False)
+    if paths:
+        estimate.tables["path"] = pd.concat(paths, ignore_index=True)
+        estimate.info["selection"] = selection
+        found = " and ".join(f"{penalty:.4g} for {model} nodes" for model, penalty in penalties.items())
+        estimate.notes.append(f"The penalty chosen by {NAMES[selection]} is {found.replace('gaus', 'Gaus')}.")
+    if not fits.settled.all():
+        stuck = listing(table.names[fits.node[fits.settled == 0]])
+        estimate.warnings.append(f"The lasso did not converge for {stuck}. Use a larger --penalty.")
+    return estimate

@@ -1,0 +1,195 @@
+"""Fit a block of nodes, whatever the size of the table.
+
+With few columns a Gaussian node searches them all. Otherwise a node is fitted among some candidates,
+one matrix product checks the whole block's residuals against every column, and nodes that missed a
+column are fitted again with it. So a neighbour that is marginally uncorrelated is still found.
+"""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from dgm.data.correlations import correlations, is_dense
+from dgm.data.moments import correlation_matrix, moments
+from dgm.data.table import Table
+from dgm.methods.nodewise.lasso import homotopy
+from dgm.methods.penalised.regressions import BARRED, FREE, REQUIRED, Regressions
+from dgm.methods.penalised.selection import model_cost
+from dgm.model.knowledge import Knowledge
+
+PATIENCE = 4  # a scan ends when its criterion has risen by the cost of this many neighbours
+
+Flat = tuple[np.ndarray, ...]  # what a kernel returns
+Traced = tuple[Regressions, np.ndarray]  # the fits, and a scan's rows of (node, penalty, size, criterion)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What to fit: the nodes at given penalties or, with none, each at its best by the extended BIC."""
+
+    knowledge: Knowledge
+    penalties: np.ndarray = field(default_factory=lambda: np.empty(0))
+    gamma: float = 0
+    least_charge: float = 0  # for a neighbour
+    scaled: bool = False
+    logistic: bool = False
+    selecting: bool = True  # a refit with more neighbours than half the rows means nothing, so stop there
+
+
+@dataclass
+class _Gaussian:
+    table: Table
+    plan: Plan
+    first_candidates = 48
+
+    @cached_property
+    def costs(self) -> np.ndarray:
+        p, plan = self.table.p, self.plan
+        return model_cost(np.arange(p + 1), p - 1, self.table.n, plan.gamma, plan.least_charge)
+
+    def limit(self, roles: np.ndarray) -> int:
+        """The most neighbours that a path may reach."""
+        if self.plan.selecting:
+            return min(roles.shape[-1], self.table.n // 2 + int((roles == REQUIRED).sum(-1).max()))
+        return roles.shape[-1] if self.table.covariance_of else min(roles.shape[-1], self.table.n)
+
+    def trace(self, gram: np.ndarray, nodes: np.ndarray, roles: np.ndarray) -> Flat:
+        basis, plan, costs = np.empty((self.limit(roles), len(gram))), self.plan, self.costs
+        return homotopy.trace(
+            gram, nodes, roles, plan.penalties, plan.scaled, self.table.n, costs, PATIENCE * costs[1], basis
+        )
+
+    def trace_each(self, sets: list[np.ndarray], roles: np.ndarray) -> list[Flat]:
+        """Fit the first column of each set on the rest."""
+        sizes = np.array([len(columns) for columns in sets])
+        padded = np.array([np.resize(columns, sizes.max()) for columns in sets])
+        grams = self.table.cached(correlations).among_each(padded, sizes)
+        return [
+            self.trace(gram[: len(columns), : len(columns)].copy(), np.zeros(1, int), role[None, columns])
+            for gram, columns, role in zip(grams, sets, roles, strict=True)
+        ]
+
+    def marginal_pulls(self, nodes: np.ndarray) -> np.ndarray:
+        return np.abs(self.table.cached(correlations).rows(nodes))
+
+    def pulls(self, fits: Regressions) -> np.ndarray:
+        """For each fit and column, the penalty below which that column would enter."""
+        p = self.table.p
+        own = replace(fits, size=np.ones_like(fits.size), neighbour=fits.node).matrix(
+            np.ones(len(fits.node)), p
+        )
+        pulls = np.abs(self.table.cached(correlations).combined(own - fits.matrix(fits.coefficient, p)))
+        if self.plan.scaled:
+            pulls /= np.sqrt(fits.variance)[:, None]
+        return pulls
+
+
+def _standard_columns(table: Table) -> np.ndarray:
+    columns = np.empty((table.p, table.n))
+    for rows, block in table.batches():
+        columns[:, rows] = table.cached(moments).standardise(block, table.n).T * np.sqrt(table.n)
+    return columns
+
+
+def logistic_units(table: Table) -> np.ndarray:
+    """Each column's standard deviation as a logistic node sees it: 0/1 if binary, and else standardised."""
+    sd = table.cached(moments).sd * np.sqrt(1 - 1 / table.n)
+    return np.where((table.kinds == "binary") & (sd > 0), sd, 1)
+
+
+class _Logistic(_Gaussian):
+    first_candidates = 12
+
+    def trace_each(self, sets: list[np.ndarray], roles: np.ndarray) -> list[Flat]:
+        from dgm.methods.nodewise.lasso.logistic import trace
+
+        z, units = self.table.cached(_standard_columns), self.table.cached(logistic_units)
+        tolerance = 0.1 if self.plan.selecting else 1e-6
+        traced: list[Flat] = []
+        for columns, role in zip(sets, roles, strict=True):
+            design, role = z[columns], role[columns]
+            y = (design[0] > 0).astype(float)
+            design[0] = 1
+            weights = (role == FREE) / units[columns]
+            patience = PATIENCE * self.costs[1]
+            traced.append(
+                trace(
+                    design, y, weights, self.plan.penalties, self.costs, patience, self.limit(role), tolerance
+                )
+            )
+        return traced
+
+    def marginal_pulls(self, nodes: np.ndarray) -> np.ndarray:
+        return super().marginal_pulls(nodes) * self.table.cached(logistic_units)
+
+    def pulls(self, fits: Regressions) -> np.ndarray:
+        z = self.table.cached(_standard_columns)
+        eta = fits.matrix(fits.coefficient, self.table.p) @ z + fits.intercept[:, None]
+        residuals = (z[fits.node] > 0) - (1 + np.tanh(eta / 2)) / 2
+        return np.abs(residuals @ z.T) * (self.table.cached(logistic_units) / self.table.n)
+
+
+def _roles(table: Table, nodes: np.ndarray, knowledge: Knowledge) -> np.ndarray:
+    roles = np.full((len(nodes), table.p), FREE, np.int8)
+    for pairs, role in ((knowledge.always_adjacent, REQUIRED), (knowledge.never_adjacent, BARRED)):
+        arcs = np.concatenate([pairs, pairs[:, ::-1]])
+        node, other = arcs[np.isin(arcs[:, 0], nodes)].T
+        roles[np.searchsorted(nodes, node), other] = role
+    roles[:, table.cached(moments).sd == 0] = BARRED
+    roles[np.arange(len(nodes)), nodes] = BARRED
+    return roles
+
+
+def _widened(columns: np.ndarray, pulls: np.ndarray, count: int) -> np.ndarray:
+    """`columns`, and the `count` others that pull the hardest. Those that may not enter have -1."""
+    best = np.argpartition(pulls, -min(count, len(pulls)))[-count:]
+    return np.concatenate([columns, np.sort(best[pulls[best] >= 0])])
+
+
+def _gathered(sets: list[np.ndarray], traced: list[Flat]) -> Traced:
+    """Join single nodes' results, turning positions among their candidates into column numbers."""
+    parts = []
+    for columns, (fits, terms, path) in zip(sets, traced, strict=True):
+        fits, terms, path = fits.copy(), terms.copy(), path.copy()
+        fits[::8] = path[::4] = columns[0]
+        terms[::3] = columns[terms[::3].astype(int)]
+        parts.append((fits, terms, path))
+    fits, terms, path = map(np.concatenate, zip(*parts, strict=True))
+    return Regressions.unpack(fits, terms), path.reshape(-1, 4)
+
+
+def _among_candidates(model: _Gaussian, nodes: np.ndarray, roles: np.ndarray) -> Traced:
+    sets = []
+    for node, role, pulls in zip(nodes, roles, model.marginal_pulls(nodes), strict=True):
+        pulls[role != FREE] = -1
+        sets.append(_widened(np.r_[node, np.flatnonzero(role == REQUIRED)], pulls, model.first_candidates))
+    results: dict[int, Flat] = {}
+    pending, each = list(range(len(nodes))), max(len(model.plan.penalties), 1)
+    while pending:
+        tried = [sets[b] for b in pending]
+        traced = model.trace_each(tried, roles[pending])
+        results.update(zip(pending, traced, strict=True))
+        fits = _gathered(tried, traced)[0]
+        fits = fits.where(np.arange(len(fits.node)) % each == each - 1)  # each node's least penalised
+        missed = []
+        for b, pulls, penalty, size in zip(pending, model.pulls(fits), fits.penalty, fits.size, strict=True):
+            pulls[roles[b] == BARRED] = pulls[sets[b]] = -1
+            full = model.plan.selecting and size >= model.table.n // 2
+            if pulls.max() > penalty + 1e-6 and not full:
+                sets[b] = _widened(sets[b], pulls, model.first_candidates // 2 + 2 * size)
+                missed.append(b)
+        pending = missed
+    return _gathered(sets, [results[b] for b in range(len(nodes))])
+
+
+def regress(table: Table, nodes: np.ndarray, plan: Plan) -> Traced:
+    """Fit `nodes`, which are in rising order."""
+    roles = _roles(table, nodes, plan.knowledge)
+    constant = table.cached(moments).sd[nodes] == 0
+    roles[constant] = BARRED
+    model = (_Logistic if plan.logistic else _Gaussian)(table, plan)
+    if plan.logistic or not is_dense(table):
+        return _among_candidates(model, nodes, roles)
+    fits, terms, path = model.trace(table.cached(correlation_matrix), nodes, roles)
+    return Regressions.unpack(fits, terms), path.reshape(-1, 4)

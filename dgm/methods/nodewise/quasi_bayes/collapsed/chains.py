@@ -1,0 +1,152 @@
+"""The chains of a block of nodes: their whole state, when they may stop, and what they have learned.
+
+A chain runs in segments. The first is burn-in, and the others are the batches that measure its error.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from dgm.engine.files import Arrays
+from dgm.engine.unit import Unit
+from dgm.kernels.jit import fast_kernel, inner
+from dgm.kernels.vectormath import SPLITMIX_STEP, splitmix
+
+# Weighted sums per candidate: of P(in), of P(out), and of P(in) times the coefficient, its square and its
+# unscaled variance. Position 0 is the node itself, whose COEFFICIENT sums 1 / sigma^2.
+IN, OUT, COEFFICIENT, SQUARE, VARIANCE = range(RAW_SUMS := 5)
+_IN_IN, _IN_OUT, _OUT_OUT = range(5, 8)  # products of the segments' sums
+
+_LIFT = 5.0  # pooling and calibration may raise the odds about this much, so small probabilities matter too
+_ERROR = 0.02  # the Monte Carlo standard error at which a node stops
+_FEWEST_SEGMENTS = 4
+_MOST_SEGMENTS = 256
+_SEGMENTS_PER_CHECKPOINT = 256
+
+
+class State(NamedTuple):
+    """Indexed by node, then chain."""
+
+    chosen: np.ndarray  # the present neighbours
+    unsure: np.ndarray  # candidates that deserve a look in every step, where looks are costly
+    seeds: np.ndarray
+    segments: np.ndarray  # finished so far
+    sums: np.ndarray
+
+
+@inner
+def uniform(seed: np.uint64) -> tuple[np.uint64, float]:
+    """The next seed and a draw from [0, 1), by SplitMix64: a chain's generator is one number."""
+    seed += SPLITMIX_STEP
+    return seed, np.int64(splitmix(seed) >> np.uint64(11)) * 2.0**-53
+
+
+@inner
+def close_segment(state: State, node: int, chain: int, segment: np.ndarray, m: int) -> None:
+    """Move a segment's sums into the chain's."""
+    sums = state.sums[node, chain]
+    if state.segments[node, chain] > 0:
+        for k in range(m):
+            inside, outside = segment[IN, k], segment[OUT, k]
+            sums[_IN_IN, k] += inside * inside
+            sums[_IN_OUT, k] += inside * outside
+            sums[_OUT_OUT, k] += outside * outside
+        for row in range(RAW_SUMS):
+            for k in range(m):
+                sums[row, k] += segment[row, k]
+    for row in range(RAW_SUMS):
+        for k in range(m):
+            segment[row, k] = 0
+    state.segments[node, chain] += 1
+
+
+@fast_kernel
+def _diagnose(
+    sums: np.ndarray, sizes: np.ndarray, lift: float, errors: np.ndarray, rhats: np.ndarray
+) -> None:
+    chains = sums.shape[1]
+    for node in range(len(sums)):
+        for k in range(1, sizes[node]):
+            mean = square = batches = 0.0
+            for chain in range(chains):
+                scale = 1 / (sums[node, chain, IN, k] + sums[node, chain, OUT, k])
+                p = sums[node, chain, IN, k] * scale
+                scatter = (1 - p) ** 2 * sums[node, chain, _IN_IN, k] + p * p * sums[node, chain, _OUT_OUT, k]
+                batches += (scatter - 2 * p * (1 - p) * sums[node, chain, _IN_OUT, k]) * scale * scale
+                mean, square = mean + p / chains, square + p * p / chains
+            between = max(square - mean * mean, 0.0) * chains / max(chains - 1, 1)
+            slope = max(lift / (1 + (lift - 1) * mean) ** 2, 1.0)
+            errors[node] = max(errors[node], slope * np.sqrt(max(batches / chains, between) / chains))
+            # The floor keeps a neighbour that every chain all but decides from looking unsettled.
+            rhats[node] = max(rhats[node], np.sqrt(1 + between / max(mean - square, 0.01)))
+
+
+class Chains:
+    def __init__(
+        self,
+        advance: Callable[[State, np.ndarray], None],
+        lengths: np.ndarray,
+        sizes: np.ndarray,
+        modes: np.ndarray,
+        seeds: np.ndarray,
+    ) -> None:
+        """`advance` runs segments of `lengths` steps. Chain 0 starts at the mode, and the others empty."""
+        self._advance, self.lengths, self.sizes = advance, lengths, sizes
+        chosen, unsure = np.zeros((2, *seeds.shape, modes.shape[1]), bool)
+        chosen[:, 0] = modes
+        sums = np.zeros((*seeds.shape, 8, modes.shape[1]))
+        self.state = State(chosen, unsure, seeds.copy(), np.zeros(seeds.shape, np.int64), sums)
+
+    @property
+    def segments(self) -> np.ndarray:
+        """Per node, not counting burn-in."""
+        return self.state.segments.min(axis=1) - 1
+
+    def run_to(self, segments: np.ndarray) -> None:
+        self._advance(self.state, segments + 1)
+
+    def settle(self, effort: np.ndarray) -> None:
+        """Lengthen each node's chains until no inclusion probability has a large standard error.
+
+        The bound falls with a node's `effort`, from 1 up. It eases as a chain grows long.
+        """
+        segments = np.rint(_FEWEST_SEGMENTS * effort).astype(np.int64)
+        while (segments > self.segments).any():
+            self.run_to(segments)
+            tolerance = _ERROR * effort**-0.4 * (segments / _FEWEST_SEGMENTS) ** (1 / 8)
+            excess = (self.diagnose(_LIFT)[0] / tolerance) ** 2
+            longer = np.ceil(segments * np.clip(excess, 1.5, 3)).astype(np.int64)
+            segments = np.where(excess > 1, np.minimum(longer, _MOST_SEGMENTS), segments)
+
+    def run_for(self, iterations: int, unit: Unit, identity: np.ndarray) -> None:
+        """Run at least `iterations` steps, continuing any checkpoint that has the same `identity`."""
+        segments = -(-iterations // self.lengths)
+        saved = unit.restore()
+        if saved and np.array_equal(saved["identity"], identity):
+            self._resume(saved, segments)
+        for stop in range(0, segments.max(), _SEGMENTS_PER_CHECKPOINT):
+            self.run_to(np.minimum(segments, stop + _SEGMENTS_PER_CHECKPOINT))
+            final = stop + _SEGMENTS_PER_CHECKPOINT >= segments.max()
+            unit.checkpoint(self.state._asdict() | {"identity": identity}, final=final)
+
+    def _resume(self, saved: Arrays, segments: np.ndarray) -> None:
+        shared = min(saved["seeds"].shape[1], self.state.seeds.shape[1])
+        if (saved["segments"] <= segments[:, None] + 1).all():
+            for name, array in self.state._asdict().items():
+                array[:, :shared] = saved[name][:, :shared]
+
+    def diagnose(self, lift: float = 1.0) -> tuple[np.ndarray, np.ndarray]:
+        """Per node, the largest standard error and the largest R-hat of an inclusion probability.
+
+        The error holds too for the probability that results from multiplying the odds by `lift`.
+        """
+        errors, rhats = np.zeros((2, len(self.sizes)))
+        _diagnose(self.state.sums, self.sizes, lift, errors, rhats)
+        return errors, rhats if self.state.seeds.shape[1] > 1 else np.full_like(rhats, np.nan)
+
+    def averages(self) -> np.ndarray:
+        """The raw sums per unit of weight, averaged over chains: sum, node, candidate."""
+        sums = self.state.sums[:, :, :RAW_SUMS]
+        weights = np.maximum(sums[:, :, IN] + sums[:, :, OUT], 1e-300)
+        return (sums / weights[:, :, None]).mean(axis=1).transpose(1, 0, 2)

@@ -1,0 +1,161 @@
+"""The posterior of a block of nodes of one family: candidates, then chains, then a summary."""
+
+from functools import partial
+
+import numpy as np
+
+from dgm.data.correlations import correlations
+from dgm.data.moments import moments
+from dgm.engine.files import Arrays
+from dgm.engine.unit import Unit
+from dgm.methods.nodewise.quasi_bayes.collapsed import evidence, gaussian, gibbs, laplace
+from dgm.methods.nodewise.quasi_bayes.collapsed.candidates import find_candidates
+from dgm.methods.nodewise.quasi_bayes.collapsed.chains import Chains
+from dgm.methods.nodewise.quasi_bayes.collapsed.sweep import workspace
+from dgm.methods.nodewise.quasi_bayes.prior import Prior, coupling_units
+from dgm.model.families import FAMILIES
+
+_UNSETTLED_ERROR, _UNSETTLED_RHAT = 0.05, 1.1
+_TRACE_POINTS = 200
+
+
+class NodeSampler:
+    """The chains of `nodes`, whose search for a mode begins at `starts` (rows of columns, padded with -1)."""
+
+    def __init__(self, unit: Unit, prior: Prior, nodes: np.ndarray, starts: np.ndarray, chains: int) -> None:
+        self.table, self.prior, self.nodes = unit.table, prior, nodes
+        self.family = FAMILIES[self.table.columns[nodes[0]].kind]
+        self.found = find_candidates(self.table, prior, nodes, starts)
+        self.grams = self.table.cached(correlations).among_each(self.found.sets, self.found.sizes)
+        self.odds = self.found.prior_odds(prior)
+        self.seeds = np.column_stack(
+            [
+                unit.rng("chain", nodes[0], chain).integers(2**64, size=len(nodes), dtype="u8")
+                for chain in range(chains)
+            ]
+        )
+        self.chains = self.new_chains()
+
+    def new_chains(self) -> Chains:
+        return self._linear_chains() if self.family.conjugate else self._laplace_chains()
+
+    def _linear_chains(self) -> Chains:
+        found, width = self.found, self.found.sets.shape[1]
+        problem = (self.grams, found.sizes, self.odds, found.ridges, self.table.n)
+        room, paces = (workspace(width, width), gaussian.scratch(width)), np.ones(found.sets.shape)
+        gaussian.slow_the_certain(*problem, found.modes, *room, paces)
+        # Enough steps to fill the set from empty, and for each doubtful member to leave three times.
+        lengths = 16 + np.sum(2 + 6 * paces, axis=1, where=found.modes).astype(np.int64)
+        advance = partial(gaussian.advance, *problem, lengths, paces, *room)
+        return Chains(advance, lengths, found.sizes, found.modes, self.seeds)
+
+    def _penalties(self) -> np.ndarray:
+        """The slab's precision for each standardised candidate of a non-Gaussian node."""
+        return 1 / (self.prior.coupling * self.table.cached(coupling_units)[self.found.sets]) ** 2
+
+    def _laplace_chains(self) -> Chains:
+        found, n = self.found, self.table.n
+        mean, sd = (moment[self.nodes] for moment in self.table.cached(moments))
+        products = (n - 1) * sd[:, None] * self.grams[:, 0]
+        products[:, 0] = n * mean
+        fits = evidence.workspace(
+            self.family.callback, self.table.cached(laplace.predictors), found.sets.shape[1]
+        )
+        problem = (found.sets, found.sizes, self.grams, self.odds, self._penalties(), products)
+        advance = partial(gibbs.advance, *problem, self.family.link(mean), found.modes, fits)
+        return Chains(advance, np.full(len(mean), gibbs.SEGMENT), found.sizes, found.modes, self.seeds)
+
+    def summary(self, wanted: np.ndarray | None = None) -> Arrays:
+        """The columns of `Neighbourhoods`, named for `gather`, for all or the `wanted` nodes."""
+        wanted = np.ones(len(self.nodes), bool) if wanted is None else wanted
+        found, n = self.found, self.table.n
+        inside, outside, mean, square, variance = _given_inclusion(self.chains)
+        error, rhat = self.chains.diagnose()
+        listed = (self.odds > 0) & wanted[:, None]
+        degree = np.sum(inside, axis=1, where=listed)
+        log_factor = np.log(inside / outside / np.where(listed, self.odds, 1))
+        if self.family.conjugate:
+            residual, spread = _linear_variances(self.chains)
+            dispersion = residual
+            # Undo the slab's Occam factor and shrinkage, leaving log(rss without / rss with), then take
+            # Wallace's normal score of the t statistic.
+            shrinkage = found.ridges[:, None] * variance
+            gain = (2 * log_factor - np.log(shrinkage)) / (n - 1) / np.maximum(1 - shrinkage, 0.5)
+            z_squared = gain * np.maximum(n - 2.5 - degree[:, None] + inside, 0.5)
+        else:
+            dispersion = np.ones(len(self.nodes))
+            linear = self._linear_chains()
+            linear.run_to(np.ones_like(self.nodes))
+            residual, spread = _linear_variances(linear)
+            penalty = self._penalties()
+            deviance = np.maximum(2 * log_factor - np.log(penalty * variance) + penalty * mean**2, 0)
+            # With few rows the deviance outruns chi-squared: by Bartlett's factor, and more as a fit nears
+            # separation. The last term brings a balanced 2 x 2 table's down to about Pearson's statistic.
+            z_squared = deviance / (1 + (2.5 + degree[:, None] - inside + deviance / 4) / n)
+        pairs = {
+            "node": np.broadcast_to(self.nodes[:, None], listed.shape),
+            "neighbour": found.sets,
+            "inclusion": inside,
+            "coefficient": mean,
+            "variance": np.maximum(square - mean**2, 1e-30),
+            "z": np.copysign(np.sqrt(np.maximum(z_squared, 0)), mean),
+            "spread": spread,
+        }
+        nodes = {
+            "node": self.nodes,
+            "dispersion": dispersion,
+            "residual": residual,
+            "expected_degree": degree,
+            "iterations": self.chains.segments * self.chains.lengths,
+            "mc_error": error,
+            "rhat": rhat,
+            "settled": (error <= _UNSETTLED_ERROR) & ~(rhat > _UNSETTLED_RHAT),
+        }
+        narrow = {"f": np.float32, "i": np.int32}
+        return {f"pairs/{name}": a[listed].astype(narrow[a.dtype.kind]) for name, a in pairs.items()} | {
+            f"nodes/{name}": array[wanted] for name, array in nodes.items()
+        }
+
+    def likely(self) -> np.ndarray:
+        """Per node, the neighbours with probability above one half, padded with -1."""
+        return np.where(self.chains.averages()[0] > 0.5, self.found.sets, -1)
+
+    def strayed(self) -> np.ndarray:
+        """Whether each node's chains settled on a neighbour that the last scan did not allow for."""
+        return ((self.chains.averages()[0] > 0.9) & ~self.found.modes).any(axis=1)
+
+    def trace(self, wanted: np.ndarray) -> Arrays:
+        """Run the same chains again, noting the `wanted` nodes' inclusion probabilities in each stretch."""
+        if not wanted.any():
+            return {}
+        replay, rows = self.new_chains(), []
+        watched = wanted[:, None] & (self.chains.averages()[0] > 0.01)
+        total, before = self.chains.segments, np.zeros_like(self.chains.state.sums[:, :, :2])
+        for point in range(1, _TRACE_POINTS + 1):
+            replay.run_to(np.where(wanted, total * point // _TRACE_POINTS, -1))
+            inside, outside = np.moveaxis(replay.state.sums[:, :, :2] - before, 2, 0)
+            before = replay.state.sums[:, :, :2].copy()
+            node, chain, k = np.nonzero(watched[:, None] & (inside + outside > 0))
+            share = inside[node, chain, k] / (inside + outside)[node, chain, k]
+            steps = (replay.segments * replay.lengths)[node]
+            rows.append((self.nodes[node], chain, steps, self.found.sets[node, k], share))
+        names = ("node", "chain", "iteration", "neighbour", "inclusion")
+        return {
+            f"trace/{name}": np.concatenate(parts)
+            for name, parts in zip(names, zip(*rows, strict=True), strict=True)
+        }
+
+
+def _given_inclusion(chains: Chains) -> tuple[np.ndarray, ...]:
+    """P(in) and P(out), then the coefficient, its square and its unscaled variance given that it is in."""
+    inside, outside, mean, square, variance = chains.averages()
+    mean[:, 0] = 0  # the node's own place
+    inside, outside = np.maximum(inside, 1e-200), np.maximum(outside, 1e-200)
+    return inside, outside, mean / inside, square / inside, np.maximum(variance / inside, 1e-9)
+
+
+def _linear_variances(chains: Chains) -> tuple[np.ndarray, np.ndarray]:
+    """Each node's variance given its neighbours, and each candidate's given the node and the others."""
+    residual = 1 / chains.averages()[2, :, 0]
+    _, _, mean, _, variance = _given_inclusion(chains)
+    return residual, 1 / (variance + mean**2 / residual[:, None])

@@ -1,0 +1,64 @@
+"""Sparse regressions of nodes on their neighbours: what the penalised methods produce and score."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from dgm.kernels.jit import kernel
+
+BARRED, FREE, REQUIRED = -1, 0, 1  # a column's role in a node's regression
+COLLINEAR = 1e-12  # a column with less than this share of its variance left adds nothing
+
+
+@kernel
+def gaussian_deviance(variance: float, size: int, n: int) -> float:
+    """-2 log likelihood ratio against no neighbours, with Bartlett's correction for small samples."""
+    return (n - 2 - size / 2) * np.log(variance)
+
+
+@dataclass
+class Regressions:
+    """Fits on columns of mean 0 and variance 1 (divisor n), each with its unpenalised refit."""
+
+    # One entry per fit.
+    node: np.ndarray
+    size: np.ndarray
+    penalty: np.ndarray
+    deviance: np.ndarray  # of the refit, less that of no neighbours
+    variance: np.ndarray  # the node's conditional variance, as a share of its own
+    intercept: np.ndarray
+    refitted_intercept: np.ndarray
+    settled: np.ndarray  # 1 if the solver converged
+    # `size` entries per fit.
+    neighbour: np.ndarray
+    coefficient: np.ndarray
+    refitted: np.ndarray
+
+    @classmethod
+    def unpack(cls, fits: np.ndarray, terms: np.ndarray) -> "Regressions":
+        """From a kernel's two flat arrays, which cycle through the fields above."""
+        node, size, *figures = fits.reshape(-1, 8).T
+        neighbour, *coefficients = terms.reshape(-1, 3).T
+        return cls(node.astype(int), size.astype(int), *figures, neighbour.astype(int), *coefficients)  # type: ignore[call-arg]
+
+    @classmethod
+    def join(cls, parts: Sequence[Mapping[str, np.ndarray]]) -> "Regressions":
+        return cls(*(np.concatenate([part[field.name] for part in parts]) for field in fields(cls)))
+
+    def where(self, keep: np.ndarray) -> "Regressions":
+        """The fits marked in `keep`."""
+        arrays, terms = list(vars(self).values()), np.repeat(keep, self.size)
+        return Regressions(*(a[keep] for a in arrays[:8]), *(a[terms] for a in arrays[8:]))
+
+    @property
+    def owner(self) -> np.ndarray:
+        """The node of each entry of `neighbour`."""
+        return np.repeat(self.node, self.size)
+
+    def matrix(self, values: np.ndarray, p: int) -> Any:
+        """`values`, one per neighbour, as a sparse matrix with a row per fit."""
+        from scipy.sparse import csr_array
+
+        return csr_array((values, self.neighbour, np.r_[0, np.cumsum(self.size)]), shape=(len(self.node), p))

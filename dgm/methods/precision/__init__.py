@@ -1,0 +1,1 @@
+"""Methods that estimate the whole precision matrix at once."""

@@ -1,0 +1,122 @@
+"""The graphical lasso: choose the penalty, then solve each independent block as a unit."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from dgm.data.moments import correlation_matrix
+from dgm.engine.files import Arrays
+from dgm.engine.job import Job
+from dgm.engine.unit import Unit
+from dgm.errors import InputError, listing
+from dgm.independence.partial import correlation_p_values
+from dgm.methods.penalised.regressions import COLLINEAR
+from dgm.methods.penalised.selection import NAMES, Family, choose_penalty
+from dgm.methods.precision.glasso.factors import edge_factors
+from dgm.methods.precision.glasso.options import GlassoOptions
+from dgm.methods.precision.glasso.path import follow
+from dgm.methods.precision.glasso.solver import Penalty, independent_blocks, solve
+from dgm.model.estimate import Estimate, edge_table, sparse_precision
+
+EBIC = 0.2, 0.5  # gamma and slack
+UNIT_COLUMNS = 200  # smaller blocks share a unit, up to this many columns
+
+
+def _tasks(blocks: list[np.ndarray]) -> list[list[np.ndarray]]:
+    tasks: list[list[np.ndarray]] = []
+    room = 0
+    for block in sorted(blocks, key=len, reverse=True):
+        if len(block) > room:
+            tasks.append([])
+            room = UNIT_COLUMNS
+        tasks[-1].append(block)
+        room -= len(block)
+    return tasks
+
+
+def _solve_blocks(
+    penalty: Penalty, tolerance: float, sweeps: int, unit: Unit, blocks: list[np.ndarray]
+) -> Arrays:
+    correlation, found = unit.table.cached(correlation_matrix), []
+    for block in blocks:
+        resuming = (unit.restore(), unit.checkpoint) if len(blocks) == 1 else ()
+        own = correlation if len(block) == len(correlation) else correlation[block].take(block, axis=1)
+        solution = solve(own, penalty.among(block), tolerance, sweeps, *resuming)
+        row, column = np.divmod(np.flatnonzero(solution.precision != 0), len(block))
+        row, column = row[row <= column], column[row <= column]
+        entries = block[row], block[column], solution.precision[row, column]
+        found.append((*entries, [solution.residual], [solution.sweeps]))
+    names = "source", "target", "value", "residual", "sweeps"
+    return dict(zip(names, map(np.concatenate, zip(*found, strict=True)), strict=True))
+
+
+def _emptying_level(correlation: np.ndarray, penalty: Penalty) -> float:
+    """The least penalty that leaves no penalised edge, near enough if some edges are free."""
+    l1 = penalty.weights(len(correlation))[0]
+    ratios = np.divide(np.abs(correlation), l1, out=np.zeros_like(correlation), where=l1 > 0)
+    np.fill_diagonal(ratios, 0)
+    return float(ratios.max()) * (1 + 1e-9) or 1.0
+
+
+def _chance_edges(penalty: Penalty, n: int, p: int, levels: np.ndarray) -> np.ndarray:
+    """How many correlations of independent columns would pass each level."""
+    factors, counts = np.unique(penalty.factors, return_counts=True)
+    factors, counts = np.r_[1, factors], np.r_[p * (p - 1) / 2 - counts.sum(), counts]
+    return correlation_p_values(np.minimum(np.outer(levels * penalty.l1_ratio, factors), 1), n - 2) @ counts
+
+
+def fit(job: Job, options: GlassoOptions) -> Estimate:
+    table, p = job.table, job.table.p
+    remedy = "The methods lasso and quasi-bayes need no p x p matrix."
+    job.require_memory(
+        "The graphical lasso", 64 * p**2, 56 * p**2 * (options.selection in ("cv", "stars")), remedy
+    )
+    correlation = table.cached(correlation_matrix)
+    pairs, factors = edge_factors(options.penalty_factors, table, job.knowledge)
+    penalty = Penalty(1.0, options.l1_ratio, options.penalize_diagonal, pairs, factors)
+    free = pairs[factors == 0]
+    if len(twins := free[1 - np.abs(correlation[tuple(free.T)]) < COLLINEAR]):
+        raise InputError(
+            f"The edge between {listing(table.names[twins[0]])} has no penalty, but these columns are "
+            "copies of each other, so the likelihood has no maximum. Drop one, or do not require the edge."
+        )
+    level, path = options.penalty, None
+    if level is None:
+        top, chance = _emptying_level(correlation, penalty), partial(_chance_edges, penalty, table.n, p)
+        family = Family(partial(follow, penalty), top, p, EBIC, joint=True, chance=chance)
+        level, path = choose_penalty(job, options, family)
+    penalty = replace(penalty, level=level)
+
+    blocks = independent_blocks(correlation, penalty)
+    unit = partial(_solve_blocks, penalty, options.tolerance, options.iterations)
+    parts = job.map(
+        "blocks", unit, _tasks([block for block in blocks if len(block) > 1]), stamp=str(options.iterations)
+    )
+    source, target, value, residual, sweeps = (
+        np.concatenate([np.empty(0, int), *(part[name] for part in parts)])
+        for name in ("source", "target", "value", "residual", "sweeps")
+    )
+    lasso, ridge = penalty.own
+    diagonal = np.full(p, 2 / (1 + lasso + np.sqrt((1 + lasso) ** 2 + 4 * ridge)))  # of an isolated node
+    own = source == target
+    diagonal[source[own]] = value[own]
+    source, target, value = source[~own], target[~own], value[~own]
+    edges = edge_table(source, target, weight=-value / np.sqrt(diagonal[source] * diagonal[target]))
+
+    worst, passes = float(residual.max(initial=0)), int(sweeps.max(initial=0))
+    info = {"penalty": level, "l1_ratio": options.l1_ratio, "blocks": len(blocks), "iterations": passes}
+    info |= {"optimality_residual": worst, "converged": worst <= options.tolerance}
+    estimate = Estimate(edges, precision=sparse_precision(edges, diagonal), info=info)
+    if path is not None:
+        estimate.tables["path"], estimate.info["selection"] = path, options.selection or "ebic"
+        estimate.notes.append(f"The penalty chosen by {NAMES[estimate.info['selection']]} is {level:.4g}.")
+    estimate.notes.append(f"The optimality residual is {worst:.1e}.")
+    if not info["converged"]:
+        change = "--iterations" if passes >= options.iterations else "--tolerance"
+        change += ", or leave fewer edges unpenalised" * bool(len(free))
+        estimate.warnings.append(
+            f"The graphical lasso did not converge: after {passes:,} iterations its optimality residual is "
+            f"{worst:.1e}, above the tolerance {options.tolerance:g}. Use a larger --penalty or {change}."
+        )
+    return estimate

@@ -1,0 +1,1 @@
+"""Methods that score DAGs, and the DAG, candidates and prior that they share."""

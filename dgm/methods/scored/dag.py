@@ -1,0 +1,114 @@
+"""A DAG as the kernels hold it: each node's parents and local score."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dgm.kernels.jit import inlined, inner, lean_kernel
+from dgm.scores.scorer import Scorer, fresh_score
+
+TOLERANCE = 1e-6  # scores closer than this are tied: equivalent DAGs differ by rounding
+
+
+class Dag(NamedTuple):
+    parents: np.ndarray  # p x the most parents allowed; node j's are parents[j, :sizes[j]]
+    sizes: np.ndarray
+    scores: np.ndarray
+
+    @classmethod
+    def of(cls, scorer: Scorer, arcs: np.ndarray) -> "Dag":
+        """The DAG with these (source, target) rows. Each node's parents are in rising order."""
+        p = len(scorer.arc_prior)
+        source, target = arcs[np.lexsort(arcs.T)].T
+        dag = cls(np.zeros((p, scorer.max_parents), np.int64), np.bincount(target, minlength=p), np.empty(p))
+        dag.parents[dag.filled()] = source
+        _rescore(scorer, dag)
+        return dag
+
+    def filled(self) -> np.ndarray:
+        return np.arange(self.parents.shape[1]) < self.sizes[:, None]
+
+    def arcs(self) -> np.ndarray:
+        return np.column_stack(
+            [self.parents[self.filled()], np.repeat(np.arange(len(self.sizes)), self.sizes)]
+        )
+
+    def moral(self) -> np.ndarray:
+        """Whether each pair is adjacent or has a child in common, as a p x p matrix."""
+        p = len(self.sizes)
+        pairs = np.zeros((p, p), bool)
+        source, target = self.arcs().T
+        arc, column = np.nonzero(self.filled()[target])
+        pairs[source[arc], self.parents[target[arc], column]] = True
+        pairs[source, target] = pairs[target, source] = True
+        np.fill_diagonal(pairs, False)
+        return pairs
+
+
+@lean_kernel
+def _rescore(scorer: Scorer, dag: Dag) -> None:
+    for node in range(len(dag.sizes)):
+        dag.scores[node] = fresh_score(scorer, node, dag.parents[node], dag.sizes[node])
+
+
+@inlined
+def position(row: np.ndarray, k: int, value: int) -> int:
+    """Where `value` is in row[:k], or -1."""
+    for i in range(k):
+        if row[i] == value:
+            return i
+    return -1
+
+
+@inlined
+def copy_without(row: np.ndarray, k: int, skipped: int, out: np.ndarray) -> int:
+    """Copy row[:k] but for the value `skipped`, and return the new length. `out` may be `row`."""
+    kept = 0
+    for i in range(k):
+        if row[i] != skipped:
+            out[kept] = row[i]
+            kept += 1
+    return kept
+
+
+@inner
+def closes_cycle(dag: Dag, source: int, target: int, scratch: np.ndarray) -> bool:
+    """Whether a path other than a single arc leads from `target` to `source`. `scratch` is 2 x p zeros."""
+    seen, queue = scratch[0], scratch[1]
+    queue[0], length, done, found = source, 1, 0, False
+    while done < length and not found:
+        node = queue[done]
+        for i in range(dag.sizes[node]):
+            parent = dag.parents[node, i]
+            if parent == target:
+                found |= node != source
+            elif not seen[parent]:
+                seen[parent], queue[length] = 1, parent
+                length += 1
+        done += 1
+    for i in range(length):
+        seen[queue[i]] = 0
+    return found
+
+
+@inner
+def rank_nodes(dag: Dag, starts: np.ndarray, rank: np.ndarray, stack: np.ndarray) -> None:
+    """Give each node its place in a topological order, going depth first from `starts` in turn."""
+    rank[:] = -1
+    placed = 0
+    for start in starts:
+        stack[0], depth = start, int(rank[start] < 0)
+        while depth:
+            node, waiting = stack[depth - 1], -1
+            for i in range(dag.sizes[node]):
+                parent = dag.parents[node, (i + placed) % dag.sizes[node]]
+                if rank[parent] < 0:
+                    waiting = parent
+                    break
+            if waiting < 0:
+                rank[node] = placed
+                placed += 1
+                depth -= 1
+            else:
+                stack[depth] = waiting
+                depth += 1

@@ -1,0 +1,52 @@
+"""What a learned DAG adds to an estimate: its scores and its precision matrix."""
+
+import numpy as np
+import pandas as pd
+
+from dgm.data.table import Table
+from dgm.errors import listing
+from dgm.methods.linear import dag_precision
+from dgm.methods.scored.dag import Dag
+from dgm.methods.scored.problem import MAX_PARENTS, Problem
+from dgm.model.estimate import Estimate
+from dgm.scores.prior import log_arc_weight
+from dgm.scores.scorer import Scorer
+
+
+def data_scores(table: Table, problem: Problem, scorer: Scorer, dag: Dag) -> np.ndarray:
+    """The local scores in the data's units, without the graph prior and the knowledge."""
+    source, target = dag.arcs().T
+    priors = np.bincount(target, scorer.arc_prior[target, source], table.p)
+    return dag.scores - priors + table.cached(problem.score).offsets
+
+
+def describe(table: Table, problem: Problem, scorer: Scorer, dag: Dag, edges: pd.DataFrame) -> Estimate:
+    """The estimate whose network is `dag`."""
+    arcs, scores = dag.arcs(), data_scores(table, problem, scorer, dag)
+    problem.require_edges(table, arcs)
+    estimate = Estimate(edges, dag=arcs)
+    estimate.tables["nodes"] = pd.DataFrame({"name": table.names, "parents": dag.sizes, "score": scores})
+    estimate.info = {
+        "score": problem.score.name,
+        "prior_rows": problem.score.prior_rows,
+        "graph_prior": problem.graph_prior,
+        "log_score": float(scores.sum()),
+        "log_prior": len(arcs) * log_arc_weight(problem.graph_prior, table.p),
+    }
+    estimate.notes.append(
+        f"DAGs were scored by {problem.score.name}, with the {problem.graph_prior} graph prior."
+    )
+    categorical = scorer.categories.levels > 0
+    if not categorical.any():
+        estimate.precision = dag_precision(table, arcs)[0]
+    elif not categorical.all():
+        estimate.notes.append(
+            "The model lets no continuous variable point to a categorical one, so the arrows between the "
+            "two kinds are assumed, and say nothing about cause."
+        )
+    if (full := dag.sizes == MAX_PARENTS).any() and problem.max_parents == MAX_PARENTS < table.p - 1:
+        estimate.warnings.append(
+            f"{listing(table.names[full])} reached the limit of {MAX_PARENTS} parents, so arcs may be "
+            "missing or misplaced there. Raise --max-parents."
+        )
+    return estimate

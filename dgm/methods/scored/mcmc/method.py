@@ -1,0 +1,136 @@
+"""`--method dag-mcmc`: chains start from their own searches, and run in stages until they agree."""
+
+from functools import partial, reduce
+
+import numpy as np
+import pandas as pd
+
+from dgm.data.table import Table
+from dgm.engine.files import Arrays
+from dgm.engine.job import Job
+from dgm.methods.linear import in_data_units
+from dgm.methods.scored.candidates import addition_gains
+from dgm.methods.scored.dag import Dag
+from dgm.methods.scored.description import data_scores, describe
+from dgm.methods.scored.joining import join
+from dgm.methods.scored.mcmc.chain import Task, advance, copy_arcs, first_state, warm_up
+from dgm.methods.scored.mcmc.menus import new_menus, no_menus
+from dgm.methods.scored.mcmc.options import DagMcmcOptions
+from dgm.methods.scored.mcmc.plan import PILOTS, Plan
+from dgm.methods.scored.mcmc.posterior import consensus, pool
+from dgm.methods.scored.mcmc.sampler import VISITS
+from dgm.methods.scored.problem import Problem
+from dgm.methods.scored.search.method import search
+from dgm.model.estimate import SMALLEST_PROBABILITY, Estimate, edge_table
+from dgm.scores.scorer import Scorer
+
+SETTLED = 0.01  # the Monte Carlo error of every arc's probability at which a run of default length stops
+DOUBTFUL = 0.05  # the error that earns a warning
+
+
+def _warm_chains(job: Job, problem: Problem, plan: Plan, chains: int) -> list[Arrays]:
+    found = job.map("starts", partial(search, problem, "annealing"), range(chains * plan.searches))
+    tasks = []
+    for chain in range(chains):
+        start = reduce(join, found[chain * plan.searches : (chain + 1) * plan.searches])["arcs"]
+        problem.require_edges(job.table, start)
+        tasks.append(Task(chain, first_state(start, plan)))
+    return job.map("warm-up", partial(warm_up, problem, plan), tasks)
+
+
+def _affinity(scorer: Scorer, pilots: list[Arrays]) -> np.ndarray:
+    """Each [node, parent]'s claim to a place on the menus: visits either way, then pairwise dependence."""
+    p = len(scorer.arc_prior)
+    arcs, visits = pool(pilots, p), np.zeros((p, p))
+    visits[arcs["target"], arcs["source"]] = arcs["probability"]
+    alone = addition_gains(scorer, Dag.of(scorer, np.empty((0, 2), np.int64)), np.arange(p))
+    affinity = visits + 0.2 * visits.T + 0.05 / p * alone.argsort(axis=1).argsort(axis=1)
+    return np.where(np.isfinite(scorer.arc_prior), affinity, -1)
+
+
+def _settled(states: list[Arrays], stage: int, p: int) -> bool:
+    if len(states) == 1:  # with nothing to compare, as long as most problems take
+        return stage >= 4
+    return bool((pool(states, p)["mc_error"] < SETTLED).all())
+
+
+def _sample(job: Job, problem: Problem, plan: Plan, scorer: Scorer, options: DagMcmcOptions) -> list[Arrays]:
+    warm = _warm_chains(job, problem, plan, max(options.chains, PILOTS * plan.leaps))
+    states = [
+        first_state(each["start"], plan) | {"copies": each["copies"]} for each in warm[: options.chains]
+    ]
+    menus = no_menus()
+    for stage, end in enumerate(plan.stages(options.iterations)):
+        if plan.leaps and plan.menu_width(stage) > menus.listed.shape[1]:
+            menus = new_menus(scorer, _affinity(scorer, warm[:PILOTS]), plan.menu_width(stage))
+        tasks = [Task(chain, state) for chain, state in enumerate(states)]
+        states = job.map(
+            f"chains-{stage}", partial(advance, problem, plan, menus, end), tasks, stamp=str(end)
+        )
+        if not options.iterations and _settled(states, stage, job.table.p):
+            break
+    return states
+
+
+def _report(estimate: Estimate, table: Table, arcs: pd.DataFrame) -> None:
+    """Say how well the chains agree."""
+    chains, iterations = estimate.info["chains"], estimate.info["iterations"]
+    if chains == 1:
+        estimate.notes.append(
+            f"One chain kept {iterations:,} DAGs. It takes two or more to check convergence."
+        )
+        return
+    gaps = (arcs["highest"] - arcs["lowest"])[arcs["highest"] > 0.5]
+    estimate.info["agreement"] = float((gaps <= 0.1).mean()) if len(gaps) else 1.0
+    estimate.info["rhat"] = float(np.max(arcs["rhat"].to_numpy(), initial=1))
+    estimate.info["mc_error"] = error = float(np.max(arcs["mc_error"].to_numpy(), initial=0))
+    estimate.notes.append(
+        f"{chains} chains kept {iterations:,} DAGs each. The largest R-hat is {estimate.info['rhat']:.3f}, "
+        f"and the largest Monte Carlo error of a probability is {error:.3f}."
+    )
+    if error > DOUBTFUL:
+        worst = arcs.loc[arcs["mc_error"].idxmax()]
+        source, target = table.names[[int(worst["source"]), int(worst["target"])]]
+        count = int((arcs["mc_error"] > DOUBTFUL).sum())
+        estimate.warnings.append(
+            f"The chains disagree on {count:,} arc{'s' * (count > 1)}: the probability of "
+            f"{source!r} -> {target!r} runs from {worst['lowest']:.2f} to {worst['highest']:.2f}. Each arc's "
+            f"mc_error says how far to trust it. To go on, repeat the fit with --iterations {8 * iterations}."
+        )
+
+
+def check(job: Job, options: DagMcmcOptions) -> None:
+    Problem.of(job, options, unit_bytes=0)
+
+
+def fit(job: Job, options: DagMcmcOptions) -> Estimate:
+    table, plan = job.table, Plan.of(job.table)
+    problem = Problem.of(job, options, unit_bytes=52 * table.p**2 + plan.menu_bytes(table.p))
+    scorer = problem.scorer(table)
+    states = _sample(job, problem, plan, scorer, options)
+
+    arcs = pool(states, table.p)
+    arcs["selected"] = consensus(arcs, scorer, job.knowledge)
+    kept = arcs[arcs["selected"] | (arcs["probability"] >= SMALLEST_PROBABILITY)]
+    edges = edge_table(directed=True, **{str(name): cells.to_numpy() for name, cells in kept.items()})
+    dag = Dag.of(scorer, arcs.loc[arcs["selected"], ["source", "target"]].to_numpy())
+    estimate = describe(table, problem, scorer, dag, in_data_units(table, edges))
+    estimate.has_probabilities = True
+
+    bests = [Dag.of(scorer, copy_arcs(state, len(plan.betas))) for state in states]
+    best = max(bests, key=lambda each: each.scores.sum())
+    estimate.tables["best_dag"] = pd.DataFrame(table.names[best.arcs()], columns=["source", "target"])
+    estimate.tables["chains"] = pd.DataFrame(
+        {
+            "chain": range(len(states)),
+            "mean_arcs": [state["sums"][:, VISITS].sum() / state["done"] for state in states],
+            "shortfall": [round(best.scores.sum() - each.scores.sum(), 6) for each in bests],
+        }
+    )
+    estimate.info |= {
+        "best_log_score": float(data_scores(table, problem, scorer, best).sum()),
+        "chains": options.chains,
+        "iterations": int(states[0]["done"]),
+    }
+    _report(estimate, table, arcs)
+    return estimate

@@ -1,0 +1,62 @@
+"""How a run is laid out. It follows from the table alone, so a longer run begins as a shorter one did."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from dgm.data.table import Table
+from dgm.methods.scored.mcmc.menus import MOST_NODES
+from dgm.methods.scored.mcmc.sampler import MOVES
+from dgm.methods.scored.search.method import affordable_searches
+from dgm.scores.statistics import level_counts
+
+PILOTS = 4  # chains whose warm-up chooses the menus
+STRETCH_MOVES, MOST_MOVES = 300_000, 20_000_000  # per chain
+
+
+@dataclass(frozen=True)
+class Plan:
+    leaps: bool
+    betas: np.ndarray
+    searches: int  # joined into the start of each chain
+    stretch: int  # iterations between checkpoints, and in the first stage
+    longest: int  # iterations, unless the user gives a number
+    widest: int  # the most parents on a menu
+
+    @classmethod
+    def of(cls, table: Table) -> "Plan":
+        n, p = table.n, table.p
+        leaps = p <= MOST_NODES
+        # Rungs must lie closer as p grows, so each flattens less and at last none is worth its cost.
+        rungs = 1 if leaps or p > 250 else 3 if p > 60 else 6
+        moves = MOVES * p * rungs  # in an iteration
+        stretch = min(max(STRETCH_MOVES // moves, 250), 20_000)
+        # More cells make more modes and deeper valleys, and a table of 2,000 is worth under a second.
+        longest = max(min(STRETCH_MOVES * (n * p / 2000) ** 1.5, MOST_MOVES) // moves // stretch, 1) * stretch
+        # Counting a family takes time in proportion to the rows; a regression does not.
+        affordable = int(np.log2(1 + 2e8 / (p * max(n, 2000)))) if level_counts(table).any() else p
+        return cls(
+            leaps=leaps,
+            betas=np.exp(-0.8 / np.sqrt(p) * np.arange(rungs)),
+            searches=1 if leaps else affordable_searches(table, 500),
+            stretch=stretch,
+            longest=int(longest),
+            widest=min(p - 1, affordable),
+        )
+
+    def stages(self, iterations: int | None) -> Iterator[int]:
+        """The iteration at which each stage ends. Each doubles the run, and then the chains are compared."""
+        end, last = self.stretch, iterations or self.longest
+        while end < last:
+            yield end
+            end *= 2
+        yield last
+
+    def menu_width(self, stage: int) -> int:
+        """Wider menus cost more, so they wait until a run proves long."""
+        return min(self.widest, 13 if stage < 2 else 16)
+
+    def menu_bytes(self, p: int) -> float:
+        width = min(self.widest, 16)
+        return 8 * (p * (width + 1) * 2**width + 2**p) if self.leaps else 0

@@ -1,0 +1,73 @@
+"""From the chains' sums to arc probabilities, their diagnostics, and one DAG that sums them up."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from dgm.engine.files import Arrays
+from dgm.graphs.pdag import Pdag
+from dgm.methods.scored.mcmc.sampler import FITS, SLOPE, SQUARE, VISITS
+from dgm.model.knowledge import Knowledge
+from dgm.scores.scorer import Scorer, evaluate
+
+
+def pool(states: Sequence[Arrays], p: int) -> pd.DataFrame:
+    """One row for each arc that any chain visited.
+
+    `adjacency` is the probability of an arc either way, `lowest` and `highest` are the extremes of the
+    chains' own probabilities, and `rhat` is Gelman and Rubin's (1992) ratio for the arc's indicator.
+    The interval is that of a normal with the coefficient's posterior mean and variance, given the arc.
+    """
+    own = [state["arcs"] @ [p, 1] for state in states]
+    keys = np.unique(np.concatenate(own))
+    sums = np.zeros((len(states), len(keys), 4))
+    for chain, state in enumerate(states):
+        sums[chain, np.searchsorted(keys, own[chain])] = state["sums"]
+    shares, totals = sums[:, :, VISITS] / states[0]["done"], sums.sum(axis=0)
+    source, target = np.divmod(keys, p)
+    probability = shares.mean(axis=0)
+    reverse = pd.Series(probability, keys).reindex(target * p + source, fill_value=0.0).to_numpy()
+    between = shares.var(axis=0, ddof=1) if len(states) > 1 else np.nan
+    # The floor keeps an arc that every chain all but decides from looking unsettled.
+    within = np.maximum((shares * (1 - shares)).mean(axis=0), 0.01)
+    fits = np.where(totals[:, FITS] > 0, totals[:, FITS], np.nan)
+    weight = totals[:, SLOPE] / fits
+    margin = 1.96 * np.sqrt(np.maximum(totals[:, SQUARE] / fits - weight**2, 0))
+    return pd.DataFrame(
+        {
+            "source": source,
+            "target": target,
+            "probability": probability,
+            "weight": weight,
+            "lower": weight - margin,
+            "upper": weight + margin,
+            "adjacency": np.minimum(probability + reverse, 1),
+            "lowest": shares.min(axis=0),
+            "highest": shares.max(axis=0),
+            "rhat": np.sqrt(1 + between / within),
+            "mc_error": np.sqrt(between / len(states)),
+        }
+    )
+
+
+def consensus(arcs: pd.DataFrame, scorer: Scorer, knowledge: Knowledge) -> np.ndarray:
+    """Which of the pooled arcs form the consensus DAG.
+
+    It joins the pairs that are more likely adjacent than not, taking arcs from the most probable down.
+    One that would close a cycle, or overfill a family, leaves its pair to the opposite arc.
+    """
+    source, target, probability = (arcs[name].to_numpy() for name in ("source", "target", "probability"))
+    priority = probability + knowledge.requires(source, target) + 2 * (probability == 1)
+    likely = np.flatnonzero(arcs["adjacency"].to_numpy() > 0.5)
+    graph = Pdag(len(scorer.arc_prior), edges=np.column_stack([source, target])[likely])
+    taken = np.zeros(len(arcs), bool)
+    for row in likely[np.argsort(-priority[likely], kind="stable")]:
+        parent, child = int(source[row]), int(target[row])
+        family = np.array([*graph.parents[child], parent])
+        if len(family) > scorer.max_parents or graph.reaches(child, parent):
+            continue
+        if evaluate(scorer, child, family, len(family)) > -np.inf:
+            graph.orient(parent, child)
+            taken[row] = True
+    return taken

@@ -1,0 +1,23 @@
+"""The options that the search and the sampler share."""
+
+from dataclasses import dataclass
+
+from dgm.options import COUNT, POSITIVE, choice, option
+
+
+@dataclass(frozen=True)
+class ScoreOptions:
+    score: str = option(
+        "auto",
+        choice("auto", "bge", "bdeu", "k2", "bic"),
+        "How a DAG is scored. The default is bge if any column is continuous, and bdeu otherwise.",
+    )
+    graph_prior: str = option(
+        "sparse",
+        choice("sparse", "uniform"),
+        "The prior over DAGs. The default is sparse: each arc divides it by p.",
+    )
+    prior_rows: float | None = option(
+        None, POSITIVE, "The prior's equivalent sample size. By default 1, or more for many-level columns."
+    )
+    max_parents: int | None = option(None, COUNT, "The most parents that a node may have. The default is 32.")

@@ -1,0 +1,105 @@
+"""What both learners work on: a score, a graph prior and the prior knowledge, as one scorer."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dgm.data.table import Table
+from dgm.engine.job import Job
+from dgm.errors import InputError, listing
+from dgm.methods.scored.dag import Dag
+from dgm.methods.scored.options import ScoreOptions
+from dgm.model.knowledge import Knowledge
+from dgm.scores.categorical import PACKED_CELLS
+from dgm.scores.prior import log_arc_weight
+from dgm.scores.scorer import Scorer, cache_entries, new_scorer
+from dgm.scores.statistics import Score, level_counts, statistics_bytes
+
+MAX_PARENTS = 32
+
+
+def most_cells(n: int) -> int:
+    """The largest table of a family. The rows could not fill a larger one."""
+    return max(2**14, min(4 * n, 2**24))
+
+
+@dataclass(frozen=True)
+class Problem:
+    score: Score
+    graph_prior: str
+    max_parents: int
+    knowledge: Knowledge
+    start: np.ndarray  # the required arcs that can point only one way
+
+    @classmethod
+    def of(cls, job: Job, options: ScoreOptions, unit_bytes: float) -> "Problem":
+        """Check the options, the knowledge and the memory. A unit takes `unit_bytes` besides its scorer."""
+        table, knowledge = job.table, job.knowledge
+        scorer_bytes = 16 * (cache_entries(table.p) + most_cells(table.n)) + table.n * PACKED_CELLS / 8
+        job.require_memory(
+            f"Scoring DAGs on {table.p:,} variables",
+            statistics_bytes(table),
+            4 * table.p**2 + scorer_bytes + unit_bytes,
+            "Use fewer columns or workers, or --method pc.",
+        )
+        continuous = level_counts(table) == 0
+        source, target = knowledge.required_arcs.T
+        if (barred := continuous[source] & ~continuous[target]).any():
+            source, target = table.names[knowledge.required_arcs[barred][0]]
+            raise InputError(
+                f"The knowledge requires {source!r} -> {target!r}, but a continuous variable cannot be "
+                "the parent of a categorical one. Cut it into levels with --discretise, or use --method pc."
+            )
+        source, target = knowledge.required.T
+        mixed = knowledge.required[~continuous[source] & continuous[target]]
+        start = np.unique(np.concatenate([knowledge.required_arcs, mixed]), axis=0)
+        needed = np.bincount(start[:, 1], minlength=table.p)
+        max_parents = options.max_parents or max(MAX_PARENTS, int(needed.max()))
+        if needed.max() > max_parents:
+            crowded = listing(table.names[needed > max_parents])
+            raise InputError(f"The knowledge requires more than --max-parents {max_parents} for {crowded}.")
+        score = Score.of(table, options.score, options.prior_rows)
+        return cls(score, options.graph_prior, max(1, min(max_parents, table.p - 1)), knowledge, start)
+
+    def scorer(self, table: Table) -> Scorer:
+        return new_scorer(
+            table.cached(self.score), self._arc_prior(table), self.max_parents, most_cells(table.n)
+        )
+
+    def _arc_prior(self, table: Table) -> np.ndarray:
+        knowledge, statistics, nodes = self.knowledge, table.cached(self.score), np.arange(table.p)
+        prior = np.full((table.p, table.p), log_arc_weight(self.graph_prior, table.p), np.float32)
+        continuous = statistics.categories.levels == 0
+        prior[np.ix_(~continuous, continuous)] = -np.inf
+        prior[statistics.constant] = prior[:, statistics.constant] = -np.inf
+        if knowledge:
+            for target in nodes:
+                prior[target, ~knowledge.allows(nodes, target)] = -np.inf
+            a, b = knowledge.weighted.T
+            allowed = np.isfinite([prior[a, b], prior[b, a]])
+            odds = (
+                knowledge.probabilities / (1 - knowledge.probabilities) / np.maximum(allowed.sum(axis=0), 1)
+            )
+            prior[a, b], prior[b, a] = np.where(allowed, np.log(odds), -np.inf)
+            # More than any data could set against an arc, so no move that loses a required one is taken.
+            prior[knowledge.required[:, 1], knowledge.required[:, 0]] = 100 * table.n + 10_000
+        return prior
+
+    def first_dag(self, table: Table, scorer: Scorer) -> Dag:
+        dag = Dag.of(scorer, self.start)
+        if (unfit := np.isinf(dag.scores)).any():
+            raise InputError(
+                f"There are too few rows to score {listing(table.names[unfit])} with the parents that are "
+                "required. Require fewer, merge categories, or use the default score."
+            )
+        return dag
+
+    def require_edges(self, table: Table, arcs: np.ndarray) -> None:
+        """Refuse a DAG in which the limits on a family left no room for a required edge."""
+        wanted = self.knowledge.always_adjacent.tolist()
+        found = {tuple(pair) for pair in np.sort(arcs, axis=1).tolist()} if wanted else set()
+        if missing := [" - ".join(table.names[pair]) for pair in wanted if tuple(pair) not in found]:
+            raise InputError(
+                f"No room was found for the required edges {listing(missing)}. "
+                "Raise --max-parents, merge categories or require fewer edges."
+            )

@@ -1,0 +1,1 @@
+"""The statistical model: nodes and covariates, the nodes' families, and what is known or found."""

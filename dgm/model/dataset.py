@@ -1,0 +1,41 @@
+"""The data together with its model: what a method is given."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dgm.data.table import Table
+from dgm.model.rows import Rows
+from dgm.model.terms import Terms
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Each node is regressed on its neighbours and on all the covariates, in the family of its kind.
+
+    A linear regression needs no covariates of its own. By the Frisch-Waugh-Lovell theorem it is the same on
+    the `residuals`, which all nodes share. Any other regression works on `nodes` and `covariates`.
+    """
+
+    nodes: Table  # the variables of the graph
+    covariates: Terms
+    rows: Rows = Rows()
+    residuals: Table | None = None  # the nodes given the covariates, as independent continuous rows
+
+    @classmethod
+    def of(cls, table: Table) -> "Dataset":
+        """Every column is a node, and the rows are independent and alike."""
+        return cls(table, Terms(np.empty((table.n, 0))))
+
+    @property
+    def table(self) -> Table:
+        """What a linear model sees."""
+        return self.residuals or self.nodes
+
+    @property
+    def tables(self) -> list[Table]:
+        return [self.nodes, self.residuals] if self.residuals else [self.nodes]
+
+    def with_tables(self, change: Callable[[Table], Table]) -> "Dataset":
+        return replace(self, nodes=change(self.nodes), residuals=self.residuals and change(self.residuals))

@@ -1,0 +1,106 @@
+"""What the user knows about the graph beforehand."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+
+def _no_pairs() -> np.ndarray:
+    return np.empty((0, 2), np.int64)
+
+
+def pair_keys(source: Any, target: Any) -> np.ndarray:
+    """One integer per arc, to sort and search by."""
+    return np.asarray(source, np.int64) << 32 | np.asarray(target, np.int64)
+
+
+def _among(source: Any, target: Any, keys: np.ndarray) -> np.ndarray:
+    wanted = pair_keys(source, target)
+    if not len(keys):
+        return np.zeros(wanted.shape, bool)
+    return keys[np.searchsorted(keys, wanted) % len(keys)] == wanted
+
+
+@dataclass(frozen=True)
+class Knowledge:
+    """Rows of (source, target) column numbers. A statement about an edge lists both of its arcs.
+
+    As `read_knowledge` returns it, every arc in `required` is allowed: a required edge that may point
+    only one way is listed as that arc.
+    """
+
+    required: np.ndarray = field(default_factory=_no_pairs)  # both arcs listed: adjacent, either way
+    forbidden: np.ndarray = field(default_factory=_no_pairs)  # both arcs listed: not adjacent
+    tiers: np.ndarray | None = None  # per column, -1 if unplaced; no arc points to an earlier tier
+    weighted: np.ndarray = field(default_factory=_no_pairs)  # edges with a prior probability, listed once
+    probabilities: np.ndarray = field(default_factory=lambda: np.empty(0))  # of the `weighted` edges
+
+    def __bool__(self) -> bool:
+        return bool(self.required.size + self.forbidden.size + self.weighted.size) or self.tiers is not None
+
+    def allows(self, source: Any, target: Any) -> np.ndarray:
+        """Whether each arc may be in a DAG: not forbidden, not against the tiers or a required arc.
+
+        The column numbers broadcast against each other.
+        """
+        allowed = ~_among(source, target, self._barred)
+        if self.tiers is not None:
+            allowed &= (self.tiers[source] <= self.tiers[target]) | (self.tiers[target] < 0)
+        return allowed
+
+    def may_join(self, a: Any, b: Any) -> np.ndarray:
+        """Whether each pair may be adjacent."""
+        return self.allows(a, b) | self.allows(b, a)
+
+    def requires(self, a: Any, b: Any) -> np.ndarray:
+        """Whether each pair must be adjacent."""
+        return _among(np.minimum(a, b), np.maximum(a, b), pair_keys(*self.always_adjacent.T))
+
+    @cached_property
+    def required_arcs(self) -> np.ndarray:
+        """The required arcs whose direction is fixed."""
+        source, target = self.required.T
+        return self.required[~_among(target, source, np.sort(pair_keys(source, target)))]
+
+    @cached_property
+    def always_adjacent(self) -> np.ndarray:
+        """The pairs that must be joined in some way: sorted, with the lower number first."""
+        return np.unique(np.sort(self.required, axis=1), axis=0)
+
+    @cached_property
+    def never_adjacent(self) -> np.ndarray:
+        """The pairs that may be joined in neither direction: sorted, with the lower number first."""
+        return np.unique(np.sort(self.forbidden[~self.allows(*self.forbidden.T[::-1])], axis=1), axis=0)
+
+    def among(self, kept: np.ndarray, p: int) -> "Knowledge":
+        """What it says of the `kept` columns of p, by their new positions."""
+        new = np.full(p, -1)
+        new[kept] = np.arange(len(kept))
+        required, forbidden, weighted = new[self.required], new[self.forbidden], new[self.weighted]
+        whole = (weighted >= 0).all(axis=1)
+        return Knowledge(
+            required[(required >= 0).all(axis=1)],
+            forbidden[(forbidden >= 0).all(axis=1)],
+            None if self.tiers is None else self.tiers[kept],
+            weighted[whole],
+            self.probabilities[whole],
+        )
+
+    def describe(self) -> str:
+        """One sentence for the summary."""
+        counts = {
+            "required edge": len(self.always_adjacent) - len(self.required_arcs),
+            "required arc": len(self.required_arcs),
+            "forbidden edge": len(self.never_adjacent),
+            "forbidden arc": int(self.allows(*self.forbidden.T[::-1]).sum()),
+            "tier": 0 if self.tiers is None else len(np.unique(self.tiers[self.tiers >= 0])),
+            "edge prior": len(self.weighted),
+        }
+        parts = [f"{count:,} {what}{'s' * (count > 1)}" for what, count in counts.items() if count]
+        return f"Prior knowledge: {', '.join(parts) or 'none'}."
+
+    @cached_property
+    def _barred(self) -> np.ndarray:
+        return np.sort(pair_keys(*np.concatenate([self.forbidden, self.required_arcs[:, ::-1]]).T))

@@ -1,0 +1,20 @@
+"""Facts about the observations that are not measurements."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Each fact has one entry for each row. With none, the rows are independent and alike."""
+
+    subject: np.ndarray | None = None  # 0, 1, 2...; rows with the same number are repeated measures
+    time: np.ndarray | None = None  # in any unit
+    weight: np.ndarray | None = None  # a row's precision, relative to the others'
+
+    def __bool__(self) -> bool:
+        return any(fact is not None for fact in vars(self).values())
+
+    def take(self, rows: np.ndarray | slice) -> "Rows":
+        return Rows(**{name: fact[rows] for name, fact in vars(self).items() if fact is not None})

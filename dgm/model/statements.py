@@ -1,0 +1,245 @@
+"""Reading prior knowledge, one statement a row, and checking that the statements can all hold."""
+
+import difflib
+import os
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from dgm.data.names import clean
+from dgm.data.readers.delimited import read_rows
+from dgm.data.readers.files import WORKBOOKS
+from dgm.data.readers.workbook import read_worksheet
+from dgm.data.table import Table
+from dgm.errors import InputError, listing
+from dgm.graphs.order import CycleError, as_pairs, topological_order
+from dgm.model.knowledge import Knowledge, pair_keys
+
+COLUMNS = ("rule", "source", "target", "value")
+RULES = ("required edge", "required arc", "forbidden edge", "forbidden arc", "tier", "probability")
+EVERY = "*"
+EMPTY = ("", "NA")  # in a cell that the rule does not use; R writes the second
+_SPELLINGS = {
+    "from": "source",
+    "to": "target",
+    "required": "required edge",
+    "forbidden": "forbidden edge",
+    "probabilitie": "probability",
+}
+
+
+class Statement(NamedTuple):
+    where: str  # for messages
+    rule: Any
+    source: Any
+    target: Any = ""
+    value: Any = ""
+
+    def refused(self, cause: str) -> InputError:
+        return InputError(f"{self.where}: {cause}")
+
+
+@lru_cache(maxsize=64)
+def _word(text: str) -> str:
+    """A heading or rule, whatever its letter case, spacing or number."""
+    word = " ".join(text.lower().replace("_", " ").replace("-", " ").split()).removesuffix("s")
+    return _SPELLINGS.get(word, word)
+
+
+def statements(source: Any) -> Iterator[Statement]:
+    if isinstance(source, str | os.PathLike):
+        rows = _file_rows(Path(source).expanduser())
+        return _from_rows([(f"{source}, line {line}", row) for line, row in rows], str(source))
+    if isinstance(source, pd.DataFrame):
+        cells = [list(source.columns), *source.astype(object).where(source.notna(), "").to_numpy().tolist()]
+        origin = "The knowledge table"
+        return _from_rows([(f"{origin}, row {number}", row) for number, row in enumerate(cells)], origin)
+    if isinstance(source, Mapping):
+        return (statement for key, items in source.items() for statement in _from_entry(key, items))
+    raise InputError(f"Prior knowledge is a file, a DataFrame or a dict, not {type(source).__name__}.")
+
+
+def _file_rows(path: Path) -> list[tuple[int, list[str]]]:
+    if path.suffix.lower() not in WORKBOOKS:
+        return read_rows(path)
+    lines, fields = read_worksheet(path, None)[0]
+    return list(zip(lines.tolist(), fields.to_pylist(), strict=True))
+
+
+def _from_rows(rows: list[tuple[str, list[Any]]], origin: str) -> Iterator[Statement]:
+    header = next(
+        (i for i, (_, row) in enumerate(rows) if {"rule", "source"} <= set(map(_word, map(str, row)))), None
+    )
+    if header is None:
+        raise InputError(f"{origin} has no header. Its first row should be: {','.join(COLUMNS)}")
+    headings = [_word(str(cell)) for cell in rows[header][1]]
+    for where, row in rows[header + 1 :]:
+        if len(row) > len(headings):
+            raise InputError(
+                f"{where} has more cells than the header. Quote any cell that holds a separator."
+            )
+        cells = dict(zip(headings, row, strict=False))
+        if any(cell != "" for cell in row):
+            yield Statement(where, *(cells.get(heading, "") for heading in COLUMNS))
+
+
+def _from_entry(key: Any, items: Any) -> Iterator[Statement]:
+    where, rule = f"knowledge[{key!r}]", _word(str(key))
+    if isinstance(items, pd.DataFrame):
+        items = items.to_numpy()
+    try:
+        if rule == "tier" and isinstance(items, Mapping):
+            rows = [(name, "", tier) for name, tier in items.items()]
+        elif rule == "tier":
+            groups = ([group] if isinstance(group, str) else group for group in _sequence(items))
+            rows = [(name, "", tier) for tier, group in enumerate(groups) for name in group]
+        elif rule == "probability":
+            triples = (
+                ((*_sequence(pair), value) for pair, value in items.items())
+                if isinstance(items, Mapping)
+                else items
+            )
+            rows = [(a, b, value) for a, b, value in map(_sequence, triples)]
+        else:
+            rows = [(a, b, "") for a, b in map(_sequence, items)]
+    except (TypeError, ValueError):
+        forms = {"tier": "[['a', 'b'], ['c']]", "probability": "{('a', 'b'): 0.9}"}
+        raise InputError(f"{where} should look like {forms.get(rule, str([('a', 'b')]))}.") from None
+    return (Statement(where, key, *row) for row in rows)
+
+
+def _sequence(item: Any) -> tuple[Any, ...]:
+    if isinstance(item, str):
+        raise TypeError("text would be taken apart into letters")
+    return tuple(item)
+
+
+class _Gathered:
+    """The statements so far, on column numbers."""
+
+    def __init__(self, names: list[str]) -> None:
+        self.names = names
+        self.numbers = {clean(name): j for j, name in enumerate(names)} | {n: j for j, n in enumerate(names)}
+        self.pairs: dict[str, list[tuple[int, int]]] = {rule: [] for rule in RULES[:4]}
+        self.tiers: dict[int, float] = {}
+        self.priors: dict[tuple[int, int], float] = {}
+
+    def add(self, statement: Statement) -> None:
+        rule = _word(str(statement.rule))
+        if rule not in RULES:
+            raise statement.refused(f"{statement.rule!r} is not a rule. The rules are {listing(RULES)}.")
+        if rule == "tier":
+            if str(statement.target).strip() not in EMPTY:
+                raise statement.refused(
+                    "a tier takes one variable as its source, no target, and a number as its value."
+                )
+            column, tier = self._column(statement, statement.source), _number(statement)
+            if self.tiers.setdefault(column, tier) != tier:
+                raise statement.refused(f"{self.names[column]!r} is in two tiers. Keep one.")
+        elif rule == "probability":
+            ((a, b),), value = self._pairs(statement, False), _number(statement)
+            if not 0 <= value <= 1:
+                raise statement.refused("a probability lies between 0 and 1.")
+            if self.priors.setdefault((min(a, b), max(a, b)), value) != value:
+                raise statement.refused(f"{self.names[a]!r} and {self.names[b]!r} have two probabilities.")
+        elif str(statement.value).strip() not in EMPTY:
+            raise statement.refused(f"the rule {rule!r} takes no value. Leave that cell empty.")
+        else:
+            self.pairs[rule] += self._pairs(statement, rule.startswith("forbidden"))
+
+    def _pairs(self, statement: Statement, forbids: bool) -> list[tuple[int, int]]:
+        ends = statement.source, statement.target
+        every = [forbids and str(end).strip() == EVERY and EVERY not in self.numbers for end in ends]
+        if all(every):
+            raise statement.refused(f"only one of the source and the target may be {EVERY}.")
+        sources, targets = (
+            range(len(self.names)) if wild else [self._column(statement, end)]
+            for end, wild in zip(ends, every, strict=True)
+        )
+        if sources == targets and not forbids:
+            raise statement.refused("a variable cannot be joined to itself.")
+        return [(a, b) for a in sources for b in targets if a != b]
+
+    def _column(self, statement: Statement, cell: Any) -> int:
+        name = str(cell) if str(cell) in self.numbers else clean(str(cell))
+        if name in self.numbers:
+            return self.numbers[name]
+        if not name:
+            raise statement.refused("a variable's name is missing.")
+        folded = {known.casefold(): known for known in self.names}
+        close = [folded[match] for match in difflib.get_close_matches(name.casefold(), folded, 1)]
+        hint = f"Did you mean {close[0]!r}?" if close else f"They are {listing(self.names)}."
+        raise statement.refused(f"{name!r} is not one of the variables. {hint}")
+
+
+def _number(statement: Statement) -> float:
+    text = str(statement.value).strip().replace(",", ".")
+    try:
+        number = float(text[:-1]) / 100 if text.endswith("%") else float(text)
+    except ValueError:
+        number = np.nan
+    if not np.isfinite(number):
+        raise statement.refused(f"the value must be a number, not {statement.value!r}.")
+    return number
+
+
+def _with_reverses(arcs: Any, edges: Any) -> np.ndarray:
+    keys = np.unique(
+        pair_keys(*np.concatenate([as_pairs(arcs), as_pairs(edges), as_pairs(edges)[:, ::-1]]).T)
+    )
+    return np.column_stack(np.divmod(keys, 1 << 32))
+
+
+def reconcile(stated: Iterator[Statement], names: list[str]) -> Knowledge:
+    """The knowledge that the statements amount to, if some DAG satisfies them all."""
+    gathered = _Gathered(names)
+    for statement in stated:
+        gathered.add(statement)
+    pairs, priors = gathered.pairs, dict(sorted(gathered.priors.items()))
+    weighted, probabilities = as_pairs(list(priors)), np.array(list(priors.values()), float)
+    tiers = None
+    if gathered.tiers:
+        tiers = np.full(len(names), -1)
+        tiers[list(gathered.tiers)] = np.unique(list(gathered.tiers.values()), return_inverse=True)[1]
+
+    def refuse(offending: np.ndarray, cause: str) -> None:
+        if len(offending):
+            a, b = (repr(names[column]) for column in offending[0])
+            raise InputError(
+                f"The prior knowledge contradicts itself: {cause.format(a, b)}. Remove one statement."
+            )
+
+    forbidden = _with_reverses(
+        pairs["forbidden arc"], pairs["forbidden edge"] + weighted[probabilities == 0].tolist()
+    )
+    limits = Knowledge(forbidden=forbidden, tiers=tiers)
+    arcs = as_pairs(pairs["required arc"])
+    edges = as_pairs(pairs["required edge"] + weighted[probabilities == 1].tolist())
+    forward, backward = limits.allows(*edges.T), limits.allows(*edges.T[::-1])
+    refuse(
+        arcs[~Knowledge(tiers=tiers).allows(*arcs.T)], "the required arc {} -> {} points to an earlier tier"
+    )
+    refuse(arcs[~limits.allows(*arcs.T)], "the arc {} -> {} is both required and forbidden")
+    refuse(edges[~forward & ~backward], "{} and {} must be joined, but neither direction is allowed")
+    arcs = np.concatenate([arcs, edges[~backward], edges[~forward, ::-1]])
+    try:
+        topological_order(len(names), arcs, names)
+    except CycleError as error:
+        raise InputError(f"The prior knowledge contradicts itself in what it requires. {error}") from None
+
+    edges = edges[~Knowledge(required=arcs).requires(*edges.T)]
+    uncertain = (probabilities > 0) & (probabilities < 1)
+    weighted, probabilities = weighted[uncertain], probabilities[uncertain]
+    knowledge = Knowledge(_with_reverses(arcs, edges), forbidden, tiers, weighted, probabilities)
+    settled = knowledge.requires(*weighted.T) | ~limits.may_join(*weighted.T)
+    refuse(weighted[settled], "the edge between {} and {} has a probability, but is required or forbidden")
+    return knowledge
+
+
+def read_knowledge(source: Any, table: Table) -> Knowledge:
+    """From a file, a DataFrame or a dict. Unknown names and contradictions raise `InputError`."""
+    return Knowledge() if source is None else reconcile(statements(source), table.names.tolist())

@@ -1,0 +1,76 @@
+"""Refusals of data and settings that do not suit each other."""
+
+import numpy as np
+
+from dgm.data.table import Table
+from dgm.errors import InputError, listing
+from dgm.methods.registry import Method
+from dgm.model.dataset import Dataset
+from dgm.model.knowledge import Knowledge
+from dgm.model.roles import assign_roles
+from dgm.options import flag
+from dgm.prepare.account import Account
+from dgm.prepare.options import PrepareOptions
+from dgm.prepare.profile import profile
+
+
+def check_roles(table: Table, knowledge: Knowledge, preparation: PrepareOptions, method: Method) -> Dataset:
+    """Give each column its role, and refuse what cannot work before any work is done."""
+    adjusting = [flag(name) for name in ("covariates", "remove_factors") if getattr(preparation, name)]
+    if len(knowledge.weighted) and not method.directed and not method.posterior:
+        raise InputError(
+            "Edge probabilities in --knowledge need --method quasi-bayes. glasso takes --penalty-factors."
+        )
+    if preparation.bootstrap and method.posterior:
+        raise InputError("--bootstrap is for methods with no posterior. This one gives probabilities itself.")
+    if preparation.discretise and adjusting:
+        raise InputError(f"--discretise makes categories, which {adjusting[0]} cannot adjust. Use only one.")
+    if table.covariance_of:
+        needing = adjusting + [
+            flag(name) for name in ("discretise", "bootstrap") if getattr(preparation, name)
+        ]
+        if needing := needing + ["--transform rank"] * (preparation.transform == "rank"):
+            raise InputError(f"{needing[0]} needs the observations, and a covariance matrix has none.")
+    dataset = assign_roles(table, preparation.covariates)
+    levelled = [column for column in dataset.nodes.columns if len(column.levels) > 1]
+    if not method.directed and (nominal := [column.name for column in levelled if column.kind == "nominal"]):
+        raise InputError(
+            f"An undirected method cannot model unordered categories (nominal columns): {listing(nominal)}. "
+            "Use --method pc, search or dag-mcmc; or adjust for them with --covariates, order their labels "
+            "with --levels, or leave them out with --drop."
+        )
+    if method.directed and adjusting and levelled:
+        raise InputError(
+            f"{adjusting[0]} cannot adjust categories, such as {listing((c.name for c in levelled), 3)}, "
+            "for a directed method. Keep a covariate in the graph instead, in the first tier of --knowledge."
+        )
+    return dataset
+
+
+def check_variation(table: Table, account: Account) -> None:
+    if table.covariance_of:
+        constant = table.read().diagonal() == 0
+    else:
+        shape = table.cached(profile).shape
+        constant = shape.low == shape.high
+    if constant.all():
+        raise InputError(
+            "Every column is constant, so there is no graph to learn. Check how the data was read."
+        )
+    if constant.any():
+        account.warnings.insert(
+            0, f"Constant columns stay as isolated nodes: {listing(table.names[constant])}."
+        )
+
+
+def knowledge_of_nodes(knowledge: Knowledge, table: Table, nodes: Table) -> Knowledge:
+    """The knowledge about a table, for those of its columns that are in the graph."""
+    if not knowledge:
+        return knowledge
+    kept = np.flatnonzero(np.isin(table.names, nodes.names))
+    if len(outside := np.setdiff1d(knowledge.required, kept)):
+        raise InputError(
+            f"The prior knowledge requires an edge of {listing(table.names[outside])}, which is not in the "
+            "graph: a covariate, or a column that others determine."
+        )
+    return knowledge.among(kept, table.p)

@@ -1,0 +1,81 @@
+"""The settings of a fit, checked."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import click
+
+from dgm.data.options import ReadOptions
+from dgm.data.table import Table
+from dgm.engine.executors import Executor
+from dgm.engine.fingerprint import Fingerprint
+from dgm.engine.job import Job
+from dgm.engine.progress import Progress
+from dgm.errors import InputError
+from dgm.methods.registry import METHODS
+from dgm.model.dataset import Dataset
+from dgm.model.statements import read_knowledge
+from dgm.options import choice, convert, flag, parse, specs
+from dgm.prepare.options import PrepareOptions
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Everything besides the data that decides the result."""
+
+    method: str
+    seed: int
+    reading: ReadOptions
+    preparation: PrepareOptions
+    options: Any
+    given: dict[str, Any]  # the options that the user set, checked
+    source: str | None  # the data's path, as it was typed
+
+    @classmethod
+    def parse(cls, data: Any, method: str, seed: int, options: dict[str, Any]) -> "Settings":
+        method = convert("method", choice(*METHODS), method)
+        groups = (ReadOptions, PrepareOptions, METHODS[method].options)
+        known = [name for group in groups for name in specs(group)]
+        options = {name: value for name, value in options.items() if value is not None}
+        if unknown := [name for name in options if name not in known]:
+            raise InputError(_not_taken(method, unknown))
+        parsed: list[Any] = [parse(group, options) for group in groups]
+        reading, preparation, own = parsed
+        given = {name: getattr(group, name) for group in parsed for name in specs(group) if name in options}
+        source = os.fspath(data) if isinstance(data, str | os.PathLike) else None
+        seed = convert("seed", click.IntRange(min=0), seed)
+        return cls(method, seed, reading, preparation, own, given, source)
+
+    def fingerprint(self, table: Table) -> Fingerprint:
+        """How the data was read is left out, since its digest covers that."""
+        version = METHODS[self.method].version
+        return Fingerprint.of(
+            table.digest, version, self.preparation, self.options, method=self.method, seed=self.seed
+        )
+
+    def described(self) -> dict[str, Any]:
+        """As JSON, for the result to show. An object given in place of a file appears as its type."""
+        options = {name: _plain(value) for name, value in self.given.items()}
+        return {"method": self.method, "seed": self.seed, "data": self.source, "options": options}
+
+    def job(self, table: Table, executor: Executor, folder: Path | None, progress: Progress) -> Job:
+        knowledge = read_knowledge(self.preparation.knowledge, table)
+        return Job(Dataset.of(table), self.seed, knowledge, executor, folder, progress)
+
+
+def _not_taken(method: str, names: list[str]) -> str:
+    own = ", ".join(map(flag, specs(METHODS[method].options)))
+    takers = [other for other in METHODS if set(names) <= set(specs(METHODS[other].options))]
+    remedy = f"Use --method {' or '.join(takers)}." if takers else "`dgm fit --help` lists all options."
+    refused = ", ".join(map(flag, names))
+    return f"The method {method} does not take {refused}. Its own options are {own}. {remedy}"
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return value if isinstance(value, str | int | float) else f"<{type(value).__name__}>"

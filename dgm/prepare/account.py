@@ -1,0 +1,19 @@
+"""The record of what was done to a table."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+
+@dataclass
+class Account:
+    """What was done to the table, for the user. It is JSON."""
+
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    treatments: dict[str, list[str]] = field(default_factory=dict)  # by column name
+    gaps: dict[str, float] = field(default_factory=dict)  # the share of a column that was filled in
+    factors: list[dict[str, object]] = field(default_factory=list)
+
+    def treat(self, names: Iterable[str], treatment: str) -> None:
+        for name in names:
+            self.treatments.setdefault(name, []).append(treatment)

@@ -1,0 +1,24 @@
+"""What a stage of preparation is handed besides the dataset."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from dgm.data.table import Column, Table
+from dgm.engine.job import Job
+from dgm.model.estimate import Estimate
+from dgm.prepare.account import Account
+from dgm.prepare.options import PrepareOptions
+
+# A first look at the graph of a table: (a name unique in the job, the table, a method) -> its estimate.
+Pilot = Callable[[str, Table, str], Estimate]
+
+
+@dataclass(frozen=True)
+class Context:
+    job: Job
+    options: PrepareOptions
+    pilot: Pilot
+    directed: bool  # the method learns arrows, and takes categories as they are
+    logistic: bool  # it fits binary nodes by logistic regression
+    modelled: Callable[[Column], bool]  # it has a family for this column's levels
+    account: Account = field(default_factory=Account)
