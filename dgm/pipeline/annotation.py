@@ -16,9 +16,21 @@ def _widen(edges: pd.DataFrame, seen: np.ndarray, is_correlation: np.ndarray) ->
     return edges.assign(**{end: np.clip(value.to_numpy(), -limit, limit) for end, value in ends.items()})
 
 
+def _judge_fit(found: Estimate, misfits: list[str]) -> None:
+    """Probabilities are called calibrated only here, where it is known whether the model fits."""
+    if misfits:
+        found.warnings[:0] = [f"The model does not fit, so many edges may be false. {why}" for why in misfits]
+        found.info["misfits"] = misfits
+    if "calibrated" in found.info:
+        found.info["calibrated"] = found.info["calibrated"] and not misfits
+        kind = "calibrated" if found.info["calibrated"] else "the quasi-posterior's own"
+        found.notes.append(f"Probabilities {'only rank the edges' if misfits else f'are {kind}'}.")
+
+
 def annotate(found: Estimate, table: Table, account: Account, directed: bool) -> None:
     found.notes[:0] = account.notes
     found.warnings[:0] = account.warnings
+    _judge_fit(found, account.misfits)
     if treated := [name for name in table.names if name in account.treatments or name in account.gaps]:
         found.tables["preparation"] = pd.DataFrame(
             {

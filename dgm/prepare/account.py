@@ -10,6 +10,8 @@ class Account:
 
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    # Sentences on how the model plainly does not fit. With any, no rate of false edges is claimed.
+    misfits: list[str] = field(default_factory=list)
     treatments: dict[str, list[str]] = field(default_factory=dict)  # by column name
     gaps: dict[str, float] = field(default_factory=dict)  # the share of a column that was filled in
     factors: list[dict[str, object]] = field(default_factory=list)

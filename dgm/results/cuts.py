@@ -41,9 +41,14 @@ def ranked(edges: pd.DataFrame, names: np.ndarray, *, best_first: bool = False) 
     return pd.DataFrame({name: cells[order] for name, cells in columns.items()}, copy=False)
 
 
-def is_calibrated(estimate: Estimate) -> bool:
-    """Whether 1 - probability is the chance that an edge is false, which a bootstrap's share is not."""
+def is_posterior(estimate: Estimate) -> bool:
+    """Whether the edges have posterior probabilities, which a bootstrap's shares are not."""
     return estimate.has_probabilities and "bootstrap" not in estimate.info
+
+
+def is_calibrated(estimate: Estimate) -> bool:
+    """Whether 1 - probability is the chance that an edge is false. That takes a model that fits."""
+    return is_posterior(estimate) and "misfits" not in estimate.info
 
 
 def candidates(estimate: Estimate, rule: str | None) -> pd.DataFrame:
@@ -76,13 +81,15 @@ def cut(
         return ranked(ranked(edges, names, best_first=True).head(convert("top", COUNT, top)), names)
     if not estimate.has_probabilities:
         raise InputError(f"{given[0]} needs edge probabilities, and this run has none. Use --top.")
-    if fdr is not None and not is_calibrated(estimate):
+    if fdr is not None and not is_posterior(estimate):
         raise InputError(
             "--fdr needs posterior probabilities, and this run has bootstrap shares. Use --threshold."
         )
     edges = ranked(edges, names)
     probability = edges["probability"].to_numpy()
     if fdr is not None:
+        if not is_calibrated(estimate):
+            log.warning("The model does not fit this table, so more edges may be false than --fdr says.")
         # The expected share of false edges among the first k only rises with k (Newton et al., 2004).
         false_share = np.cumsum(1 - probability) / np.arange(1, len(edges) + 1)
         return edges[false_share <= convert("fdr", FRACTION, fdr) + 1e-12]

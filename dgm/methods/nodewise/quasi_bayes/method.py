@@ -79,10 +79,7 @@ def fit(job: Job, options: QuasiBayesOptions) -> Estimate:
         estimate.info["edge_share"] = share
     learned = "".join(f", {name} {value:.3g}" for name, value in scales.items())
     origin = f"{' and '.join(fixed)} fixed" if fixed else "learned"
-    kind = "calibrated" if calibrate else "the quasi-posterior's own"
-    estimate.notes.append(
-        f"Prior ({origin}): edge probability {prior.q:.3g}{learned}. Probabilities are {kind}."
-    )
+    estimate.notes.append(f"Prior ({origin}): edge probability {prior.q:.3g}{learned}.")
     estimate.notes += found.notes
     estimate.warnings += found.warnings + binary_warnings(table, found.pairs)
     _convergence(found, table, estimate)
