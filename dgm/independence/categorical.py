@@ -14,11 +14,11 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from dgm.data.codes import category_codes, packed_bits
 from dgm.data.table import Table
-from dgm.independence import counts
 from dgm.independence.contingency import g_squared, log_chi2_tail, pearson
-from dgm.independence.counts import configurations, popcount, split_masks, tally, tally_masks
 from dgm.independence.tester import NOT_TESTED, Outcome, Scorer, Star, Tester
+from dgm.kernels.counts import configurations, intersect, tally, tally_masks
 from dgm.kernels.jit import kernel
 
 MOST_MASKS = 128  # with more masks than this, one pass over the rows is quicker
@@ -63,14 +63,14 @@ class CategoricalTester(Tester):
 
     def _tests(self, star: Star, sets: np.ndarray, targets: np.ndarray) -> np.ndarray:
         table = self.table
-        data = *table.cached(counts.category_codes), *table.cached(counts.packed_bits), table.cached(_logs)
+        data = *table.cached(category_codes), *table.cached(packed_bits), table.cached(_logs)
         others = star.others.astype(np.int64)  # one type, so one compilation
         return _tests(*data, int(star.centre), others[sets], others[targets], *self.settings)
 
 
 def _originals(table: Table) -> np.ndarray | None:
     """For each category, the first column that groups the rows in the same way; None if there is no copy."""
-    cells, levels = table.cached(counts.category_codes)
+    cells, levels = table.cached(category_codes)
     original, seen = np.arange(table.p), dict[bytes, int]()
     for j in np.flatnonzero(levels > 1).tolist():
         groups = pd.factorize(cells[j])[0].astype(np.uint16)
@@ -79,7 +79,9 @@ def _originals(table: Table) -> np.ndarray | None:
 
 
 def _logs(table: Table) -> np.ndarray:
-    return counts.count_logs(table.n)
+    """k log k for k = 0 to n, the terms of every multinomial likelihood."""
+    counts = np.arange(table.n + 1.0)
+    return counts * np.log(np.maximum(counts, 1))
 
 
 @kernel
@@ -98,12 +100,12 @@ def _groups_as_masks(
     groups = len(masks[:1])
     for step in range(len(columns)):
         by = masks[first[columns[step]] : first[columns[step]] + levels[columns[step]]]
-        groups = split_masks(work[step % 2], groups, by, work[1 - step % 2], stratum)
-    for group in range(groups):
-        size = 0
-        for word in range(masks.shape[1]):
-            size += popcount(work[len(columns) % 2, group, word])
-        sizes[group] = size
+        before, after, kept = work[step % 2], work[1 - step % 2], 0
+        for group in range(groups):
+            for level in range(len(by)):
+                sizes[kept], stratum[kept] = intersect(before[group], by[level], after[kept]), group
+                kept += sizes[kept] > 0
+        groups = kept
     return groups
 
 
@@ -177,7 +179,8 @@ def _tests(
             if results[2, s, t] == NOT_TESTED:
                 continue
             if as_masks:
-                tally_masks(group_masks, groups, sizes, masks[first[target] : first[target] + width], table)
+                by = masks[first[target] : first[target] + width]
+                tally_masks(group_masks, sizes[:groups], by, table, (width, 1))
             else:
                 tally(numbers, groups, cells[target], width, table)
             statistic, observed = g_squared(table, sizes, stratum, groups, width, logs)

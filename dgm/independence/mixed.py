@@ -18,13 +18,14 @@ from functools import partial
 import numpy as np
 from scipy.special import softmax
 
+from dgm.data.codes import category_codes
 from dgm.data.moments import moments, unit_columns
 from dgm.data.table import Table
 from dgm.independence.categorical import CategoricalTester
 from dgm.independence.contingency import log_chi2_tail
-from dgm.independence.counts import category_codes, configurations
 from dgm.independence.gaussian import COLLINEAR, GaussianTester
 from dgm.independence.tester import NOT_TESTED, Outcome, Scorer, Star
+from dgm.kernels.counts import configurations
 from dgm.kernels.jit import kernel
 
 SPARE_ROWS = 2  # a stratum counts if its regression leaves this many degrees of freedom

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dgm.independence.counts import popcount
+from dgm.kernels.counts import intersect, locate_rows, tally, tally_masks
 from dgm.kernels.jit import inner
 
 PACKED_CELLS = 256  # larger tables are quicker to count row by row
@@ -35,32 +35,16 @@ def new_tally(data: Categories, cells: int) -> Tally:
 
 
 @inner
-def locate_rows(data: Categories, variables: np.ndarray, m: int, cell: np.ndarray) -> None:
-    """Each row's cell in the table of the categorical ones of m variables, the first changing fastest."""
-    cell[:] = 0
-    stride = 1
-    for i in range(m):
-        if data.levels[variables[i]]:
-            codes, step = data.codes[variables[i]], np.uint32(stride)
-            for row in range(len(cell)):
-                cell[row] += step * codes[row]
-            stride *= data.levels[variables[i]]
+def count_rows(data: Categories, scratch: Tally, node: int, parents: np.ndarray) -> None:
+    """The table of a family, with the node changing fastest."""
+    bound = locate_rows(data.codes, data.levels, parents, scratch.cell)
+    tally(scratch.cell, bound, data.codes[node], data.levels[node], scratch.counts)
 
 
 @inner
-def count_rows(data: Categories, tally: Tally, variables: np.ndarray, m: int, cells: int) -> None:
-    locate_rows(data, variables, m, tally.cell)
-    counts = tally.counts
-    counts[:cells] = 0
-    for cell in tally.cell:
-        counts[cell] += 1
-
-
-@inner
-def count_bits(data: Categories, tally: Tally, variables: np.ndarray, m: int) -> None:
-    """The same table as `count_rows`, 64 rows at a time, reusing the leading variables of the last call."""
-    bits, masks, sizes, held, counts = data.bits, tally.masks, tally.sizes, tally.held, tally.counts
-    words = bits.shape[1]
+def count_bits(data: Categories, scratch: Tally, variables: np.ndarray, m: int) -> None:
+    """The table of m variables, the first changing fastest. It reuses the leading ones of the last call."""
+    bits, masks, sizes, held = data.bits, scratch.masks, scratch.sizes, scratch.held
     start, cells = 0, 1
     for i in range(m - 1):
         variable = variables[i]
@@ -68,26 +52,10 @@ def count_bits(data: Categories, tally: Tally, variables: np.ndarray, m: int) ->
             held[i], held[i + 1] = variable, -1
             for level in range(data.levels[variable]):
                 having = bits[data.first[variable] + level]
-                for cell in range(cells):
-                    child = start + cells * (level + 1) + cell
-                    outer, within, size = masks[start + cell], masks[child], 0
-                    if sizes[start + cell]:
-                        for word in range(words):
-                            both = outer[word] & having[word]
-                            within[word] = both
-                            size += popcount(both)
-                    sizes[child] = size
+                for cell in range(start, start + cells):
+                    part = cell + cells * (level + 1)
+                    sizes[part] = intersect(masks[cell], having, masks[part]) if sizes[cell] else 0
         start, cells = start + cells, cells * data.levels[variable]
-    variable = variables[m - 1]
-    last = data.levels[variable] - 1
-    for cell in range(cells):
-        outer, left = masks[start + cell], sizes[start + cell]
-        for level in range(last):
-            size = 0
-            if left:
-                having = bits[data.first[variable] + level]
-                for word in range(words):
-                    size += popcount(outer[word] & having[word])
-            counts[level * cells + cell] = size
-            left -= size
-        counts[last * cells + cell] = left
+    last = variables[m - 1]
+    by = bits[data.first[last] : data.first[last] + data.levels[last]]
+    tally_masks(masks[start:], sizes[start : start + cells], by, scratch.counts, (1, cells))

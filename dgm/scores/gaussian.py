@@ -14,8 +14,9 @@ SMALLEST_RESIDUAL = 1e-11  # of the sum of squares; below it lies rounding error
 class Regressions(NamedTuple):
     """The columns as numbers, measured from the prior mean. Empty if none is continuous."""
 
-    gram: np.ndarray  # sums of squares and products about the mean, plus BGe's prior
-    values: np.ndarray  # p x n, if the table is mixed
+    gram: np.ndarray  # sums of squares and products about the mean, plus BGe's prior; empty if p is large
+    values: np.ndarray  # p x n, if the table is mixed or there is no `gram`
+    ridge: float  # BGe's prior, on the diagonal
     constants: np.ndarray  # by the number of parents, the part of the score that sizes decide
 
 
@@ -31,6 +32,22 @@ class Factor(NamedTuple):
 def new_factor(max_parents: int, cells: int) -> Factor:
     size = max_parents + 2
     return Factor(np.full(size, -1), np.empty((size, size)), np.zeros(size), np.empty(cells))
+
+
+@inner
+def _dot(first: np.ndarray, second: np.ndarray) -> float:
+    total = 0.0
+    for row in range(len(first)):
+        total += first[row] * second[row]
+    return total
+
+
+@inlined
+def product(data: Regressions, a: int, b: int) -> float:
+    """An entry of the gram matrix, whether that is held or not."""
+    if len(data.gram):
+        return data.gram[np.uint64(a), np.uint64(b)]
+    return _dot(data.values[a], data.values[b]) + data.ridge * (a == b)
 
 
 @inlined
@@ -54,7 +71,7 @@ def _accept(factor: Factor, i: int, residual: float) -> None:
 
 
 @inner
-def regress(gram: np.ndarray, factor: Factor, variables: np.ndarray, k: int) -> float:
+def regress(data: Regressions, factor: Factor, variables: np.ndarray, k: int) -> float:
     """The residual sum of squares of variables[k] on those before it, reusing the last call's rows."""
     held, lower = factor.held, factor.lower
     residual = 0.0
@@ -62,7 +79,9 @@ def regress(gram: np.ndarray, factor: Factor, variables: np.ndarray, k: int) -> 
         variable = variables[i]
         if i == k or held[i] != variable:
             for j in range(i + 1):
-                lower[i, j] = gram[variables[j], variable] if i < k else gram[variable, variables[j]]
+                # The variable that stays from call to call picks the row, which then stays in the cache.
+                a, b = (variables[j], variable) if i < k else (variable, variables[j])
+                lower[i, j] = product(data, a, b)
             residual = _eliminate(lower, i)
             held[i] = -1
             if i < k:

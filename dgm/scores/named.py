@@ -13,7 +13,7 @@ from dgm.data.table import Table
 from dgm.errors import InputError, listing
 from dgm.graphs.graph import Graph
 from dgm.options import POSITIVE, choice, convert, parse, specs
-from dgm.scores.prior import log_arc_weight
+from dgm.scores.prior import ArcPrior, log_arc_weight
 from dgm.scores.scorer import evaluate, new_scorer
 from dgm.scores.statistics import KINDS, Score
 
@@ -99,8 +99,7 @@ def _scores(table: Table, score: Score, dag: Graph) -> pd.Series:
             f"{listing(table.names[flat])} never vary, so they have no density to score. Drop them."
         )
     cells = max(_cells(table, node, parents) for node, parents in enumerate(families))
-    flat_prior = np.zeros((table.p, table.p), np.float32)
-    scorer = new_scorer(statistics, flat_prior, max(map(len, families)), cells)
+    scorer = new_scorer(statistics, ArcPrior.flat(table.p), max(map(len, families)), cells)
     scores = [
         evaluate(scorer, node, np.array(each, np.int64), len(each)) for node, each in enumerate(families)
     ]

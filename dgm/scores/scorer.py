@@ -8,6 +8,7 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
+from dgm.kernels.counts import locate_rows
 from dgm.kernels.jit import inlined, inner, lean_kernel
 from dgm.scores.categorical import (
     PACKED_CELLS,
@@ -15,11 +16,11 @@ from dgm.scores.categorical import (
     Tally,
     count_bits,
     count_rows,
-    locate_rows,
     new_tally,
 )
 from dgm.scores.formula import Formula, categorical_term, gaussian_penalty, gaussian_term
 from dgm.scores.gaussian import Factor, Regressions, grouped_score, new_factor, regress
+from dgm.scores.prior import ArcPrior, arc_weight
 from dgm.scores.statistics import Statistics
 
 
@@ -33,18 +34,22 @@ class Scorer(NamedTuple):
     factor: Factor
     max_parents: int
     variables: np.ndarray  # scratch
-    arc_prior: np.ndarray  # [target, source]: what the arc adds to the log prior; -inf forbids it
+    arc_prior: ArcPrior
     words: np.ndarray  # a random word for each variable as a parent, then for each as a child
     keys: np.ndarray  # a family's key is the sum of its words; a newer family evicts an older one
     scores: np.ndarray
     address: int = 0  # of `evaluate`, as compiled in this process
+
+    @property
+    def p(self) -> int:
+        return len(self.categories.levels)
 
 
 def cache_entries(p: int) -> int:
     return 1 << min(max((1024 * p).bit_length(), 16), 22)
 
 
-def new_scorer(statistics: Statistics, arc_prior: np.ndarray, max_parents: int, cells: int) -> Scorer:
+def new_scorer(statistics: Statistics, arc_prior: ArcPrior, max_parents: int, cells: int) -> Scorer:
     """A scorer for families of at most `max_parents` parents, whose tables have at most `cells` cells."""
     formula, categories, regressions = statistics.formula, statistics.categories, statistics.regressions
     p = len(categories.levels)
@@ -83,7 +88,7 @@ def _categorical_score(scorer: Scorer, node: int, parents: np.ndarray, k: int) -
     if packed and cells <= PACKED_CELLS:
         count_bits(data, scorer.tally, variables, k + 1)
     else:
-        count_rows(data, scorer.tally, variables, k + 1, cells)
+        count_rows(data, scorer.tally, node, parents[:k])
     return categorical_term(
         scorer.formula, scorer.tally.counts, cells // data.levels[node], data.levels[node]
     )
@@ -101,12 +106,12 @@ def _continuous_score(scorer: Scorer, node: int, parents: np.ndarray, k: int) ->
             slopes += 1
     variables[slopes] = node
     if slopes == k:
-        residual = regress(scorer.regressions.gram, factor, variables, k)
+        residual = regress(scorer.regressions, factor, variables, k)
         fit = gaussian_term(formula, formula.n, k, factor.log_dets[k], residual)
         return scorer.regressions.constants[k] + fit - gaussian_penalty(formula, k)
     if groups * (slopes + 2) * (slopes + 3) // 2 > len(factor.groups):
         return -math.inf
-    locate_rows(data, parents, k, scorer.tally.cell)
+    locate_rows(data.codes, data.levels, parents[:k], scorer.tally.cell)
     return grouped_score(
         formula, scorer.regressions.values, factor, variables, slopes, scorer.tally.cell, groups
     )
@@ -120,7 +125,7 @@ def evaluate(scorer: Scorer, node: int, parents: np.ndarray, k: int) -> float:
     """
     prior = 0.0
     for i in range(k):
-        prior += scorer.arc_prior[node, parents[i]]
+        prior += arc_weight(scorer.arc_prior, parents[i], node)
     if prior == -math.inf:
         return prior
     if scorer.categories.levels[node]:
@@ -146,7 +151,7 @@ fresh_score: Any = intrinsic(_fresh_score)
 @inlined
 def local_score(scorer: Scorer, node: int, parents: np.ndarray, k: int) -> float:
     """`evaluate`, through the cache."""
-    key = scorer.words[len(scorer.arc_prior) + node]
+    key = scorer.words[len(scorer.categories.levels) + node]
     for i in range(k):
         key += scorer.words[parents[i]]
     entry = key & np.uint64(len(scorer.keys) - 1)
@@ -170,7 +175,7 @@ def slopes(scorer: Scorer, node: int, parents: np.ndarray, k: int, out: np.ndarr
     if not linear:
         return False
     variables[k] = node
-    residual = regress(scorer.regressions.gram, scorer.factor, variables, k)
+    residual = regress(scorer.regressions, scorer.factor, variables, k)
     formula, column = scorer.formula, out[2]
     df = formula.n + formula.prior_df + k - 1 if formula.ridge else max(formula.n - k - 1, 1)
     for i in range(k):  # by column i of the factor's inverse

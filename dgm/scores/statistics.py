@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dgm.data.codes import MOST_PACKED_LEVELS, category_codes, packed_bits
 from dgm.data.correlations import is_dense
 from dgm.data.moments import correlation_matrix, moments
 from dgm.data.table import Table
 from dgm.errors import InputError, listing
-from dgm.independence.counts import MOST_PACKED_LEVELS, category_codes, packed_bits
 from dgm.scores.categorical import Categories
 from dgm.scores.formula import BIC, EVIDENCE, K2, LOGLIK, Formula, gaussian_constants
 from dgm.scores.gaussian import Regressions
@@ -33,6 +33,8 @@ def statistics_bytes(table: Table) -> float:
     levels = level_counts(table)
     continuous = not levels.all()
     per_row = 3 * table.p + levels[levels <= MOST_PACKED_LEVELS].sum() / 8 + 8 * table.p * continuous
+    if continuous and not is_dense(table):
+        return float(table.n * (per_row + 4 * table.p))
     return float(16 * table.p**2 * continuous + table.n * per_row * levels.any())
 
 
@@ -75,7 +77,7 @@ class Score:
         categories = _categories(table)
         continuous = categories.levels == 0
         if not continuous.any():
-            regressions = Regressions(np.empty((0, 0)), np.empty((0, 0)), np.empty(0))
+            regressions = Regressions(np.empty((0, 0)), np.empty((0, 0)), 0.0, np.empty(0))
             constant = categories.codes.min(axis=1) == categories.codes.max(axis=1)
             return Statistics(formula, categories, regressions, constant, np.zeros(table.p))
 
@@ -83,16 +85,19 @@ class Score:
         spread = np.where(sd > 0, sd, 1)
         unit = spread if self.standardise or kind != EVIDENCE else np.ones(table.p)
         origin = mean if self.centre or kind != EVIDENCE else np.zeros(table.p)
-        gram = table.cached(correlation_matrix).copy() if is_dense(table) else correlation_matrix(table)
-        gram *= (n - 1) * spread / unit
-        gram *= (spread / unit)[:, None]
-        if (gap := (mean - origin) / unit).any():
-            gram += n * self.prior_rows / (n + self.prior_rows) * np.outer(gap, gap)
-        gram[np.diag_indices_from(gram)] += ridge
-        values = np.empty((table.p, 0 if continuous.all() else n))
+        gram, offset = np.empty((0, 0)), (mean - origin) / unit
+        if is_dense(table) or offset.any():
+            gram = table.cached(correlation_matrix).copy()
+            gram *= (n - 1) * spread / unit
+            gram *= (spread / unit)[:, None]
+            if offset.any():
+                gram += n * self.prior_rows / (n + self.prior_rows) * np.outer(offset, offset)
+            gram[np.diag_indices_from(gram)] += ridge
+        values = np.empty((table.p, 0 if continuous.all() and gram.size else n))
         for rows, block in table.batches() if values.size else ():
             values[:, rows] = ((block - origin) / unit).T
-        regressions = Regressions(np.ascontiguousarray(gram), values, gaussian_constants(formula, table.p))
+        constants = gaussian_constants(formula, table.p)
+        regressions = Regressions(np.ascontiguousarray(gram), values, ridge, constants)
         return Statistics(formula, categories, regressions, sd == 0, -n * np.log(unit) * continuous)
 
 

@@ -12,6 +12,7 @@ import dgm
 from dgm.data.options import ReadOptions
 from dgm.data.sources import open_table
 from dgm.scores import graph_score, log_bayes_factor, node_scores
+from dgm.scores.prior import ArcPrior
 from dgm.scores.scorer import evaluate, new_scorer
 from dgm.scores.statistics import Score
 
@@ -119,7 +120,7 @@ def test_a_score_does_not_depend_on_the_families_scored_before_it():
     table = open_table(data.assign(**{f"x{j}": rng.normal(size=200) for j in range(5)}), ReadOptions())
 
     def scorer():
-        return new_scorer(table.cached(Score("bge")), np.zeros((11, 11), np.float32), 5, 4096)
+        return new_scorer(table.cached(Score("bge")), ArcPrior.flat(11), 5, 4096)
 
     used = scorer()
     for _ in range(300):

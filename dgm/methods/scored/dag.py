@@ -18,7 +18,7 @@ class Dag(NamedTuple):
     @classmethod
     def of(cls, scorer: Scorer, arcs: np.ndarray) -> "Dag":
         """The DAG with these (source, target) rows. Each node's parents are in rising order."""
-        p = len(scorer.arc_prior)
+        p = scorer.p
         source, target = arcs[np.lexsort(arcs.T)].T
         dag = cls(np.zeros((p, scorer.max_parents), np.int64), np.bincount(target, minlength=p), np.empty(p))
         dag.parents[dag.filled()] = source

@@ -16,7 +16,7 @@ from dgm.scores.scorer import Scorer
 def data_scores(table: Table, problem: Problem, scorer: Scorer, dag: Dag) -> np.ndarray:
     """The local scores in the data's units, without the graph prior and the knowledge."""
     source, target = dag.arcs().T
-    priors = np.bincount(target, scorer.arc_prior[target, source], table.p)
+    priors = np.bincount(target, scorer.arc_prior.of(source, target), table.p)
     return dag.scores - priors + table.cached(problem.score).offsets
 
 

@@ -11,7 +11,7 @@ from dgm.methods.scored.dag import Dag
 from dgm.methods.scored.options import ScoreOptions
 from dgm.model.knowledge import Knowledge
 from dgm.scores.categorical import PACKED_CELLS
-from dgm.scores.prior import log_arc_weight
+from dgm.scores.prior import ArcPrior, log_arc_weight
 from dgm.scores.scorer import Scorer, cache_entries, new_scorer
 from dgm.scores.statistics import Score, level_counts, statistics_bytes
 
@@ -39,7 +39,7 @@ class Problem:
         job.require_memory(
             f"Scoring DAGs on {table.p:,} variables",
             statistics_bytes(table),
-            4 * table.p**2 + scorer_bytes + unit_bytes,
+            scorer_bytes + unit_bytes,
             "Use fewer columns or workers, or --method pc.",
         )
         continuous = level_counts(table) == 0
@@ -66,24 +66,24 @@ class Problem:
             table.cached(self.score), self._arc_prior(table), self.max_parents, most_cells(table.n)
         )
 
-    def _arc_prior(self, table: Table) -> np.ndarray:
-        knowledge, statistics, nodes = self.knowledge, table.cached(self.score), np.arange(table.p)
-        prior = np.full((table.p, table.p), log_arc_weight(self.graph_prior, table.p), np.float32)
-        continuous = statistics.categories.levels == 0
-        prior[np.ix_(~continuous, continuous)] = -np.inf
-        prior[statistics.constant] = prior[:, statistics.constant] = -np.inf
-        if knowledge:
-            for target in nodes:
-                prior[target, ~knowledge.allows(nodes, target)] = -np.inf
-            a, b = knowledge.weighted.T
-            allowed = np.isfinite([prior[a, b], prior[b, a]])
-            odds = (
-                knowledge.probabilities / (1 - knowledge.probabilities) / np.maximum(allowed.sum(axis=0), 1)
-            )
-            prior[a, b], prior[b, a] = np.where(allowed, np.log(odds), -np.inf)
-            # More than any data could set against an arc, so no move that loses a required one is taken.
-            prior[knowledge.required[:, 1], knowledge.required[:, 0]] = 100 * table.n + 10_000
-        return prior
+    def _arc_prior(self, table: Table) -> ArcPrior:
+        knowledge, constant, p = self.knowledge, table.cached(self.score).constant, table.p
+        tiers = np.full(p, -1) if knowledge.tiers is None else knowledge.tiers.astype(np.int64)
+        last = tiers.max() + 1
+        prior = ArcPrior.flat(p, log_arc_weight(self.graph_prior, p))._replace(
+            source_tiers=np.where(constant, last + 1, tiers),
+            target_tiers=np.where(constant, -2, np.where(tiers < 0, last, tiers)),
+        )
+        barred = np.concatenate([knowledge.forbidden, knowledge.required_arcs[:, ::-1]])
+        weighted = np.stack([knowledge.weighted, knowledge.weighted[:, ::-1]])
+        directions = knowledge.allows(weighted[..., 0], weighted[..., 1]).sum(axis=0)
+        odds = knowledge.probabilities / (1 - knowledge.probabilities) / np.maximum(directions, 1)
+        # More than any data could set against an arc, so no move that loses a required one is taken.
+        required = np.full(len(knowledge.required), 100.0 * table.n + 10_000)
+        return prior.listing(
+            np.concatenate([knowledge.required, barred, *weighted]),
+            np.concatenate([required, np.full(len(barred), -np.inf), np.log(odds), np.log(odds)]),
+        )
 
     def first_dag(self, table: Table, scorer: Scorer) -> Dag:
         dag = Dag.of(scorer, self.start)

@@ -11,7 +11,7 @@ import math
 
 import numpy as np
 
-from dgm.independence.counts import popcount
+from dgm.kernels.counts import popcount
 from dgm.kernels.jit import inlined, inner
 from dgm.methods.scored.dag import Dag
 from dgm.methods.scored.mcmc.menus import Menus, draw_subset, lowest, on_menu, weigh_endings

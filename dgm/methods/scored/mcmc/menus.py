@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dgm.independence.counts import popcount
+from dgm.kernels.counts import popcount
 from dgm.kernels.jit import inlined, lean_kernel
 from dgm.scores.scorer import Scorer, fresh_score
 

@@ -40,12 +40,12 @@ def _warm_chains(job: Job, problem: Problem, plan: Plan, chains: int) -> list[Ar
 
 def _affinity(scorer: Scorer, pilots: list[Arrays]) -> np.ndarray:
     """Each [node, parent]'s claim to a place on the menus: visits either way, then pairwise dependence."""
-    p = len(scorer.arc_prior)
+    p = scorer.p
     arcs, visits = pool(pilots, p), np.zeros((p, p))
     visits[arcs["target"], arcs["source"]] = arcs["probability"]
     alone = addition_gains(scorer, Dag.of(scorer, np.empty((0, 2), np.int64)), np.arange(p))
     affinity = visits + 0.2 * visits.T + 0.05 / p * alone.argsort(axis=1).argsort(axis=1)
-    return np.where(np.isfinite(scorer.arc_prior), affinity, -1)
+    return np.where(np.isfinite(scorer.arc_prior.of(np.arange(p), np.arange(p)[:, None])), affinity, -1)
 
 
 def _settled(states: list[Arrays], stage: int, p: int) -> bool:

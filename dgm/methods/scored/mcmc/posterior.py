@@ -60,7 +60,7 @@ def consensus(arcs: pd.DataFrame, scorer: Scorer, knowledge: Knowledge) -> np.nd
     source, target, probability = (arcs[name].to_numpy() for name in ("source", "target", "probability"))
     priority = probability + knowledge.requires(source, target) + 2 * (probability == 1)
     likely = np.flatnonzero(arcs["adjacency"].to_numpy() > 0.5)
-    graph = Pdag(len(scorer.arc_prior), edges=np.column_stack([source, target])[likely])
+    graph = Pdag(scorer.p, edges=np.column_stack([source, target])[likely])
     taken = np.zeros(len(arcs), bool)
     for row in likely[np.argsort(-priority[likely], kind="stable")]:
         parent, child = int(source[row]), int(target[row])
