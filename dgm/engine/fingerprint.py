@@ -11,11 +11,15 @@ from typing import Any
 from dgm.options import FILE, flag, specs
 
 
+def file_contents(path: Path) -> str:
+    with path.open("rb") as file:
+        return f"<contents {hashlib.file_digest(file, 'sha256').hexdigest()[:16]}>"
+
+
 def _contents(value: Any) -> str:
     """Identify an option's file by its bytes, or the object given in its place by its value."""
     if isinstance(value, str | os.PathLike) and Path(value).expanduser().is_file():
-        with Path(value).expanduser().open("rb") as file:
-            return f"<contents {hashlib.file_digest(file, 'sha256').hexdigest()[:16]}>"
+        return file_contents(Path(value).expanduser())
     from dask.base import tokenize
 
     return f"<contents {tokenize(value)[:16]}>"

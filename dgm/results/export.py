@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
@@ -13,7 +12,8 @@ import numpy as np
 from dgm.engine.files import atomic_write
 from dgm.errors import InputError
 from dgm.options import choice, convert, flag
-from dgm.results import sheets, storage
+from dgm.results import sheets
+from dgm.results.overwriting import require_replaceable
 
 if TYPE_CHECKING:
     import networkx
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 Cut = dict[str, Any]
 JSON_VERSION = 1
 MATRICES = ("weights", "probabilities", "adjacency", "partial-correlations", "precision", "refit")
-_RUN_FILES = ("run.json", "network.json", "edges.csv")
 
 
 def to_networkx(result: "Result", cut: Cut) -> "networkx.Graph":
@@ -163,26 +162,13 @@ WRITERS: dict[str, Callable[..., None]] = {
 }
 
 
-def _is_input(result: "Result", path: Path) -> bool:
-    for value in (result.settings.get("data"), *result.settings.get("options", {}).values()):
-        with suppress(OSError, RuntimeError):  # most options name no file
-            if isinstance(value, str) and path.samefile(Path(value).expanduser()):
-                return True
-    return False
-
-
 def export(result: "Result", path: Path, matrix: str | None, cut: Cut) -> None:
     suffix = path.suffix.lower()
     if suffix not in (*WRITERS, ".bif"):
         raise InputError(
             f"Cannot tell the format of {path}. End its name in one of: {' '.join(WRITERS)} .bif"
         )
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Give the name of a file.")
-    if path.name.lower() in _RUN_FILES and path.with_name(storage.FILE_NAME).exists():
-        raise InputError(f"{path} belongs to the run itself. Choose another name.")
-    if _is_input(result, path):
-        raise InputError(f"{path} is an input of the run. Choose another name.")
+    require_replaceable(path, result.inputs)
     if matrix is not None and suffix != ".mtx":
         raise InputError("--matrix is for .mtx files.")
     if suffix == ".bif":

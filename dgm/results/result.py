@@ -21,6 +21,7 @@ from dgm.model.estimate import Estimate
 from dgm.results import cuts, sheets, storage, summary
 from dgm.results.correlations import edge_correlations, look_up
 from dgm.results.cuts import EDGE_COLUMNS
+from dgm.results.overwriting import RESULT_FILES, Inputs, find_inputs, recall_inputs, refuse_input
 
 if TYPE_CHECKING:
     import networkx
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
 
 NETWORK_FILE = "network.json"
 _LIBRARIES = ("dgm", "numpy", "scipy", "numba", "pandas", "dask", "zarr")
-_RECORD = ("n", "settings", "directed", "reading", "versions", "correlations", "deviations")
+_RECORD = ("n", "settings", "directed", "reading", "versions", "correlations", "deviations", "inputs")
 _BULKY = ("precision", "partial_correlations", "correlations", "tables")
 
 
@@ -53,6 +54,7 @@ class Result:
     deviations: Any = None  # the sample ones, which a method's own `scale` may shrink
     fitted: "Network | None" = None
     pending: Table | None = None  # the data, until the network has been fitted to it
+    inputs: Inputs = field(default_factory=dict)  # the files that were read, which nothing may replace
 
     @classmethod
     def build(cls, estimate: Estimate, table: Table, settings: dict[str, Any]) -> "Result":
@@ -63,6 +65,7 @@ class Result:
         result = cls(
             replace(estimate), table.columns, table.n, settings, directed, list(table.notes), versions
         )
+        result.inputs = find_inputs(settings)
         if estimate.precision is not None:
             result.deviations = table.cached(moments).sd
         if estimate.precision is not None and not directed:
@@ -250,6 +253,8 @@ class Result:
     def save(self, run: str | os.PathLike[str]) -> None:
         """Write the files that `load` reads, and then edges.csv."""
         run = Path(run)
+        for name in RESULT_FILES:
+            refuse_input(run / name, self.inputs)
         run.mkdir(parents=True, exist_ok=True)
         self._fit_network()
         if self.fitted is not None:
@@ -270,6 +275,8 @@ def load(run: str | os.PathLike[str], *, edges_only: bool = False) -> Result:
     run = Path(run).expanduser()
     stored = storage.read_fields(run, _BULKY if edges_only else ())
     stored["tables"] = stored["tables"] or {}
+    if "inputs" not in stored:
+        stored["inputs"] = recall_inputs(run, stored["settings"])
     result = Result(
         Estimate(**{item.name: stored[item.name] for item in fields(Estimate)}),
         tuple(Column(name, kind, tuple(levels)) for name, kind, levels in stored["columns"]),

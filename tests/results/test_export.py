@@ -166,7 +166,7 @@ def test_a_large_graph_shows_its_hub_and_its_best_edges(make_result, monkeypatch
 def test_a_refused_export_changes_nothing(hostile, tmp_path, name, options, message):
     (data := tmp_path / "data.csv").touch()
     (known := tmp_path / "known.xlsx").touch()
-    hostile.settings |= {"data": str(data), "options": {"knowledge": str(known)}}
+    hostile.inputs = {str(data): "", str(known): ""}
     hostile.save(tmp_path)
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     with pytest.raises(dgm.InputError, match=message):
