@@ -2,16 +2,15 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from threading import RLock
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import numpy as np
 
-T = TypeVar("T")
+from dgm.data.cache import Cached
 
 Kind = Literal["continuous", "binary", "ordinal", "nominal"]
 Label = str | int | float | bool
@@ -77,7 +76,7 @@ class Digest:
 
 
 @dataclass(eq=False)
-class Table:
+class Table(Cached):
     """Observations in rows, as float64 with NaN for a gap, in memory or in a zarr store."""
 
     values: Any  # a NumPy array, `Lazy` or `store.Stored`; read it through `read` or `batches`
@@ -86,8 +85,6 @@ class Table:
     notes: tuple[str, ...] = ()  # how the input was read, for the user
     # Columns about the rows that are not variables, such as identifiers and dates. They are held in memory.
     annotations: "Table | None" = None
-    _cache: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
-    _lock: RLock = field(default_factory=RLock, init=False, repr=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Table, (self.values, self.columns, self.covariance_of, self.notes, self.annotations)
@@ -130,10 +127,3 @@ class Table:
         """All columns, a bounded number of rows at a time."""
         for rows in row_batches(self.values.shape[0], self.p):
             yield rows, self.read(rows)
-
-    def cached(self, build: Callable[["Table"], T]) -> T:
-        """`build(self)`, computed once per process and shared by its threads."""
-        with self._lock:
-            if build not in self._cache:
-                self._cache[build] = build(self)
-            return self._cache[build]

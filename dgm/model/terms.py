@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from dgm.data.table import Column
+from dgm.data.table import Column, row_batches
 
 
 def indicators(cells: np.ndarray, columns: Sequence[Column]) -> np.ndarray:
@@ -50,6 +50,24 @@ class Terms:
         """The predictors of some rows, with mean 0 and variance 1 over all rows. A constant one is 0."""
         mean, sd = self._moments
         return (indicators(self.cells[rows], self.columns) - mean) / sd
+
+    def basis(self, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """Predictors that span the same space as `design`, and are orthonormal over all rows."""
+        return self.design(rows) @ self._whitening
+
+    @property
+    def rank(self) -> int:
+        """The number of predictors in `basis`."""
+        return self._whitening.shape[1]
+
+    @cached_property
+    def _whitening(self) -> np.ndarray:
+        gram, n = np.zeros((self.width, self.width)), len(self.cells)
+        for rows in row_batches(n, self.width):
+            design = self.design(rows)
+            gram += design.T @ design
+        sizes, directions = np.linalg.eigh(gram)
+        return directions[:, sizes > 1e-9 * n] / np.sqrt(sizes[sizes > 1e-9 * n])
 
     @cached_property
     def _moments(self) -> tuple[np.ndarray, np.ndarray]:

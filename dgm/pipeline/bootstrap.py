@@ -19,19 +19,26 @@ from dgm.model.dataset import Dataset
 from dgm.model.estimate import SMALLEST_PROBABILITY, Estimate, edge_table
 from dgm.model.knowledge import Knowledge, pair_keys
 from dgm.options import specs
+from dgm.prepare.adjustment import residuals
 
 
 def _pairs(edges: pd.DataFrame) -> np.ndarray:
     return pair_keys(np.minimum(edges.source, edges.target), np.maximum(edges.source, edges.target))
 
 
-def _refit(method: Method, options: Any, knowledge: Knowledge, unit: Unit, number: int) -> Arrays:
-    table, rng = unit.table, unit.rng("bootstrap", number)
+def _resample(dataset: Dataset, rng: np.random.Generator) -> Dataset:
+    table = dataset.nodes
     times = np.bincount(rng.integers(table.n, size=table.n), minlength=table.n)
-    rows = spool((np.repeat(block, times[part], axis=0) for part, block in table.batches()), table.p, None)
-    found = method.fit(
-        Job(Dataset.of(Table(rows, table.columns)), int(rng.integers(2**32)), knowledge), options
-    )
+    cells = spool((np.repeat(block, times[part], axis=0) for part, block in table.batches()), table.p, None)
+    drawn = np.repeat(np.arange(table.n), times)
+    resample = Dataset(Table(cells, table.columns), dataset.covariates.take(drawn), dataset.rows.take(drawn))
+    return replace(resample, residuals=dataset.residuals and residuals(Job(resample), resample))
+
+
+def _refit(method: Method, options: Any, knowledge: Knowledge, unit: Unit, number: int) -> Arrays:
+    rng = unit.rng("bootstrap", number)
+    resample = _resample(unit.dataset, rng)
+    found = method.fit(Job(resample, int(rng.integers(2**32)), knowledge), options)
     chosen = {name: edges[edges.selected] for name, edges in {"own": found.edges, **found.rules}.items()}
     arrows = chosen["own"][chosen["own"].directed]
     return {name: _pairs(edges) for name, edges in chosen.items()} | {

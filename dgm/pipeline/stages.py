@@ -34,7 +34,7 @@ def run_stages(
 
     # 2. Model what stands between the recorded values and the graph.
     if (prepared := load_prepared(job)) is None:
-        logistic = method.logistic and not dataset.covariates and not preparation.remove_factors
+        logistic = method.logistic and not preparation.remove_factors
         context = Context(
             job, preparation, partial(fit_pilot, job), method.directed, logistic, method.modelled
         )

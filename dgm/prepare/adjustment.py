@@ -6,6 +6,7 @@ import numpy as np
 
 from dgm.data.subsets import sample_size
 from dgm.data.table import Column, Table
+from dgm.engine.job import Job
 from dgm.errors import listing
 from dgm.model.dataset import Dataset
 from dgm.prepare.account import Account
@@ -39,28 +40,31 @@ def _condense(residuals: np.ndarray, basis: np.ndarray) -> np.ndarray:
     return rows
 
 
-def adjust(context: Context, dataset: Dataset) -> Dataset:
-    """Each column's least-squares residual, plus its mean."""
-    job, account, table, covariates = context.job, context.account, dataset.nodes, dataset.covariates
-    if not covariates:
-        return dataset
+def residuals(job: Job, dataset: Dataset) -> Table:
+    """Each node's least-squares residual on the covariates, plus its mean."""
+    table, covariates = dataset.nodes, dataset.covariates
     shape = table.cached(profile).shape
-    gram = cross = np.zeros(())
-    for rows, block in table.batches():
-        design = covariates.design(rows)
-        gram, cross = gram + design.T @ design, cross + design.T @ (block - shape.mean)
-    sizes, directions = np.linalg.eigh(gram)
-    whiten = directions[:, sizes > 1e-9 * table.n] / np.sqrt(sizes[sizes > 1e-9 * table.n])
-    effects = whiten.T @ cross
-    varies = (effects**2).sum(axis=0) < (1 - 1e-10) * table.n * shape.sd**2  # else only rounding is left
+    effects = sum(covariates.basis(rows).T @ (block - shape.mean) for rows, block in table.batches())
+    varies = np.sum(effects**2, axis=0) < (1 - 1e-10) * table.n * shape.sd**2  # else only rounding is left
 
     def change(block: np.ndarray, rows: slice) -> np.ndarray:
-        basis = covariates.design(rows) @ whiten
-        residuals = (block - shape.mean - basis @ effects) * varies
+        basis = covariates.basis(rows)
+        rest = (block - shape.mean - basis @ effects) * varies
         # In a table too tall to hold, the few degrees of freedom that are lost do not matter.
-        return shape.mean + (_condense(residuals, basis) if sample_size(table) == table.n else residuals)
+        return shape.mean + (_condense(rest, basis) if sample_size(table) == table.n else rest)
 
-    adjusted = rewrite(job, table, as_continuous(table, account), change)
-    cost = f" That costs {table.n - adjusted.n:,} of the {table.n:,} rows." * (adjusted.n < table.n)
-    account.notes.append(f"Adjusted every column for {listing(covariates.names)} by regression.{cost}")
-    return Dataset.of(adjusted)
+    return rewrite(job, table, table.columns, change)
+
+
+def adjust(context: Context, dataset: Dataset) -> Dataset:
+    """Put the covariates in every node's regression."""
+    if not dataset.covariates:
+        return dataset
+    table, adjusted, account = dataset.nodes, residuals(context.job, dataset), context.account
+    cost = f" That costs {table.n - adjusted.n:,} of the {table.n:,} rows." if adjusted.n < table.n else ""
+    account.notes.append(
+        f"Adjusted every column for {listing(dataset.covariates.names)} by regression.{cost}"
+    )
+    if context.logistic and (table.kinds != "continuous").any():
+        return replace(dataset, residuals=adjusted)
+    return Dataset.of(replace(adjusted, columns=tuple(as_continuous(table, account))))

@@ -3,10 +3,12 @@
 from itertools import product
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.polynomial.hermite_e import hermegauss
+from scipy import stats
 from scipy.optimize import minimize
 from scipy.special import expit, logsumexp, softmax
 
@@ -37,13 +39,15 @@ def gaussian_inclusions(x, node, odds, slab):
     return enumerated(p, node, odds, log_evidence)
 
 
-def logistic_inclusions(x, node, odds, slab):
+def logistic_inclusions(x, node, odds, slab, covariate=None):
     """By Gauss-Hermite quadrature around each set's mode."""
     binary = np.isin(x, (0, 1)).all(axis=0)
     z = (x - x.mean(axis=0)) / np.where(binary, 1, 2 * x.std(axis=0, ddof=1))
 
+    fixed = [] if covariate is None else [stats.zscore(covariate) * 2.5 / slab]  # its prior sd is 2.5
+
     def log_evidence(chosen):
-        design, k = np.column_stack([np.ones(len(x)), z[:, chosen]]), len(chosen) + 1
+        design, k = np.column_stack([np.ones(len(x)), *fixed, z[:, chosen]]), 1 + len(fixed) + len(chosen)
 
         def log_joint(b):
             eta = b @ design.T
@@ -174,3 +178,15 @@ def exp_and_log1p(x):
 def test_the_vectorised_functions_are_accurate(x):
     expected = (np.exp(x), np.log1p(abs(x)), np.log1p(-1 / (2 + abs(x))))
     np.testing.assert_allclose(exp_and_log1p(x), expected, rtol=1e-11)
+
+
+def test_binary_nodes_with_a_covariate_match_quadrature():
+    rng, n, p = np.random.default_rng(3), 300, 4
+    age, x = rng.normal(size=n), np.zeros((n, p))
+    for j in range(p):
+        x[:, j] = rng.logistic(size=n) < 1.2 * age + 0.8 * x[:, j - 1] - 0.4
+    exact = [logistic_inclusions(x, node, np.full(p, 1 / 3), 1.0, age) for node in range(p)]
+    found = dgm.fit(pd.DataFrame(x).add_prefix("v").assign(age=age), covariates="age", u=1, slab=1, workers=1)
+    pairs, inclusion = found.tables["neighbourhoods"], np.zeros((p, p))
+    inclusion[pairs.node.str[1:].astype(int), pairs.neighbour.str[1:].astype(int)] = pairs.inclusion
+    assert_close(inclusion, exact, 0.02)

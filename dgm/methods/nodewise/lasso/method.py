@@ -13,10 +13,11 @@ from dgm.engine.job import Job, blocks
 from dgm.engine.unit import Unit
 from dgm.errors import listing
 from dgm.methods.nodewise.lasso.graph import graph_of
-from dgm.methods.nodewise.lasso.nodes import Plan, regress
+from dgm.methods.nodewise.lasso.nodes import Plan, fit_nodes, regress
 from dgm.methods.nodewise.lasso.options import LassoOptions
 from dgm.methods.penalised.regressions import Regressions
 from dgm.methods.penalised.selection import NAMES, Family, choose_penalty, model_cost, noise_gain
+from dgm.model.dataset import Dataset
 from dgm.model.estimate import Estimate
 
 NODE_GAMMA = 0.4  # the extended BIC's, for a node's own penalty
@@ -31,13 +32,27 @@ def _blocks(table: Table, nodes: np.ndarray, plan: Plan) -> list[np.ndarray]:
 
 
 def _fit_block(plan: Plan, unit: Unit, nodes: np.ndarray) -> Arrays:
-    fits, path = regress(unit.table, nodes, plan)
+    fits, path = fit_nodes(unit.dataset, nodes, plan)
     return vars(fits) | {"path": path}
 
 
 def _fit_pilot(plan: Plan, nodes: np.ndarray, table: Table, penalties: np.ndarray) -> Regressions:
     plan = replace(plan, penalties=penalties)
     return Regressions.join([vars(regress(table, block, plan)[0]) for block in _blocks(table, nodes, plan)])
+
+
+def _common_penalty(
+    job: Job, options: LassoOptions, plan: Plan, nodes: np.ndarray
+) -> tuple[float, pd.DataFrame]:
+    p = job.table.p
+    if plan.logistic and job.dataset.residuals:
+        plan = replace(plan, covariates=job.dataset.covariates.rank)
+        job = replace(job, dataset=Dataset.of(job.dataset.regressors))
+    pilot = np.sort(job.rng("pilot").permutation(nodes)[:PILOT])
+    top = 0.5 if plan.logistic else 1.0  # the largest covariance with a standardised column
+    family = Family(partial(_fit_pilot, plan, pilot), top, len(pilot), COMMON_EBIC, logistic=plan.logistic)
+    penalty, path = choose_penalty(job, options, family)
+    return penalty, path.assign(edges=path.edges * (p / job.table.p) - plan.covariates * p / 2)
 
 
 def _least_charge(table: Table, parts: list[Arrays]) -> float:
@@ -67,7 +82,7 @@ def _least_charge(table: Table, parts: list[Arrays]) -> float:
             )
 
 
-def _fit_nodes(job: Job, plans: dict[str, tuple[Plan, np.ndarray]]) -> list[Arrays]:
+def _fit_all(job: Job, plans: dict[str, tuple[Plan, np.ndarray]]) -> list[Arrays]:
     return [
         part
         for model, (plan, nodes) in plans.items()
@@ -101,21 +116,16 @@ def fit(job: Job, options: LassoOptions, scaled: bool = False) -> Estimate:
         if not scanning:
             penalty = options.penalty
             if penalty is None:
-                pilot = np.sort(job.rng("pilot").permutation(nodes)[:PILOT])
-                top = 0.5 if plan.logistic else 1.0  # the largest covariance with a standardised column
-                family = Family(
-                    partial(_fit_pilot, plan, pilot), top, len(pilot), COMMON_EBIC, logistic=plan.logistic
-                )
-                penalty, path = choose_penalty(job.within(f"{model}-penalty"), options, family)
+                penalty, path = _common_penalty(job.within(f"{model}-penalty"), options, plan, nodes)
                 paths.append(path.assign(model=model))
             penalties[model] = penalty
             plan = replace(plan, penalties=np.array([penalty]), selecting=False)
         plans[model] = plan, nodes
 
-    parts = _fit_nodes(job, plans)
+    parts = _fit_all(job, plans)
     if scanning and options.ebic_gamma is None and (charge := _least_charge(table, parts)):
         plans = {model: (replace(plan, least_charge=charge), nodes) for model, (plan, nodes) in plans.items()}
-        parts = _fit_nodes(job.within("stricter"), plans)
+        parts = _fit_all(job.within("stricter"), plans)
     fits = Regressions.join(parts)
     estimate = graph_of(table, fits, logistic, job.knowledge, options.rule)
     estimate.info = {"rule": options.rule}

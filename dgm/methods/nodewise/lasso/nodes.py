@@ -16,7 +16,9 @@ from dgm.data.table import Table
 from dgm.methods.nodewise.lasso import homotopy
 from dgm.methods.penalised.regressions import BARRED, FREE, REQUIRED, Regressions
 from dgm.methods.penalised.selection import model_cost
+from dgm.model.dataset import Dataset
 from dgm.model.knowledge import Knowledge
+from dgm.model.regressors import residual_share
 
 PATIENCE = 4  # a scan ends when its criterion has risen by the cost of this many neighbours
 
@@ -34,6 +36,7 @@ class Plan:
     least_charge: float = 0  # for a neighbour
     scaled: bool = False
     logistic: bool = False
+    covariates: int = 0  # how many of the table's last columns are in every regression, free of charge
     selecting: bool = True  # a refit with more neighbours than half the rows means nothing, so stop there
 
 
@@ -45,8 +48,9 @@ class _Gaussian:
 
     @cached_property
     def costs(self) -> np.ndarray:
-        p, plan = self.table.p, self.plan
-        return model_cost(np.arange(p + 1), p - 1, self.table.n, plan.gamma, plan.least_charge)
+        plan, p = self.plan, self.table.p - self.plan.covariates
+        costs = model_cost(np.arange(p + 1), p - 1, self.table.n, plan.gamma, plan.least_charge)
+        return np.pad(costs, (plan.covariates, 0))
 
     def limit(self, roles: np.ndarray) -> int:
         """The most neighbours that a path may reach."""
@@ -112,7 +116,7 @@ class _Logistic(_Gaussian):
             y = (design[0] > 0).astype(float)
             design[0] = 1
             weights = (role == FREE) / units[columns]
-            patience = PATIENCE * self.costs[1]
+            patience = PATIENCE * self.costs[1 + self.plan.covariates]
             traced.append(
                 trace(
                     design, y, weights, self.plan.penalties, self.costs, patience, self.limit(role), tolerance
@@ -188,8 +192,28 @@ def regress(table: Table, nodes: np.ndarray, plan: Plan) -> Traced:
     roles = _roles(table, nodes, plan.knowledge)
     constant = table.cached(moments).sd[nodes] == 0
     roles[constant] = BARRED
+    roles[:, table.p - plan.covariates :] = REQUIRED
     model = (_Logistic if plan.logistic else _Gaussian)(table, plan)
     if plan.logistic or not is_dense(table):
         return _among_candidates(model, nodes, roles)
     fits, terms, path = model.trace(table.cached(correlation_matrix), nodes, roles)
     return Regressions.unpack(fits, terms), path.reshape(-1, 4)
+
+
+def fit_nodes(dataset: Dataset, nodes: np.ndarray, plan: Plan) -> Traced:
+    """`regress` given the covariates. Every node's figures are on the scale of `dataset.table`."""
+    if not plan.logistic or dataset.residuals is None:
+        return regress(dataset.table, nodes, plan)
+    covariates, share = dataset.covariates.rank, residual_share(dataset)
+    fits, path = regress(dataset.regressors, nodes, replace(plan, covariates=covariates))
+    is_node = fits.neighbour < dataset.nodes.p
+    neighbour = fits.neighbour[is_node]
+    fits = replace(
+        fits,
+        size=fits.size - covariates,
+        variance=fits.variance / share[fits.node] ** 2,
+        neighbour=neighbour,
+        coefficient=fits.coefficient[is_node] * share[neighbour],
+        refitted=fits.refitted[is_node] * share[neighbour],
+    )
+    return fits, path - [0, 0, covariates, 0]

@@ -81,6 +81,6 @@ def fit(job: Job, options: QuasiBayesOptions) -> Estimate:
     origin = f"{' and '.join(fixed)} fixed" if fixed else "learned"
     estimate.notes.append(f"Prior ({origin}): edge probability {prior.q:.3g}{learned}.")
     estimate.notes += found.notes
-    estimate.warnings += found.warnings + binary_warnings(table, found.pairs)
+    estimate.warnings += found.warnings + binary_warnings(job.dataset.nodes, found.pairs)
     _convergence(found, table, estimate)
     return estimate

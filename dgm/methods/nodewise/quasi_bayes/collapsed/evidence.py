@@ -118,18 +118,18 @@ def fitted(fits: Fits, chosen: np.ndarray, m: int) -> int:
 
 @inner
 def _expand(fits: Fits, scratch: np.ndarray, m: int) -> None:
-    model = fits.model
-    for k in range(m):
+    model, width = fits.model, m + fits.model.columns.covariates
+    for k in range(width):
         model.used[k], model.by_coefficient[0, k] = k, model.origin[k]
-    laplace.derivatives(fits.cumulant, model, m, laplace.lay_out_rows(model, m))
-    for a in range(m):
+    laplace.derivatives(fits.cumulant, model, width, laplace.lay_out_rows(model, width))
+    for a in range(width):
         fits.slope[a] = model.by_coefficient[1, a]
-        for b in range(m):
+        for b in range(width):
             fits.swept[a, b] = model.hessian[max(a, b), min(a, b)]
             fits.slope[a] += fits.swept[a, b] * model.origin[b]
-    for k in range(m):
-        if k == 0 or fits.mode[k]:
-            _sweep(fits.swept, fits.slope, m, k)
+    for k in range(width):
+        if k == 0 or k >= m or fits.mode[k]:
+            _sweep(fits.swept, fits.slope, width, k)
     for k in range(m):
         for a in range(m):
             scratch[a] = fits.mode[a] != (a == k)
@@ -146,11 +146,11 @@ def begin(fits: Fits, scratch: np.ndarray, m: int) -> None:
         fits.keys[slot] = -1
     fits.errors[0] = np.nan
     # Every fit starts from the mode's, so a set's evidence does not depend on the chain's path.
-    slot, size = fitted(fits, fits.mode, m), 0
-    for k in range(m):
+    slot, size, width = fitted(fits, fits.mode, m), 0, m + fits.model.columns.covariates
+    for k in range(width):
         fits.model.used[k] = k
-        if k == 0 or fits.mode[k]:
+        if k == 0 or k >= m or fits.mode[k]:
             fits.model.origin[k], size = fits.coefficients[slot, k], size + 1
     fits.keys[slot] = -1
-    if size > _FEW or not laplace.all_binary(fits.model, m):
+    if size > _FEW or not laplace.all_binary(fits.model, width):
         _expand(fits, scratch, m)

@@ -91,15 +91,21 @@ def advance(
     state: State,
     until: np.ndarray,
 ) -> None:
-    """Run each node's chains to the end of its segment number `until`."""
-    sums, pairs = np.zeros((tally.RAW_SUMS, sets.shape[1])), np.empty((sets.shape[1] ** 2, 2), np.int64)
-    model, scratch = fits.model, np.empty(sets.shape[1], np.bool_)
+    """Run each node's chains to the end of its segment number `until`.
+
+    In `sets`, `penalties` and `products`, the covariates follow a node's last candidate.
+    """
+    width = modes.shape[1]
+    sums, pairs = np.zeros((tally.RAW_SUMS, width)), np.empty((width**2, 2), np.int64)
+    model, scratch = fits.model, np.empty(width, np.bool_)
     for node in range(len(sets)):
         m, prior, mode = sizes[node], priors[node], modes[node]
         if state.segments[node, -1] >= until[node]:
             continue
         for k in range(m):
-            model.candidates[k], model.products[k], fits.mode[k] = sets[node, k], products[node, k], mode[k]
+            fits.mode[k] = mode[k]
+        for k in range(m + model.columns.covariates):
+            model.candidates[k], model.products[k] = sets[node, k], products[node, k]
             model.penalties[k], model.origin[k] = (penalties[node, k], 0.0) if k else (0.0, intercepts[node])
         begin(fits, scratch, m)
         alike = pairs[: _list_alike(grams[node], m, pairs)]

@@ -11,10 +11,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dgm.data.moments import moments, unit_columns
-from dgm.data.table import Table
+from dgm.data.moments import moments
 from dgm.independence.counts import popcount
 from dgm.kernels.jit import inner
+from dgm.model.dataset import Dataset
+from dgm.model.regressors import residual_share, unit_regressors
 
 _PATTERN_BITS = 8  # rows merge for up to this many neighbours
 
@@ -23,19 +24,26 @@ class Columns(NamedTuple):
     unit: np.ndarray  # standardised to length 1
     bits: np.ndarray  # column x level x word; the rows that have that level
     levels: np.ndarray  # column x level, at variance 1; NaN unless the column is binary
+    covariates: int  # how many of the last columns are in every regression
 
 
-def predictors(table: Table) -> Columns:
-    unit, (mean, sd) = table.cached(unit_columns), table.cached(moments)
+def predictors(dataset: Dataset) -> Columns:
+    table, unit = dataset.regressors, dataset.cached(unit_regressors)
+    mean, sd = table.cached(moments)
     bits = np.zeros((table.p, 2, -(-table.n // 64) * 8), np.uint8)
     for level, rows in enumerate((unit <= 0, unit > 0)):
         bits[:, level, : -(-table.n // 8)] = np.packbits(rows, axis=1)
     scale = np.where((table.kinds == "binary") & (sd > 0), sd, np.nan)
-    return Columns(unit, bits.view(np.uint64), (np.arange(2) - mean[:, None]) / scale[:, None])
+    scale[: dataset.nodes.p] *= residual_share(dataset)
+    levels = (np.arange(2) - mean[:, None]) / scale[:, None]
+    return Columns(unit, bits.view(np.uint64), levels, dataset.covariates.rank)
 
 
 class Model(NamedTuple):
-    """One node's problem, and room to solve it. Candidate 0, the node's own place, is the intercept."""
+    """One node's problem, and room to solve it.
+
+    Candidate 0, the node's own place, is the intercept. The covariates follow the last candidate.
+    """
 
     columns: Columns
     candidates: np.ndarray  # their column numbers
@@ -206,10 +214,10 @@ def _newton(cumulant: Any, model: Model, s: int, rows: int) -> float:
 
 @inner
 def select(model: Model, chosen: np.ndarray, m: int) -> int:
-    """Put the intercept and the `chosen` candidates in `used`, and return how many they are."""
+    """Put the intercept, the `chosen` candidates and the covariates in `used`, and return their number."""
     s = 0
-    for k in range(m):
-        if k == 0 or chosen[k]:
+    for k in range(m + model.columns.covariates):
+        if k == 0 or k >= m or chosen[k]:
             model.used[s] = k
             s += 1
     return s

@@ -14,6 +14,7 @@ from dgm.methods.nodewise.quasi_bayes.collapsed.chains import Chains
 from dgm.methods.nodewise.quasi_bayes.collapsed.sweep import workspace
 from dgm.methods.nodewise.quasi_bayes.prior import Prior, coupling_units
 from dgm.model.families import FAMILIES
+from dgm.model.regressors import COVARIATE_SCALE, residual_share, unit_regressors
 
 _UNSETTLED_ERROR, _UNSETTLED_RHAT = 0.05, 1.1
 _TRACE_POINTS = 200
@@ -23,7 +24,7 @@ class NodeSampler:
     """The chains of `nodes`, whose search for a mode begins at `starts` (rows of columns, padded with -1)."""
 
     def __init__(self, unit: Unit, prior: Prior, nodes: np.ndarray, starts: np.ndarray, chains: int) -> None:
-        self.table, self.prior, self.nodes = unit.table, prior, nodes
+        self.dataset, self.table, self.prior, self.nodes = unit.dataset, unit.table, prior, nodes
         self.family = FAMILIES[self.table.columns[nodes[0]].kind]
         self.found = find_candidates(self.table, prior, nodes, starts)
         self.grams = self.table.cached(correlations).among_each(self.found.sets, self.found.sizes)
@@ -49,21 +50,35 @@ class NodeSampler:
         advance = partial(gaussian.advance, *problem, lengths, paces, *room)
         return Chains(advance, lengths, found.sizes, found.modes, self.seeds)
 
-    def _penalties(self) -> np.ndarray:
-        """The slab's precision for each standardised candidate of a non-Gaussian node."""
-        return 1 / (self.prior.coupling * self.table.cached(coupling_units)[self.found.sets]) ** 2
+    def _penalties(self, sets: np.ndarray) -> np.ndarray:
+        """The prior precision of each standardised regressor of a non-Gaussian node."""
+        slabs = self.prior.coupling * self.table.cached(coupling_units)
+        return 1 / np.r_[slabs, np.full(self.dataset.covariates.rank, COVARIATE_SCALE)][sets] ** 2
+
+    def _products(self, sets: np.ndarray) -> np.ndarray:
+        """X'y for each non-Gaussian node. Its own place in `sets` is the intercept's."""
+        table = self.dataset.nodes
+        mean, sd = (moment[self.nodes] for moment in table.cached(moments))
+        if self.dataset.residuals is None:
+            correlations = self.grams[:, 0]
+        else:
+            unit = self.dataset.cached(unit_regressors)
+            correlations = np.array([unit[columns].astype(float) @ unit[columns[0]] for columns in sets])
+            correlations *= residual_share(self.dataset)[self.nodes, None]
+        products = (table.n - 1) * sd[:, None] * correlations
+        products[:, 0] = table.n * mean
+        return products
 
     def _laplace_chains(self) -> Chains:
-        found, n = self.found, self.table.n
-        mean, sd = (moment[self.nodes] for moment in self.table.cached(moments))
-        products = (n - 1) * sd[:, None] * self.grams[:, 0]
-        products[:, 0] = n * mean
-        fits = evidence.workspace(
-            self.family.callback, self.table.cached(laplace.predictors), found.sets.shape[1]
-        )
-        problem = (found.sets, found.sizes, self.grams, self.odds, self._penalties(), products)
-        advance = partial(gibbs.advance, *problem, self.family.link(mean), found.modes, fits)
-        return Chains(advance, np.full(len(mean), gibbs.SEGMENT), found.sizes, found.modes, self.seeds)
+        found, columns = self.found, self.dataset.cached(laplace.predictors)
+        covariates = np.arange(columns.covariates)
+        sets = np.pad(found.sets, ((0, 0), (0, len(covariates))))
+        np.put_along_axis(sets, found.sizes[:, None] + covariates, self.table.p + covariates, axis=1)
+        fits = evidence.workspace(self.family.callback, columns, sets.shape[1])
+        intercepts = self.family.link(self.dataset.nodes.cached(moments).mean[self.nodes])
+        problem = (sets, found.sizes, self.grams, self.odds, self._penalties(sets), self._products(sets))
+        advance = partial(gibbs.advance, *problem, intercepts, found.modes, fits)
+        return Chains(advance, np.full(len(sets), gibbs.SEGMENT), found.sizes, found.modes, self.seeds)
 
     def summary(self, wanted: np.ndarray | None = None) -> Arrays:
         """The columns of `Neighbourhoods`, named for `gather`, for all or the `wanted` nodes."""
@@ -87,7 +102,7 @@ class NodeSampler:
             linear = self._linear_chains()
             linear.run_to(np.ones_like(self.nodes))
             residual, spread = _linear_variances(linear)
-            penalty = self._penalties()
+            penalty = self._penalties(found.sets)
             deviance = np.maximum(2 * log_factor - np.log(penalty * variance) + penalty * mean**2, 0)
             # With few rows the deviance outruns chi-squared: by Bartlett's factor, and more as a fit nears
             # separation. The last term brings a balanced 2 x 2 table's down to about Pearson's statistic.

@@ -1,4 +1,4 @@
-"""The predictors as the sampler holds them. Get them through `table.cached`."""
+"""The predictors as the sampler holds them. Get them through `dataset.cached`."""
 
 from typing import NamedTuple
 
@@ -7,11 +7,14 @@ from scipy.linalg import eigh
 from scipy.sparse.linalg import svds
 
 from dgm.data.moments import correlation_matrix, unit_columns
-from dgm.data.table import Table
+from dgm.model.dataset import Dataset
+from dgm.model.regressors import unit_regressors
 
 
 class Design(NamedTuple):
-    columns: np.ndarray  # float32; the standardised columns as rows, then the intercept's
+    columns: (
+        np.ndarray
+    )  # float32; the standardised columns as rows, then any covariates', then the intercept's
     norm: float  # the largest eigenvalue of X'X
 
 
@@ -27,13 +30,14 @@ def _design(unit: np.ndarray, n: int) -> Design:
     return Design(columns, (n - 1) * max(float(largest), 1) ** 2)
 
 
-def observed_design(table: Table) -> Design:
-    return _design(table.cached(unit_columns), table.n)
+def observed_design(dataset: Dataset) -> Design:
+    return _design(dataset.cached(unit_regressors), dataset.nodes.n)
 
 
-def compact_design(table: Table) -> Design:
+def compact_design(dataset: Dataset) -> Design:
     """At most p observations with the table's correlations, which is all that a Gaussian node sees."""
+    table = dataset.table
     if table.n <= table.p and not table.covariance_of:
-        return table.cached(observed_design)
+        return _design(table.cached(unit_columns), table.n)
     values, vectors = eigh(table.cached(correlation_matrix), driver="evd")
     return _design((vectors * np.sqrt(values.clip(0))).astype(np.float32, order="C"), table.n)

@@ -62,7 +62,7 @@ def _blocks(job: Job) -> list[np.ndarray]:
 def _lasso_block(knowledge: Knowledge, unit: Unit, nodes: np.ndarray) -> Arrays:
     logistic = unit.table.kinds[nodes[0]] == "binary"
     return vars(
-        lasso.regress(unit.table, nodes, lasso.Plan(knowledge, gamma=NODE_GAMMA, logistic=logistic))[0]
+        lasso.fit_nodes(unit.dataset, nodes, lasso.Plan(knowledge, gamma=NODE_GAMMA, logistic=logistic))[0]
     )
 
 

@@ -16,8 +16,10 @@ from dgm.methods.nodewise.quasi_bayes.moreau_yosida.envelope import Target
 from dgm.methods.nodewise.quasi_bayes.moreau_yosida.kernel import MOVES, Tally
 from dgm.methods.nodewise.quasi_bayes.moreau_yosida.tuning import burn_in
 from dgm.methods.nodewise.quasi_bayes.prior import CERTAIN, Prior, coupling_units
+from dgm.model.dataset import Dataset
 from dgm.model.families import FAMILIES
 from dgm.model.families.family import Family
+from dgm.model.regressors import COVARIATE_SCALE
 
 BATCH = 50  # iterations between checkpoints, and in a batch mean
 SCATTERED_MEMBERS = 5
@@ -45,43 +47,47 @@ def slab_units(table: Table, family: Family) -> np.ndarray:
     return np.ones(table.p) if family.conjugate else table.cached(coupling_units)
 
 
-def _target(table: Table, family: Family, plan: Plan) -> Target:
-    design = table.cached(compact_design if family.conjugate else observed_design)
+def _target(dataset: Dataset, family: Family, plan: Plan) -> Target:
+    table, design = dataset.table, dataset.cached(compact_design if family.conjugate else observed_design)
     gamma, rho = (
         plan.gamma0 / (family.curvature * design.norm),
         plan.rho[family.name] / slab_units(table, family),
     )
+    rho = np.append(rho, np.full(len(design.columns) - table.p - 1, 1 / COVARIATE_SCALE))
     offset = np.log(np.sqrt(2 * np.pi * gamma) * rho / 2)
     return Target(design.columns, np.append(rho, 0), np.append(offset, 0), gamma)
 
 
-def _log_odds(table: Table, family: Family, prior: Prior, nodes: np.ndarray) -> np.ndarray:
+def _log_odds(table: Table, family: Family, prior: Prior, nodes: np.ndarray, width: int) -> np.ndarray:
     odds = prior.odds(nodes[:, None], np.arange(table.p))
     odds[odds >= CERTAIN] = np.inf
     odds[:, table.cached(moments).sd == 0] = 0
     odds[np.arange(len(nodes)), nodes] = 0
     # A Gaussian node's intercept integrates out when the columns are centred.
-    intercept = np.full(len(nodes), 0 if family.conjugate else np.inf)
+    fixed = np.full((len(nodes), width - table.p), 0 if family.conjugate else np.inf)
     with np.errstate(divide="ignore"):
-        return np.log(np.column_stack([odds, intercept]))
+        return np.log(np.column_stack([odds, fixed]))
 
 
-def _start(table: Table, plan: Plan, task: Task, rng: np.random.Generator) -> Chains:
+def _start(dataset: Dataset, plan: Plan, task: Task, rng: np.random.Generator) -> Chains:
     """For a Gaussian node the response and theta are divided by sigma, so that every node has the same L."""
-    nodes, family = task.nodes, FAMILIES[table.kinds[task.nodes[0]]]
-    target = _target(table, family, plan)
-    theta = np.zeros((len(nodes), table.p + 1))
+    table, nodes = dataset.table, task.nodes
+    family = FAMILIES[table.kinds[nodes[0]]]
+    target = _target(dataset, family, plan)
+    theta = np.zeros((len(nodes), len(target.columns)))
     if task.start is None:
         picks = rng.integers(table.p, size=(len(nodes), SCATTERED_MEMBERS))
         np.put_along_axis(theta, picks, rng.laplace(size=picks.shape) / target.rho[picks], axis=1)
     else:
-        theta[:, :-1] = task.start.toarray() / task.sigma[:, None]
+        theta[:, : table.p] = task.start.toarray() / task.sigma[:, None]
     if family.conjugate:
         response = target.columns[nodes] / task.sigma[:, None]
     else:
-        response = np.concatenate([block[:, nodes] for _, block in table.batches()]).T.copy()
+        response = np.concatenate([block[:, nodes] for _, block in dataset.nodes.batches()]).T.copy()
         theta[:, -1] = family.link(response.mean(axis=1))
-    return Chains(family, target, response, _log_odds(table, family, plan.prior, nodes), theta)
+    return Chains(
+        family, target, response, _log_odds(table, family, plan.prior, nodes, theta.shape[1]), theta
+    )
 
 
 def _misfit(chains: Chains, totals: Arrays, n: int, iterations: int) -> np.ndarray:
@@ -106,7 +112,7 @@ def _spreads(columns: np.ndarray, nodes: np.ndarray, likely: np.ndarray, n: int)
 
 def _trace_rows(plan: Plan, task: Task, tally: Tally, iteration: int) -> np.ndarray:
     """Rows of TRACE_COLUMNS for one batch."""
-    row, k = np.nonzero(tally.visits[:, :-1] * np.isin(task.nodes, plan.traced)[:, None])
+    row, k = np.nonzero(tally.visits[:, : plan.prior.p] * np.isin(task.nodes, plan.traced)[:, None])
     visits, coefficients = tally.visits[row, k], tally.sums[row, k] * task.sigma[row]
     cells = (task.nodes[row], task.chain, iteration, k, visits / BATCH, coefficients / visits)
     return np.column_stack(np.broadcast_arrays(*cells))
@@ -116,7 +122,7 @@ def run_chain(plan: Plan, unit: Unit, task: Task) -> Arrays:
     """Sums over the iterations after the burn-in, for each node and each pair that the chain visited."""
     key = ("moreau-yosida", task.nodes[0], task.chain)
     rng = unit.rng(*key)
-    chains = _start(unit.table, plan, task, rng)
+    chains = _start(unit.dataset, plan, task, rng)
     totals = empty_tally(*chains.block.theta.shape)._asdict()
     totals["batch_squares"] = np.zeros_like(totals["sums"])
     done, trace = 0, np.empty((0, len(TRACE_COLUMNS)))
@@ -137,8 +143,14 @@ def run_chain(plan: Plan, unit: Unit, task: Task) -> Arrays:
             trace = np.concatenate([trace, _trace_rows(plan, task, tally, batch * BATCH)])
         unit.checkpoint(chains.state | totals | {"done": batch, "trace": trace}, final=batch == plan.batches)
 
-    iterations, visits, n = plan.batches * BATCH, totals["visits"][:, :-1], unit.table.n
-    spreads = _spreads(chains.target.columns[:-1], task.nodes, visits > iterations / 2, n)
+    n, p = unit.table.n, unit.table.p
+    iterations, visits = plan.batches * BATCH, totals["visits"][:, :p]
+    linear = (
+        chains.target.columns
+        if unit.dataset.residuals is None
+        else unit.dataset.cached(compact_design).columns
+    )
+    spreads = _spreads(linear[:p], task.nodes, visits > iterations / 2, n)
     row, k = np.nonzero(visits)
     return {
         "pairs/node": task.nodes[row],
