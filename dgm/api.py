@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dgm.data.sources import open_table
 from dgm.engine.executors import Executor, Threads
 from dgm.engine.progress import Progress
 from dgm.engine.resources import allocated_cores
@@ -77,7 +76,7 @@ def fit(
             stack.enter_context(run.driving())
             table = open_run(run, data, settings, stored=bool(cluster) or not _is_small(data))
         else:
-            table = open_table(data, settings.reading)
+            table = settings.read(data)
         with _executor(progress, workers, cluster) as executor:
             result = solve(settings.job(table, executor, run.units if run else None, progress), settings)
         if run:

@@ -12,7 +12,16 @@ NAMES = "Names or patterns such as 'gene*', separated by commas."
 
 
 @dataclass(frozen=True)
-class ReadOptions:
+class AsIs:
+    """The one option that both the reading and the preparation obey."""
+
+    as_is: bool = option(
+        False, click.BOOL, "Turn off every automatic step, and refuse what cannot be fitted without one."
+    )
+
+
+@dataclass(frozen=True)
+class ReadOptions(AsIs):
     columns: tuple[str, ...] = option((), click.STRING, f"Use only these columns. {NAMES}", many=True)
     drop: tuple[str, ...] = option((), click.STRING, "Leave out these columns.", many=True)
     continuous: tuple[str, ...] = option((), click.STRING, "Read these columns as measurements.", many=True)
@@ -25,6 +34,7 @@ class ReadOptions:
     header: int | None = option(None, click.IntRange(min=0), "The line of the column names; 0 for none.")
     sheet: str | None = option(None, click.STRING, "The name of the worksheet that holds the table.")
     decimal: str | None = option(None, choice("point", "comma"), "The decimal mark of numbers in text.")
+    date_order: str | None = option(None, choice("dmy", "mdy", "ymd"), "How to read dates such as 01/02/24.")
     encoding: str | None = option(None, click.STRING, "The encoding of a text file that is not UTF-8.")
     covariance: int | None = option(
         None, COUNT, "DATA is a covariance or correlation matrix, computed from this many observations."

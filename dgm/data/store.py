@@ -9,7 +9,7 @@ import json
 import os
 import shutil
 import uuid
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,7 @@ import numpy as np
 from dgm.data.table import BATCH_CELLS, Column, Digest, Table
 from dgm.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # version 1 had no annotations and no labels
 CHUNK_CELLS = 500_000
 # zarr reads a lost chunk as the fill value, so the fill value is one that no table holds.
 LOST = np.inf
@@ -41,15 +41,16 @@ class Stored:
     path: Path
     shape: tuple[int, int]
     digest: str
+    part: str = "values"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Stored, (self.path, self.shape, self.digest)
+        return Stored, (self.path, self.shape, self.digest, self.part)
 
     @cached_property
     def _array(self) -> Any:
         import zarr
 
-        return zarr.open_array(self.path / "values", mode="r")
+        return zarr.open_array(self.path / self.part, mode="r")
 
     def __getitem__(self, key: tuple[slice, slice]) -> np.ndarray:
         try:
@@ -76,6 +77,13 @@ def _checksum(about: dict[str, Any], shape: tuple[int, ...], names: list[str]) -
     return hashlib.sha256(json.dumps([about, shape, names], sort_keys=True).encode()).hexdigest()
 
 
+def _open_annotations(cells: Stored, about: dict[str, Any]) -> Table:
+    columns = tuple(
+        Column(name, kind, tuple(levels), content=content) for name, kind, levels, content in about["columns"]
+    )
+    return Table(replace(cells, part="annotations")[:, :], columns)
+
+
 def open_store(path: Path) -> Table:
     import zarr
 
@@ -97,11 +105,14 @@ def open_store(path: Path) -> Table:
     columns = [Column(name) for name in names]
     for j, kind, levels, knots in about["typed"]:
         columns[j] = Column(names[j], kind, tuple(levels), tuple(map(tuple, knots)))
+    for j, label in about.get("labels", ()):
+        columns[j] = replace(columns[j], label=label)
     cells = Stored(path.absolute(), (shape[0], shape[1]), about["digest"])
-    return Table(cells, tuple(columns), about["covariance_of"], tuple(about["notes"]))
+    annotations = _open_annotations(cells, about["annotations"]) if about.get("annotations") else None
+    return Table(cells, tuple(columns), about["covariance_of"], tuple(about["notes"]), annotations)
 
 
-def _write(table: Table, path: Path) -> str:
+def _write(table: Table, path: Path) -> None:
     import zarr
     from zarr.codecs import Crc32cCodec
 
@@ -128,6 +139,15 @@ def _write(table: Table, path: Path) -> str:
         "variable", shape=(p,), dtype=str, chunks=(p,), dimension_names=["variable"], **common
     )
     names[:] = table.names
+    if annotations := table.annotations:
+        group.create_array(
+            "annotations",
+            data=annotations.read(),
+            chunks=(min(n, max(1, CHUNK_CELLS // annotations.p)), annotations.p),
+            fill_value=LOST,
+            dimension_names=("observation", "annotation"),
+            **common,
+        )
     about = {
         "format_version": FORMAT_VERSION,
         "digest": str(digest),
@@ -138,13 +158,18 @@ def _write(table: Table, path: Path) -> str:
             for j, column in enumerate(table.columns)
             if column.levels or column.knots
         ],
+        "labels": [(j, column.label) for j, column in enumerate(table.columns) if column.label],
+        "annotations": annotations
+        and {
+            "digest": annotations.digest,
+            "columns": [(c.name, c.kind, c.levels, c.content) for c in annotations.columns],
+        },
     }
     group.update_attributes({"dgm": about | {"checksum": _checksum(about, shape, table.names.tolist())}})
     for file in path.rglob("*"):  # zarr never flushes to the disk
         if file.is_file():
             with file.open("r+b") as opened:
                 os.fsync(opened.fileno())
-    return str(digest)
 
 
 def is_intact(path: Path) -> bool:
@@ -163,22 +188,33 @@ def require_free(path: Path) -> None:
         raise InputError(f"{path} exists and is not a dgm store. Choose another name.")
 
 
+def _differences(new: Path, old: Path) -> set[str]:
+    """Whether the new store has "added" parts that the old one lacks, or "changed" some that it has."""
+    now, before = _description(new) or {}, _description(old) or {}
+    parts = [
+        part
+        for part in ("digest", "annotations", "labels")
+        if (now.get(part) or None) != (before.get(part) or None)
+    ]
+    return {"changed" if before.get(part) or part == "digest" else "added" for part in parts}
+
+
 def write_store(table: Table, path: Path) -> Table:
-    """Store the table, wholly or not at all. Only a damaged copy of the same table is ever replaced."""
+    """Store the table, wholly or not at all. Only a damaged or poorer copy of it is ever replaced."""
     require_free(path)
     path = path.absolute()
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial")
     try:
-        digest = _write(table, partial)
-        if existing := _description(path):
-            if existing.get("digest") != digest:
+        _write(table, partial)
+        if is_store(path):
+            if _differences(partial, path) - {"added"}:
                 raise InputError(f"{path} already holds another table. Delete it, or choose another name.")
-            if not is_intact(path):
+            if _differences(partial, path) or not is_intact(path):
                 shutil.rmtree(path)
         try:
             partial.rename(path)
         except OSError as error:  # the same table is there already, perhaps from a concurrent job
-            if error.errno != errno.ENOTEMPTY or (_description(path) or {}).get("digest") != digest:
+            if error.errno not in (errno.ENOTEMPTY, errno.EEXIST) or _differences(partial, path):
                 raise
     finally:
         shutil.rmtree(partial, ignore_errors=True)

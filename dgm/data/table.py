@@ -30,6 +30,10 @@ class Column:
     levels: tuple[Label, ...] = ()
     # If a continuous column was transformed: (original, stored) values, rising in both.
     knots: tuple[tuple[float, float], ...] = ()
+    label: str = ""  # for people to read: a probe's gene symbol, or an item's question
+    # Why the reader took an annotation for no variable: "identifiers", "identifiers or free text",
+    # "row names", "many categories" (all nominal, with no levels), "dates" (in seconds) or "row numbers".
+    content: str = ""
 
 
 def row_batches(n: int, p: int) -> list[slice]:
@@ -77,7 +81,7 @@ class Digest:
 
 @dataclass(eq=False)
 class Table(Cached):
-    """Observations in rows, as float64 with NaN for a gap, in memory or in a zarr store."""
+    """Observations in rows, as float64 with NaN for a missing value, in memory or in a zarr store."""
 
     values: Any  # a NumPy array, `Lazy` or `store.Stored`; read it through `read` or `batches`
     columns: tuple[Column, ...]
@@ -127,3 +131,15 @@ class Table(Cached):
         """All columns, a bounded number of rows at a time."""
         for rows in row_batches(self.values.shape[0], self.p):
             yield rows, self.read(rows)
+
+
+def side_by_side(*tables: Table | None) -> Table | None:
+    """The columns of some small tables with the same rows. Of two with one name, the first stays."""
+    found: dict[str, tuple[Column, np.ndarray]] = {}
+    for table in filter(None, tables):
+        for column, cells in zip(table.columns, table.read().T, strict=True):
+            found.setdefault(column.name, (column, cells))
+    if not found:
+        return None
+    columns, cells = zip(*found.values(), strict=True)
+    return Table(np.column_stack(cells), columns)

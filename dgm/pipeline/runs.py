@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from dgm.data.sources import open_table
 from dgm.data.table import Table
 from dgm.engine.run import Run
 from dgm.methods.registry import METHODS
@@ -14,7 +13,7 @@ from dgm.results.result import Result
 
 def open_run(run: Run, data: Any, settings: Settings, *, stored: bool) -> Table:
     """Read the data, into a store if it is to be `stored`, and tie the run to it and to the settings."""
-    table = open_table(data, settings.reading, run.incoming if stored else None)
+    table = settings.read(data, run.incoming if stored else None)
     knowledge = read_knowledge(settings.preparation.knowledge, table)
     check_roles(table, knowledge, settings.preparation, METHODS[settings.method])  # bad input changes no run
     run.bind(settings.fingerprint(table))

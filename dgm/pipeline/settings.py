@@ -7,7 +7,8 @@ from typing import Any
 
 import click
 
-from dgm.data.options import ReadOptions
+from dgm.data.options import AsIs, ReadOptions
+from dgm.data.sources import open_table
 from dgm.data.table import Table
 from dgm.engine.executors import Executor
 from dgm.engine.fingerprint import Fingerprint
@@ -19,6 +20,9 @@ from dgm.model.dataset import Dataset
 from dgm.model.statements import read_knowledge
 from dgm.options import choice, convert, flag, parse, specs
 from dgm.prepare.options import PrepareOptions
+
+AS_IS = {"transform": "none", "remove_factors": 0}  # what --as-is implies, unless they are given
+ROLES = ("subject", "time", "groups", "covariates")  # the options that name columns about the rows
 
 
 @dataclass(frozen=True)
@@ -41,12 +45,18 @@ class Settings:
         options = {name: value for name, value in options.items() if value is not None}
         if unknown := [name for name in options if name not in known]:
             raise InputError(_not_taken(method, unknown))
-        parsed: list[Any] = [parse(group, options) for group in groups]
+        implied = AS_IS if parse(AsIs, options).as_is else {}
+        parsed: list[Any] = [parse(group, implied | options) for group in groups]
         reading, preparation, own = parsed
         given = {name: getattr(group, name) for group in parsed for name in specs(group) if name in options}
         source = os.fspath(data) if isinstance(data, str | os.PathLike) else None
         seed = convert("seed", click.IntRange(min=0), seed)
         return cls(method, seed, reading, preparation, own, given, source)
+
+    def read(self, data: Any, store: Path | None = None) -> Table:
+        named = {role: self.given[role] for role in ROLES if role in self.given}
+        roles = {role: (names,) if isinstance(names, str) else names for role, names in named.items()}
+        return open_table(data, self.reading, store, roles)
 
     def fingerprint(self, table: Table) -> Fingerprint:
         """How the data was read is left out, since its digest covers that."""

@@ -5,13 +5,14 @@ from typing import Any
 
 import click
 
+from dgm.data.options import AsIs
 from dgm.options import FILE, Either, choice, option
 
 MAX_FACTORS = 50
 
 
 @dataclass(frozen=True)
-class PrepareOptions:
+class PrepareOptions(AsIs):
     transform: str = option(
         "auto",
         choice("auto", "rank", "none"),

@@ -1,13 +1,13 @@
 """Decide which columns are variables, and of what kind."""
 
-from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from dgm.data.names import clean, select
+from dgm.data.names import clean, find, select
 from dgm.data.options import ReadOptions
-from dgm.data.readers import labels
+from dgm.data.readers import dates, labels
 from dgm.data.readers.sheet import Sheet
 from dgm.data.readers.survey import FEW, NUMBERS, WORDS, Survey, count_tokens
 from dgm.data.readers.vocabulary import PLACEHOLDERS, WORD
@@ -17,6 +17,9 @@ from dgm.errors import InputError, listing
 MAX_LEVELS = 250
 COUNTED = 5_000  # distinct labels, beyond which a column is surely no category
 
+# The columns that the user named for each role: "subject", "time", "groups" or "covariates".
+Roles = Mapping[str, Sequence[str]]
+
 
 @dataclass
 class Typing:
@@ -24,23 +27,26 @@ class Typing:
 
     columns: dict[int, Column] = field(default_factory=dict)
     codes: dict[int, dict[float, float]] = field(default_factory=dict)  # the cell that a token becomes
-    left_out: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))  # names by reason
+    left_out: dict[int, str] = field(default_factory=dict)  # what each of the other columns holds
+    needed: set[int] = field(default_factory=set)  # the columns that have a role, such as --time
     merged: dict[str, str] = field(default_factory=dict)
     apart: set[str] = field(default_factory=set)
     row_name: str | None = None  # that of the first row, if a first column of text was left out
 
 
 class _Typist:
-    def __init__(self, sheet: Sheet, found: Survey, options: ReadOptions) -> None:
-        self.sheet, self.found, self.typing = sheet, found, Typing()
-        names = sheet.names
+    def __init__(self, sheet: Sheet, found: Survey, options: ReadOptions, roles: Roles) -> None:
+        names, self.as_is = sheet.names, options.as_is
+        named = {role: set().union(*find(entries, names).values()) for role, entries in roles.items()}
+        self.sheet, self.found, self.typing = sheet, found, Typing(needed=set().union(*named.values()))
+        self.subjects = named.get("subject", set())
         continuous = select(options.continuous, names, "--continuous")
         categorical = select(options.categorical, names, "--categorical")
         if both := continuous & categorical:
             raise InputError(
                 f"{listing(names[j] for j in sorted(both))}: both --continuous and --categorical."
             )
-        self.forced = {j: about.kind for j, about in sheet.declared.items()}
+        self.forced = {j: about.kind.replace("dates", "continuous") for j, about in sheet.declared.items()}
         self.forced |= dict.fromkeys(continuous, "continuous") | dict.fromkeys(categorical, "nominal")
         self.retyped = continuous | categorical
         self.orders = [[clean(part).casefold() for part in order.split(",")] for order in options.levels]
@@ -67,7 +73,7 @@ class _Typist:
     def numbers_are(self, j: int, numbers: dict[float, int]) -> str | None:
         """Why a column of numbers is no variable, if so."""
         name, found, n = self.sheet.names[j], self.found, self.sheet.n
-        if labels.are_date_numbers(name, numbers):
+        if dates.are_date_numbers(name, numbers):
             return "dates"
         if found.fractional[j] or len(numbers) < 3:
             return None
@@ -83,7 +89,7 @@ class _Typist:
         """Why a column with text is no variable, if so."""
         cells, sample = self.sheet.n - self.found.gaps[j], list(words)[:100]
         mostly_text = 2 * self.found.words[j] > cells
-        if mostly_text and labels.are_dates(sample):
+        if mostly_text and dates.are_dates(sample):
             return "dates"
         distinct = len(words) + len(numbers)
         many = distinct > COUNTED or 2 * distinct > cells + 2 or distinct == cells > 2
@@ -97,11 +103,22 @@ class _Typist:
         is_leading = not self.typing.columns
         if is_leading and labels.ROW_NAMES.fullmatch(self.sheet.names[j]) and not self.found.fractional[j]:
             return "row names"
+        if self.sheet.is_declared(j, "dates"):
+            reason: str | None = "dates"
+        elif words:
+            reason = self.words_are(j, numbers, words)
+        else:
+            reason = None if j in self.forced else self.numbers_are(j, numbers)
+        if not (reason and self.as_is) or j in self.typing.needed:
+            return reason
         if words:
-            return self.words_are(j, numbers, words)
-        return None if j in self.forced else self.numbers_are(j, numbers)
+            raise InputError(
+                f"The column {self.sheet.names[j]!r} of {self.sheet.origin} seems to hold {reason}, and "
+                "--as-is leaves nothing out. Name it in --drop or --categorical."
+            )
+        return None
 
-    def categories(self, j: int, counts: dict[float, int], words: dict[str, int]) -> None:
+    def categories(self, j: int, counts: dict[float, int], words: dict[str, int]) -> str | None:
         name, vocabulary = self.sheet.names[j], self.sheet.vocabulary
         declared = self.sheet.declared.get(j)
         merged, apart = labels.spellings(words) if words and not declared else ({}, [])
@@ -113,9 +130,11 @@ class _Typist:
             label_of[token] = merged.get(label, label) if isinstance(label, str) else label
         levels = sorted(set(label_of.values()), key=labels.natural)
         if len(levels) > MAX_LEVELS:
+            if j in self.typing.needed:
+                return "many categories"
             raise InputError(
                 f"The column {name!r} has more than {MAX_LEVELS} categories, which is the limit. "
-                "Merge the rare ones, or leave the column out with --drop."
+                "Merge the rare ones, or name the column in --subject, --covariates or --drop."
             )
         ordered = self.forced[j] == "ordinal" if j in self.forced else not words
         if declared and set(counts) <= set(declared.order):
@@ -129,6 +148,7 @@ class _Typist:
         typed = {label_of.get(token): label for token, label in vocabulary.typed.get(j, {}).items()}
         self.typing.columns[j] = Column(name, kind, tuple(typed.get(level, level) for level in levels))
         self.typing.codes[j] = {token: position[label] for token, label in label_of.items()}
+        return None
 
     def column(self, j: int, counted: dict[float, int] | None, wanted: bool) -> str | None:
         """Type one column, or say why it is left out. A `wanted` one was named by the user."""
@@ -142,6 +162,8 @@ class _Typist:
             texts, words = {}, {}
         if not numbers and not words:
             return "empty"
+        if j in self.subjects:
+            return "identifiers"
         if not wanted and j not in self.retyped and (reason := self.is_no_variable(j, numbers, words)):
             if j == 0 and words and reason != "dates":
                 self.typing.row_name = str(self.sheet.vocabulary.label(found.seen[j, WORDS, 0]))
@@ -154,9 +176,8 @@ class _Typist:
             if real:
                 raise self.refuse(j, real[0])
             self.typing.columns[j] = Column(name)
-        else:
-            self.categories(j, numbers | texts, words)
-        return None
+            return None
+        return self.categories(j, numbers | texts, words)
 
     def settle_constants(self) -> None:
         """A constant column takes the sort of the others, so that it never makes a table mixed."""
@@ -168,9 +189,9 @@ class _Typist:
                     typing.codes[j] = {token: token * (token < WORD) for token in typing.codes[j]}
 
 
-def decide(sheet: Sheet, found: Survey, chosen: list[int], options: ReadOptions) -> Typing:
+def decide(sheet: Sheet, found: Survey, chosen: list[int], options: ReadOptions, roles: Roles) -> Typing:
     """Type the `chosen` columns of the sheet."""
-    typist, names = _Typist(sheet, found, options), sheet.names
+    typist, names = _Typist(sheet, found, options, roles), sheet.names
     typing = typist.typing
     if (infinite := found.first_infinite[chosen] >= 0).any():
         j = chosen[np.argmax(infinite)]
@@ -186,12 +207,12 @@ def decide(sheet: Sheet, found: Survey, chosen: list[int], options: ReadOptions)
     plain = (many[:, NUMBERS] & found.fractional & (found.words == 0)).tolist()
     dated = (found.seen[:, NUMBERS, 0] >= 7_000).tolist()
     for j in chosen:
-        if plain[j] and not dated[j] and j not in typist.forced:
+        if plain[j] and not dated[j] and j not in typist.forced and j not in typist.subjects:
             typing.columns[j] = Column(names[j])
         elif (reason := typist.column(j, counted.get(j), names[j] in wanted)) and (
             names[j] or reason != "empty"
         ):
-            typing.left_out[reason].append(names[j] or f"column {j + 1}")
+            typing.left_out[j] = reason
         if not names[j] and j in typing.columns:
             raise InputError(
                 f"Column {j + 1:,} of {sheet.origin} has values but no name. Name it or delete it. "

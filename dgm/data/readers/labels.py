@@ -1,9 +1,9 @@
-"""What the names and the words of a column suggest: identifiers, dates, or spellings of a category."""
+"""What the names and the words of a column suggest: identifiers, quantities, or spellings of a category."""
 
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 # What R, readr and pandas call a column of row names once they have read it back.
@@ -12,27 +12,7 @@ _NUMBERED = "sample|subject|patient|participant|respondent|donor|record|row|user
 IDENTIFIER = re.compile(
     rf"(?i:(.*[\W_])?id|({_NUMBERED})([\W_]*(id|no|nr|number|code))?[\W_]*|barcode)|.*[a-z]I[dD]"
 )
-_DATED = re.compile(r"(?i:(.*[\W_])?(date|datetime|timestamp|dob)([\W_].*)?)|.*[a-z]Date")
-# Spreadsheet serial numbers, digits such as 20240131, and seconds or milliseconds since 1970.
-_DATE_NUMBERS = ((7_000, 70_000), (19_000_101, 21_001_231), (1e8, 5e9), (1e11, 5e12))
-_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_TIME = r"\d\d?:\d\d(:\d\d([.,]\d+)?)?\s*([ap]m|z|utc|[-+]\d\d:?\d\d)?"
-_DATE = re.compile(
-    rf"(\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?|(19|20)\d\d-(0\d|1[012])"
-    rf"|\d\d?[- ]{_MONTH}[-, ]+\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}})([T, ]+{_TIME})?|{_TIME}",
-    re.IGNORECASE,
-)
 _QUANTITY = re.compile(r"([<>~(\u2264\u2265]?)\s*[-+]?\d[\d.,]*(\s*[^\d\s]{1,8}|)")
-
-
-def are_dates(words: Sequence[str]) -> bool:
-    return 2 * sum(bool(_DATE.fullmatch(word)) for word in words) > len(words)
-
-
-def are_date_numbers(name: str, numbers: Iterable[float]) -> bool:
-    return bool(_DATED.fullmatch(name)) and any(
-        all(low <= number <= high for number in numbers) for low, high in _DATE_NUMBERS
-    )
 
 
 def are_quantities(words: Sequence[str]) -> bool:

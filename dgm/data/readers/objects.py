@@ -8,6 +8,7 @@ import pandas as pd
 
 from dgm.data.names import clean, numbered
 from dgm.data.options import ReadOptions
+from dgm.data.readers.dates import seconds_of
 from dgm.data.readers.sheet import Declared, Sheet
 from dgm.data.readers.vocabulary import Vocabulary, as_tokens
 from dgm.data.spool import HELD_CELLS
@@ -27,8 +28,8 @@ def _coded(j: int, cells: pd.Series, vocabulary: Vocabulary) -> tuple[np.ndarray
         raise InputError(f"The column {cells.name!r} holds complex numbers. Use their real part or modulus.")
     elif cells.dtype.kind == "m":
         return cells.dt.total_seconds().to_numpy(float, na_value=np.nan), np.arange(len(cells))
-    elif cells.dtype.kind == "M":  # which date does not matter, since the column will be left out
-        return np.array([vocabulary.token("2000-01-01"), np.nan]), cells.isna().to_numpy(np.int8)
+    elif cells.dtype.kind == "M":
+        return seconds_of(cells), np.arange(len(cells))
     else:
         try:
             codes, labels = pd.factorize(cells)
@@ -63,7 +64,7 @@ def frame_tokens(frame: pd.DataFrame, vocabulary: Vocabulary) -> np.ndarray:
 
 
 def describe_frame(frame: pd.DataFrame, vocabulary: Vocabulary) -> tuple[list[str], dict[int, Declared]]:
-    """The names of the columns, and the order of the levels of those with a categorical dtype."""
+    """The names of the columns, and what their dtypes declare: dates, or categories in some order."""
     declared = {
         j: Declared(
             "ordinal" if dtype.ordered else "nominal",
@@ -72,6 +73,7 @@ def describe_frame(frame: pd.DataFrame, vocabulary: Vocabulary) -> tuple[list[st
         for j, dtype in enumerate(frame.dtypes.tolist())
         if isinstance(dtype, pd.CategoricalDtype)
     }
+    declared |= {j: Declared("dates") for j, dtype in enumerate(frame.dtypes.tolist()) if dtype.kind == "M"}
     return _names(frame.columns.tolist()), declared
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from dgm.data.names import find, numbered
 from dgm.data.readers.vocabulary import Vocabulary
 from dgm.data.spool import HELD_CELLS
-from dgm.data.table import Lazy, row_batches
+from dgm.data.table import Lazy, Table, row_batches
 from dgm.errors import InputError
 
 MAX_ROWS = 1_000_000_000
@@ -32,7 +32,7 @@ def _dense(cells: Any) -> np.ndarray:
 class Declared(NamedTuple):
     """What the source itself says of a column's type."""
 
-    kind: str  # "continuous", "ordinal" or "nominal"
+    kind: str  # "continuous", "ordinal", "nominal", or "dates" for seconds since 1970
     order: tuple[float, ...] = ()  # of its tokens
 
 
@@ -45,6 +45,7 @@ class Sheet:
     row_names: list[str] | None = None  # kept only for transposing
     declared: dict[int, Declared] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    annotations: Table | None = None  # those that the source keeps apart from its variables
 
     def __post_init__(self) -> None:
         require_size(self.origin, *self.cells.shape)
@@ -52,6 +53,12 @@ class Sheet:
     @property
     def n(self) -> int:
         return int(self.cells.shape[0])
+
+    def title(self, j: int) -> str:
+        return self.names[j] or f"column {j + 1}"
+
+    def is_declared(self, j: int, kind: str) -> bool:
+        return j in self.declared and self.declared[j].kind == kind
 
     def read(self, rows: slice) -> np.ndarray:
         block = _dense(self.cells[rows, :])
