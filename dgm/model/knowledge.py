@@ -36,9 +36,14 @@ class Knowledge:
     tiers: np.ndarray | None = None  # per column, -1 if unplaced; no arc points to an earlier tier
     weighted: np.ndarray = field(default_factory=_no_pairs)  # edges with a prior probability, listed once
     probabilities: np.ndarray = field(default_factory=lambda: np.empty(0))  # of the `weighted` edges
+    # Masks of the columns. Only a regulator may be a parent, or a predictor in a neighbourhood's regression,
+    # and only a target may have any. The pairs that they rule out are too many for `never_adjacent` to list.
+    regulators: np.ndarray | None = None
+    targets: np.ndarray | None = None
 
     def __bool__(self) -> bool:
-        return bool(self.required.size + self.forbidden.size + self.weighted.size) or self.tiers is not None
+        by_column = any(part is not None for part in (self.tiers, self.regulators, self.targets))
+        return bool(self.required.size + self.forbidden.size + self.weighted.size) or by_column
 
     def allows(self, source: Any, target: Any) -> np.ndarray:
         """Whether each arc may be in a DAG: not forbidden, not against the tiers or a required arc.
@@ -48,6 +53,10 @@ class Knowledge:
         allowed = ~_among(source, target, self._barred)
         if self.tiers is not None:
             allowed &= (self.tiers[source] <= self.tiers[target]) | (self.tiers[target] < 0)
+        if self.regulators is not None:
+            allowed &= self.regulators[source]
+        if self.targets is not None:
+            allowed &= self.targets[target]
         return allowed
 
     def may_join(self, a: Any, b: Any) -> np.ndarray:
@@ -86,6 +95,8 @@ class Knowledge:
             None if self.tiers is None else self.tiers[kept],
             weighted[whole],
             self.probabilities[whole],
+            None if self.regulators is None else self.regulators[kept],
+            None if self.targets is None else self.targets[kept],
         )
 
     def describe(self) -> str:
@@ -97,6 +108,8 @@ class Knowledge:
             "forbidden arc": int(self.allows(*self.forbidden.T[::-1]).sum()),
             "tier": 0 if self.tiers is None else len(np.unique(self.tiers[self.tiers >= 0])),
             "edge prior": len(self.weighted),
+            "regulator": 0 if self.regulators is None else int(self.regulators.sum()),
+            "target": 0 if self.targets is None else int(self.targets.sum()),
         }
         parts = [f"{count:,} {what}{'s' * (count > 1)}" for what, count in counts.items() if count]
         return f"Prior knowledge: {', '.join(parts) or 'none'}."
