@@ -1,6 +1,6 @@
 """A method's view of the engine."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,7 @@ import numpy as np
 
 from dgm.data.table import Table
 from dgm.engine.executors import Executor, Threads
-from dgm.engine.files import Arrays
+from dgm.engine.files import Arrays, load_arrays, save_arrays
 from dgm.engine.progress import Progress
 from dgm.engine.unit import Round, UnitFunction, random_stream
 from dgm.errors import InputError
@@ -59,6 +59,19 @@ class Job:
         if missing:
             self.executor.run(round, missing, deliver)
         return [results[i] for i in range(len(tasks))]
+
+    def once(self, name: str, compute: Callable[[], Mapping[str, Any]]) -> Arrays:
+        """Serial work between rounds. The driver does it, and resumed runs and array tasks read it back.
+
+        `compute` returns numeric arrays. It may be any closure, but must change nothing outside itself.
+        """
+        path = self.folder / f"{name}.npz" if self.folder else None
+        if path and (arrays := load_arrays(path)) is not None:
+            return arrays
+        arrays = {key: np.asarray(value) for key, value in compute().items()}
+        if path:
+            save_arrays(path, arrays)
+        return arrays
 
     def within(self, name: str, **changes: Any) -> "Job":
         """A job for a sub-problem, with its own round names and perhaps its own `dataset`."""

@@ -47,6 +47,13 @@ def test_only_missing_damaged_and_restamped_units_run(table, tmp_path):
     assert ran(2, "longer") == [0, 1]
 
 
+def test_serial_work_is_done_once(table, tmp_path):
+    calls = itertools.count()
+    for _ in range(2):
+        job = Job(Dataset.of(table), folder=tmp_path)
+        assert job.once("step", lambda: {"call": next(calls)}) == {"call": 0}
+
+
 def test_a_failure_names_its_unit_and_stops_the_others_at_a_checkpoint(table, tmp_path):
     running = threading.Barrier(2, timeout=60)
 
