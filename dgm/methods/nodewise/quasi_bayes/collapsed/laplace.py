@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dgm.data.moments import moments
-from dgm.independence.counts import popcount
+from dgm.kernels.counts import popcount
 from dgm.kernels.jit import inner
 from dgm.model.dataset import Dataset
 from dgm.model.regressors import residual_share, unit_regressors
