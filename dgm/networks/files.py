@@ -3,8 +3,10 @@
 import gzip
 import os
 import zlib
+from dataclasses import replace
 from pathlib import Path
 
+from dgm.data.knots import pooled_knots
 from dgm.engine.files import atomic_write
 from dgm.errors import InputError
 from dgm.networks.bif_reader import parse_bif
@@ -61,9 +63,20 @@ def read_network(path: str | os.PathLike[str]) -> Network:
         raise InputError(f"{path}: {error}") from None
 
 
+def _without_measurements(network: Network) -> Network:
+    if not network.exact_knots:
+        return network
+    pooled = {
+        name: replace(node, knots=pooled_knots(*node.knots.T))
+        for name, node in network.gaussian.items()
+        if node.knots is not None
+    }
+    return Network((network.nodes | pooled).values())
+
+
 def write_network(network: Network, path: str | os.PathLike[str]) -> None:
     """Write JSON or, for a discrete network, BIF."""
     path = Path(path).expanduser()
-    content = FORMATS[_format(path)][1](network).encode()
+    content = FORMATS[_format(path)][1](_without_measurements(network)).encode()
     with atomic_write(path) as file:
         file.write(gzip.compress(content, mtime=0) if _is_compressed(path) else content)

@@ -31,6 +31,8 @@ class Network:
     Gaussian nodes may have parents of either kind, and discrete nodes only discrete ones.
     """
 
+    exact_knots = False  # in a run of dgm 0.1, knots are rows' own values, which are not to be written again
+
     def __init__(self, nodes: Iterable[Node]) -> None:
         nodes = list(nodes)
         if not nodes or not all(isinstance(node, Node) and isinstance(node.name, str) for node in nodes):

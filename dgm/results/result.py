@@ -275,7 +275,7 @@ def load(run: str | os.PathLike[str], *, edges_only: bool = False) -> Result:
     run = Path(run).expanduser()
     stored = storage.read_fields(run, _BULKY if edges_only else ())
     stored["tables"] = stored["tables"] or {}
-    if "inputs" not in stored:
+    if first_release := "inputs" not in stored:
         stored["inputs"] = recall_inputs(run, stored["settings"])
     result = Result(
         Estimate(**{item.name: stored[item.name] for item in fields(Estimate)}),
@@ -286,4 +286,5 @@ def load(run: str | os.PathLike[str], *, edges_only: bool = False) -> Result:
         from dgm.networks.files import read_network
 
         result.fitted = read_network(run / NETWORK_FILE)
+        result.fitted.exact_knots = first_release
     return result

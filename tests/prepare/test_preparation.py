@@ -265,7 +265,8 @@ def test_discretise():
     table, found = prepared(x, directed=True, discretise=3)
     assert table.columns[0].levels == ("low", "medium", "high")
     np.testing.assert_array_equal(table.read()[:, 0], pd.qcut(x[:, 0], 3, labels=False))
-    assert found.tables["preparation"].treatment[0].startswith(f"cut above {np.sort(x[:, 0])[199]:g}")
+    first_cut = float(found.tables["preparation"].treatment[0].removeprefix("cut at ").split(",")[0])
+    assert np.sort(x[:, 0])[199] < first_cut < np.sort(x[:, 0])[200]
 
 
 @pytest.mark.parametrize("method", ["lasso", "glasso", "shrinkage", "pc", "search"])

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dgm.data.knots import KNOTS, pooled_knots
 from dgm.data.subsets import sample, sample_size
 from dgm.data.table import Column, Table
 from dgm.errors import listing
@@ -15,7 +16,6 @@ from dgm.prepare.context import Context
 from dgm.prepare.profile import profile, shape_of
 from dgm.prepare.rewriting import rewrite
 
-KNOTS = 64
 COARSE = 0.01  # the share of a score's variance that ties may hide before they are modelled
 DISAGREEMENT = 6  # n (1 - r^2) of a normal sample and its scores is about 2, and seldom this much
 SPARSE = 0.7  # a column with this share of its cells at one end says little more than "there or not"
@@ -85,9 +85,7 @@ class Ranks:
         return Ties(self.scores[tied], self.bounds[:-1][tied], self.bounds[1:][tied])
 
     def knots(self) -> tuple[tuple[float, float], ...]:
-        at = np.searchsorted(self.scores, np.linspace(self.scores[0], self.scores[-1], KNOTS))
-        at = np.unique(at.clip(max=len(self.scores) - 1))
-        return tuple(zip(self.values[at].tolist(), self.scores[at].tolist(), strict=True))
+        return pooled_knots(self.values, self.scores, self.counts)
 
 
 def _small_counts(table: Table) -> list[int]:

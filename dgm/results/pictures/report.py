@@ -11,7 +11,7 @@ from bokeh.embed import json_item
 from bokeh.resources import Resources
 
 from dgm.options import flag
-from dgm.results import cuts, summary
+from dgm.results import cuts, privacy, summary
 from dgm.results.pictures import scene as look
 from dgm.results.pictures.charts import diagnostics, network_plot
 from dgm.results.storage import plain
@@ -102,10 +102,11 @@ def report(result: "Result", cut: dict[str, Any]) -> str:
         cautions=summary.cautions(result),
         notes=summary.notes(result),
         charts=charts,
-        tables=result.tables | {"nodes": result.nodes},
+        reading=privacy.shared_notes(result.reading, result.columns),
+        tables=privacy.shared_tables(result.tables) | {"nodes": result.nodes},
         table_rows=_TABLE_ROWS,
-        command=command(result.settings),
-        settings=_flattened(result.settings),
+        command=command(privacy.shared_settings(result.settings)),
+        settings=_flattened(privacy.shared_settings(result.settings)),
         data=data,
         bokeh=Resources(mode="inline", components=["bokeh"], log_level="warn").js_raw,
     )
