@@ -75,6 +75,8 @@ def fit(
         if run:
             stack.enter_context(run.driving())
             table = open_run(run, data, settings, stored=bool(cluster) or not _is_small(data))
+            if isinstance(table, Result):
+                return table
         else:
             table = settings.read(data)
         with _executor(progress, workers, cluster) as executor:

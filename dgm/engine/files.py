@@ -15,7 +15,7 @@ from dgm.errors import InputError
 
 Arrays = dict[str, np.ndarray]
 
-FORMAT_VERSION = 1  # of a run folder and the records in it
+FORMAT_VERSION = 2  # of a run folder and the records in it
 CHECKSUM_BYTES = 4
 
 

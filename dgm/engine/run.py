@@ -135,7 +135,7 @@ class Run:
             raise InputError(
                 f"{self.path} is not empty and has no readable {RUN_FILE}. Choose another --out."
             )
-        if record and set(record) != {"fingerprint", "reached"}:
+        if record and not set(record) >= {"fingerprint", "reached"}:
             raise InputError(f"{self.path / RUN_FILE} is damaged, or is not dgm's. Choose another --out.")
         created = [folder for folder in (self.path, *self.path.parents) if not folder.exists()]
         try:
@@ -171,12 +171,18 @@ class Run:
         record = self.record()
         reached = None  # what the automatic options came to; None until there is a result
         if record and self._holds_work(record):
-            reached, before = record["reached"], Fingerprint(**record["fingerprint"])
+            reached, before = record["reached"], Fingerprint.stored(record["fingerprint"])
+            if not fingerprint.has_arithmetic_of(before):
+                raise InputError(
+                    f"{self.path} holds the work of another version of dgm, whose arithmetic differs. It is "
+                    "left as it is. To go on with it, use the version that began it. To start afresh, choose "
+                    "another --out, or delete that folder."
+                )
             checkpoints = any(self.units.rglob("*.checkpoint.npz"))
             if conflicts := fingerprint.conflicts(before, reached, checkpoints=checkpoints):
                 raise InputError(
                     f"{self.path} holds another run: {'; '.join(conflicts)}. "
-                    "Choose another --out, or delete that folder."
+                    "Repeat its settings, choose another --out, or delete that folder."
                 )
         else:
             remove(self.units)

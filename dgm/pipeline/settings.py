@@ -1,7 +1,7 @@
 """The settings of a fit, checked."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ from dgm.methods.registry import METHODS
 from dgm.model.dataset import Dataset
 from dgm.model.statements import read_knowledge
 from dgm.options import choice, convert, flag, parse, specs
+from dgm.pipeline.versions import stage_versions
 from dgm.prepare.options import PrepareOptions
 
 AS_IS = {"transform": "none", "remove_factors": 0}  # what --as-is implies, unless they are given
@@ -58,12 +59,14 @@ class Settings:
         roles = {role: (names,) if isinstance(names, str) else names for role, names in named.items()}
         return open_table(data, self.reading, store, roles)
 
-    def fingerprint(self, table: Table) -> Fingerprint:
-        """How the data was read is left out, since its digest covers that."""
-        version = METHODS[self.method].version
-        return Fingerprint.of(
-            table.digest, version, self.preparation, self.options, method=self.method, seed=self.seed
+    def fingerprint(self, table: Table | None) -> Fingerprint:
+        """How the data was read is left out, since its digest covers that. No table leaves that empty."""
+        digest, version = table.digest if table else "", METHODS[self.method].version
+        own = Fingerprint.of(
+            digest, version, self.preparation, self.options, method=self.method, seed=self.seed
         )
+        annotations = table.annotations.digest if table and table.annotations else None
+        return replace(own, stages=stage_versions(), annotations=annotations)
 
     def described(self) -> dict[str, Any]:
         """As JSON, for the result to show. An object given in place of a file appears as its type."""

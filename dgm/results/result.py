@@ -278,9 +278,9 @@ def load(run: str | os.PathLike[str], *, edges_only: bool = False) -> Result:
     if first_release := "inputs" not in stored:
         stored["inputs"] = recall_inputs(run, stored["settings"])
     result = Result(
-        Estimate(**{item.name: stored[item.name] for item in fields(Estimate)}),
+        Estimate(**{item.name: stored[item.name] for item in fields(Estimate) if item.name in stored}),
         tuple(Column(name, kind, tuple(levels)) for name, kind, levels in stored["columns"]),
-        **{name: stored[name] for name in _RECORD},
+        **{name: stored[name] for name in _RECORD if name in stored},
     )
     if stored["has_network"] and not edges_only:
         from dgm.networks.files import read_network

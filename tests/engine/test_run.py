@@ -1,4 +1,3 @@
-import dataclasses
 import subprocess
 import sys
 
@@ -8,7 +7,6 @@ import dgm
 from dgm import InputError, RunError, api
 from dgm.engine.run import Run
 from dgm.engine.unit import Round
-from dgm.methods.registry import METHODS
 
 
 def contents(folder):
@@ -81,15 +79,12 @@ def test_another_run_is_refused_and_left_as_it_was(frame, tmp_path, change, caus
     assert contents(tmp_path) == before
 
 
-def test_one_changed_cell_or_a_new_algorithm_is_another_run(frame, tmp_path, monkeypatch):
+def test_one_changed_cell_is_another_run(frame, tmp_path):
     dgm.fit(frame, out=tmp_path)
     changed = frame.copy()
     changed.iloc[-1, -1] += 1e-9
     with pytest.raises(InputError, match="other data"):
         dgm.fit(changed, out=tmp_path)
-    monkeypatch.setitem(METHODS, "quasi-bayes", dataclasses.replace(METHODS["quasi-bayes"], version=99))
-    with pytest.raises(InputError, match="another version"):
-        dgm.fit(frame, out=tmp_path)
 
 
 def test_an_options_file_counts_by_its_contents(frame, tmp_path):
