@@ -5,20 +5,24 @@ import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 
+from dgm.data.options import ReadOptions
 from dgm.engine.executors import Executor, Threads
 from dgm.engine.progress import Progress
 from dgm.engine.resources import allocated_cores
 from dgm.engine.run import Run
 from dgm.errors import DgmWarning, InputError
+from dgm.keywords import FitKeywords, spelled_out
+from dgm.methods.registry import METHODS
 from dgm.options import COUNT, convert
 from dgm.pipeline.runs import conclude, open_run
 from dgm.pipeline.settings import Settings
 from dgm.pipeline.stages import solve
+from dgm.prepare.options import PrepareOptions
 from dgm.results.result import Result
 
 SMALL_FILE_BYTES = 32_000_000  # a smaller file is quicker to read again than to store
@@ -42,6 +46,7 @@ def _executor(progress: Progress, workers: int, cluster: dict[str, Any]) -> Iter
         yield executor
 
 
+@spelled_out(ReadOptions, PrepareOptions, **{name: method.options for name, method in METHODS.items()})
 def fit(
     data: Any,
     method: str = "quasi-bayes",
@@ -52,16 +57,48 @@ def fit(
     client: Any = None,
     scheduler: str | None = None,
     dashboard: bool = False,
-    **options: Any,
+    **options: Unpack[FitKeywords],
 ) -> Result:
-    """Learn a graph from a DataFrame, an array or a file.
+    """Learn a graph from a table.
 
-    `out` is a folder that keeps the work and the result: repeating the call resumes it. Without
-    it, no file is left behind. The work runs on `workers` threads, by default one per allocated
-    core, unless it is sent to a Dask cluster: a `client`, the address of a `scheduler`, or a local
-    one with a `dashboard`. `options` are those of `dgm fit --help`, with underscores.
+    Parameters
+    ----------
+    data : DataFrame, array, AnnData or path
+        Observations in rows. A path names a table, or a store made by `import_data`.
+    method : str
+        Undirected: "quasi-bayes", "lasso", "scaled-lasso", "glasso", "shrinkage" or "inverse".
+        Directed: "pc", "search" or "dag-mcmc".
+    seed : int
+        The seed of all random numbers.
+    out : path, optional
+        A folder that keeps the work and the result. Repeating the call resumes it. Without it, no file
+        is left behind.
+    workers : int, optional
+        How many threads to use. The default is one per allocated core.
+    client : distributed.Client, optional
+        Send the work to this Dask cluster.
+    scheduler : str, optional
+        Send the work to the Dask cluster at this address.
+    dashboard : bool
+        Work on a local Dask cluster, and print its dashboard's address.
+
+    Returns
+    -------
+    Result
+
+    Raises
+    ------
+    InputError
+        If the data or an option cannot be used. The message names the cause and a remedy.
+
+    Examples
+    --------
+    >>> data = dgm.simulate(p=6, graph="band", degree=2).data
+    >>> result = dgm.fit(data)
+    >>> len(result.edges(threshold=0.9))
+    5
     """
-    settings = Settings.parse(data, method, seed, options)
+    settings = Settings.parse(data, method, seed, dict(options))
     places = {"client": client, "scheduler": scheduler, "dashboard": dashboard}
     cluster = {name: value for name, value in places.items() if value}
     if len(cluster) > 1:

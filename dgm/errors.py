@@ -3,18 +3,33 @@
 import logging
 from collections.abc import Iterable
 
+from dgm.spelling import spelled
+
 log = logging.getLogger("dgm")
 
 
-class InputError(ValueError):
+def _spell(record: logging.LogRecord) -> bool:
+    record.msg, record.args = spelled(record.getMessage()), ()
+    return True
+
+
+log.addFilter(_spell)
+
+
+class _Spelled(Exception):
+    def __str__(self) -> str:
+        return spelled(super().__str__())
+
+
+class InputError(_Spelled, ValueError):
     """Bad data or usage. The message names the cause and the remedy; the command exits with 2."""
 
 
-class RunError(RuntimeError):
+class RunError(_Spelled, RuntimeError):
     """The work failed for a reason outside the input; the command exits with 1."""
 
 
-class DgmWarning(UserWarning):
+class DgmWarning(_Spelled, UserWarning):
     """The result stands, but the user should know this before trusting it."""
 
 

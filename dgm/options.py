@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 import click
 
 from dgm.errors import InputError
+from dgm.spelling import CHOICES
 
 T = TypeVar("T")
 
@@ -30,6 +31,11 @@ class Spec:
     many: bool = False  # repeatable; the value is a tuple
     extends: bool = False  # a larger value continues a run instead of starting another
 
+    def described(self, default: Any) -> str:
+        choices = f" One of: {', '.join(self.type.choices)}." if isinstance(self.type, click.Choice) else ""
+        unsaid = f" The default is {default}." if default and "default" not in self.help else ""
+        return self.help + choices + unsaid
+
 
 class Either(click.ParamType):
     """The first of several types that accepts the value, such as a number or a keyword."""
@@ -47,6 +53,7 @@ class Either(click.ParamType):
 
 
 def choice(*names: str) -> click.ParamType:
+    CHOICES.update(names)
     return click.Choice(names, case_sensitive=False)
 
 

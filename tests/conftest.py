@@ -5,8 +5,17 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from dgm.spelling import as_flags
+
 settings.register_profile("dgm", deadline=None, derandomize=True, max_examples=25, database=None)
 settings.load_profile("dgm")
+
+
+@pytest.fixture(autouse=True)
+def flags():
+    """Tests match messages as the source writes them. test_api.py checks what Python callers read."""
+    with as_flags():
+        yield
 
 
 @pytest.fixture(scope="session")

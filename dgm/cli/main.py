@@ -11,6 +11,7 @@ import click
 
 from dgm import __version__
 from dgm.errors import DgmWarning, InputError, RunError, log
+from dgm.spelling import as_flags
 
 # Each command's module, below dgm.cli, and its function there.
 COMMANDS = {
@@ -40,6 +41,7 @@ class Commands(click.Group):
         return getattr(import_module(f"dgm.cli.{module}"), function)
 
     def invoke(self, ctx: click.Context) -> Any:
+        ctx.with_resource(as_flags())
         try:
             return super().invoke(ctx)
         except BrokenPipeError:

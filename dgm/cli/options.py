@@ -21,12 +21,6 @@ def _placeholder(spec: Spec) -> str:
     return next((word for kind, word in _PLACEHOLDERS.items() if isinstance(spec.type, kind)), otherwise)
 
 
-def _help(spec: Spec, default: Any) -> str:
-    choices = f" One of: {', '.join(spec.type.choices)}." if isinstance(spec.type, click.Choice) else ""
-    unsaid = f" The default is {default}." if default and "default" not in spec.help else ""
-    return spec.help + choices + unsaid
-
-
 def flags(*groups: type, hidden: bool = False) -> Callable[[Any], Any]:
     """Give a command one flag per option. Values stay text, or None: the library checks them."""
     options = {name: (spec, getattr(group, name)) for group in groups for name, spec in specs(group).items()}
@@ -40,7 +34,7 @@ def flags(*groups: type, hidden: bool = False) -> Callable[[Any], Any]:
                 default=None,
                 metavar=_placeholder(spec) or None,
                 callback=lambda ctx, param, value: None if value == () else value,
-                help=_help(spec, default),
+                help=spec.described(default),
                 hidden=hidden,
             )(command)
         return command
@@ -53,7 +47,7 @@ def write_sections(formatter: click.HelpFormatter, title: str, groups: Mapping[s
     users = defaultdict(list)
     for user, group in groups.items():
         for name, spec in specs(group).items():
-            users[f"{flag(name)} {_placeholder(spec)}", _help(spec, getattr(group, name))].append(user)
+            users[f"{flag(name)} {_placeholder(spec)}", spec.described(getattr(group, name))].append(user)
     sections = defaultdict(list)
     for row, names in users.items():
         sections[", ".join(names)].append(row)

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass, replace
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,9 @@ from dgm.model.statements import read_knowledge
 from dgm.options import choice, convert, flag, parse, specs
 from dgm.pipeline.versions import stage_versions
 from dgm.prepare.options import PrepareOptions
+from dgm.spelling import either
 
+CUTS = ("fdr", "threshold", "top")  # these apply to a finished fit
 AS_IS = {"transform": "none", "remove_factors": 0}  # what --as-is implies, unless they are given
 ROLES = ("subject", "time", "groups", "covariates")  # the options that name columns about the rows
 
@@ -45,7 +48,7 @@ class Settings:
         known = [name for group in groups for name in specs(group)]
         options = {name: value for name, value in options.items() if value is not None}
         if unknown := [name for name in options if name not in known]:
-            raise InputError(_not_taken(method, unknown))
+            raise InputError(_not_taken(method, unknown, known))
         implied = AS_IS if parse(AsIs, options).as_is else {}
         parsed: list[Any] = [parse(group, implied | options) for group in groups]
         reading, preparation, own = parsed
@@ -78,12 +81,17 @@ class Settings:
         return Job(Dataset.of(table), self.seed, knowledge, executor, folder, progress)
 
 
-def _not_taken(method: str, names: list[str]) -> str:
-    own = ", ".join(map(flag, specs(METHODS[method].options)))
-    takers = [other for other in METHODS if set(names) <= set(specs(METHODS[other].options))]
-    remedy = f"Use --method {' or '.join(takers)}." if takers else "`dgm fit --help` lists all options."
-    refused = ", ".join(map(flag, names))
-    return f"The method {method} does not take {refused}. Its own options are {own}. {remedy}"
+def _not_taken(method: str, names: list[str], known: list[str]) -> str:
+    refusal = f"The method {method} does not take {', '.join(map(flag, names))}."
+    if (name := names[0]) in CUTS:
+        how = either(f"`dgm edges RUN --{name} VALUE`", f"`result.edges({name}=...)`")
+        return f"{refusal} Fit without it, and then cut the result with {how}."
+    own = f"Its own options are {', '.join(map(flag, specs(METHODS[method].options)))}."
+    if takers := [other for other in METHODS if set(names) <= set(specs(METHODS[other].options))]:
+        return f"{refusal} {own} Use --method {' or '.join(takers)}."
+    if close := get_close_matches(name, [*known, "method", "seed", "workers", "out"], 1):
+        return f"{refusal} Did you mean {flag(close[0])}?"
+    return f"{refusal} {own} {either('`dgm fit --help`', '`help(dgm.fit)`')} lists all options."
 
 
 def _plain(value: Any) -> Any:
