@@ -23,6 +23,7 @@ class Statistics(NamedTuple):
     regressions: Regressions
     constant: np.ndarray  # per column, whether it has one value
     offsets: np.ndarray  # per column, what takes its score from the kernels' units to the data's
+    spreads: np.ndarray  # per column, its standard deviation in the kernels' units
 
 
 def level_counts(table: Table) -> np.ndarray:
@@ -48,6 +49,7 @@ class Score:
     standardise: bool = True  # whether BGe's prior is in each column's standard deviations, or its own units
     centre: bool = True  # whether BGe's prior mean is each column's mean, or 0
     unbiased: bool = False
+    narrow: bool = False  # whether BGe's prior is narrowed for columns that the others nearly determine
 
     @classmethod
     def of(cls, table: Table, name: str, prior_rows: float | None = None, **settings: Any) -> "Score":
@@ -68,7 +70,8 @@ class Score:
             # One prior row over many cells expects nearly all to be empty, which hides plain dependence.
             typical_cells = float(np.exp(2 * np.log(levels).mean()))
             return cls("bdeu", prior_rows or max(1.0, round(typical_cells / 9, 1)), **settings)
-        return cls("bge" if name == "auto" else name, prior_rows or 1.0, **settings)
+        narrow = name == "auto" and not levels.any() and settings.get("standardise", True)
+        return cls("bge" if name == "auto" else name, prior_rows or 1.0, narrow=narrow, **settings)
 
     def __call__(self, table: Table) -> Statistics:
         kind = KINDS[self.name]
@@ -79,11 +82,13 @@ class Score:
         if not continuous.any():
             regressions = Regressions(np.empty((0, 0)), np.empty((0, 0)), 0.0, np.empty(0))
             constant = categories.codes.min(axis=1) == categories.codes.max(axis=1)
-            return Statistics(formula, categories, regressions, constant, np.zeros(table.p))
+            return Statistics(formula, categories, regressions, constant, np.zeros(table.p), np.ones(table.p))
 
         n, (mean, sd) = table.n, table.cached(moments)
         spread = np.where(sd > 0, sd, 1)
         unit = spread if self.standardise or kind != EVIDENCE else np.ones(table.p)
+        if self.narrow:
+            unit = unit * np.sqrt(_prior_shares(table))
         origin = mean if self.centre or kind != EVIDENCE else np.zeros(table.p)
         gram, offset = np.empty((0, 0)), (mean - origin) / unit
         if is_dense(table) or offset.any():
@@ -98,7 +103,21 @@ class Score:
             values[:, rows] = ((block - origin) / unit).T
         constants = gaussian_constants(formula, table.p)
         regressions = Regressions(np.ascontiguousarray(gram), values, ridge, constants)
-        return Statistics(formula, categories, regressions, sd == 0, -n * np.log(unit) * continuous)
+        offsets = -n * np.log(unit) * continuous
+        return Statistics(formula, categories, regressions, sd == 0, offsets, spread / unit)
+
+
+def _prior_shares(table: Table) -> np.ndarray:
+    """The share of each column's variance on which to scale BGe's prior.
+
+    The prior acts as measurement error. Where that is not small beside a column's residual variance, it
+    makes dependences that the data lacks. So the scale is at most ten times the variance that all other
+    columns leave, if there are the rows to estimate that.
+    """
+    if table.n < 2 * table.p or not is_dense(table):
+        return np.ones(table.p)
+    inverse = np.linalg.inv(table.cached(correlation_matrix) + 1e-6 * np.eye(table.p))
+    return np.clip(10 / inverse.diagonal(), 1e-4, 1)
 
 
 def _categories(table: Table) -> Categories:

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 import dgm
 from dgm.engine.unit import Unit
 from dgm.methods.scored import joining
-from dgm.methods.scored.mcmc import moves, plan
+from dgm.methods.scored.mcmc import plan, proposals
 from dgm.scores import graph_score, node_scores
 
 NAMES = "abcd"
@@ -78,7 +78,7 @@ def assert_matches(result, log_posterior, tolerance=0.02):
         assert found.get(arc, 0) == pytest.approx(exact, abs=tolerance), arc
 
 
-@pytest.fixture(params=["leaps", "tempering"])
+@pytest.fixture(params=["independent", "tempering"])
 def sampler(request, monkeypatch):
     """Four nodes, sampled as few are and as many are."""
     if request.param == "tempering":
@@ -98,8 +98,8 @@ def test_the_sampler_matches_enumeration(sampler, kind, score):
     assert result.info["rhat"] < 1.01
 
 
-def test_leaps_from_incomplete_menus_keep_the_posterior(monkeypatch):
-    monkeypatch.setattr(plan.Plan, "menu_width", lambda *_: 2)
+def test_independence_proposals_from_few_candidates_keep_the_posterior(monkeypatch):
+    monkeypatch.setattr(plan.Plan, "candidates", lambda *_: 2)
     data = four_columns("continuous", seed=3)
     assert_matches(fit(data, "dag-mcmc", graph_prior="uniform", iterations=10_000), enumerate_scores(data))
 
@@ -120,10 +120,13 @@ def test_the_sampler_matches_enumeration_under_knowledge_and_a_parent_limit(samp
     assert_matches(fit(data, "dag-mcmc", knowledge=knowledge, max_parents=2, iterations=10_000), exact)
 
 
-def test_drawing_a_parent_follows_the_offers():
-    offers, rng = np.cumsum([0.1, 0.0, 0.5, 0.15, 0.25]), np.random.default_rng(0)
-    shares = np.bincount([moves._draw_parent(offers, rng) for _ in range(5000)]) / 5000
-    np.testing.assert_allclose(shares, [moves._chance(offers, source) for source in range(5)], atol=0.02)
+def test_parents_are_drawn_with_their_proposal_probabilities():
+    listed = proposals.Proposals(np.array([0, 0, 2, 2, 2, 2]), np.array([2, 4]), np.array([0.5, 0.75]))
+    rng = np.random.default_rng(0)
+    for node, expected in ((0, [0.2] * 5), (1, [0.05, 0.05, 0.55, 0.05, 0.3])):
+        shares = np.bincount([proposals.draw_parent(listed, node, rng) for _ in range(5000)]) / 5000
+        np.testing.assert_allclose(shares, expected, atol=0.02)
+        assert [proposals.proposal_probability(listed, node, j) for j in range(5)] == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("name", ["marks", "sachs_853", "sachs_7466"])

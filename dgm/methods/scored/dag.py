@@ -4,10 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dgm.kernels.groups import pairs_within
 from dgm.kernels.jit import inlined, inner, lean_kernel
 from dgm.scores.scorer import Scorer, fresh_score
 
 TOLERANCE = 1e-6  # scores closer than this are tied: equivalent DAGs differ by rounding
+GIANT_HUB = 128  # neighbours
 
 
 class Dag(NamedTuple):
@@ -33,16 +35,27 @@ class Dag(NamedTuple):
             [self.parents[self.filled()], np.repeat(np.arange(len(self.sizes)), self.sizes)]
         )
 
+    def outcome(self) -> dict[str, np.ndarray]:
+        """As a unit returns it, and as `join` takes it."""
+        return {"arcs": self.arcs(), "scores": self.scores.copy()}
+
     def moral(self) -> np.ndarray:
-        """Whether each pair is adjacent or has a child in common, as a p x p matrix."""
-        p = len(self.sizes)
-        pairs = np.zeros((p, p), bool)
-        source, target = self.arcs().T
-        arc, column = np.nonzero(self.filled()[target])
-        pairs[source[arc], self.parents[target[arc], column]] = True
-        pairs[source, target] = pairs[target, source] = True
-        np.fill_diagonal(pairs, False)
-        return pairs
+        """Rows of the pairs that are adjacent or have a child in common. A pair may be listed repeatedly."""
+        arcs = self.arcs()
+        return np.concatenate([arcs, _sharing(arcs)])
+
+    def within_two_steps(self) -> np.ndarray:
+        """Likewise, with the pairs that have any neighbour in common, unless that is a giant hub."""
+        arcs = self.arcs()
+        links = np.concatenate([arcs, arcs[:, ::-1]])
+        degrees = np.bincount(links[:, 1], minlength=len(self.sizes))
+        return np.concatenate([self.moral(), _sharing(links[degrees[links[:, 1]] <= GIANT_HUB])])
+
+
+def _sharing(links: np.ndarray) -> np.ndarray:
+    """The pairs of first nodes whose second node is the same."""
+    ends, middles = links[np.argsort(links[:, 1], kind="stable")].T
+    return ends[pairs_within(np.bincount(middles))]
 
 
 @lean_kernel

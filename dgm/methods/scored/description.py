@@ -7,7 +7,7 @@ from dgm.data.table import Table
 from dgm.errors import listing
 from dgm.methods.linear import dag_precision
 from dgm.methods.scored.dag import Dag
-from dgm.methods.scored.problem import MAX_PARENTS, Problem
+from dgm.methods.scored.problem import Problem, default_max_parents
 from dgm.model.estimate import Estimate
 from dgm.scores.prior import log_arc_weight
 from dgm.scores.scorer import Scorer
@@ -44,9 +44,10 @@ def describe(table: Table, problem: Problem, scorer: Scorer, dag: Dag, edges: pd
             "The model lets no continuous variable point to a categorical one, so the arrows between the "
             "two kinds are assumed, and say nothing about cause."
         )
-    if (full := dag.sizes == MAX_PARENTS).any() and problem.max_parents == MAX_PARENTS < table.p - 1:
+    limit = default_max_parents(table.n)
+    if (full := dag.sizes == limit).any() and problem.max_parents == limit < table.p - 1:
         estimate.warnings.append(
-            f"{listing(table.names[full])} reached the limit of {MAX_PARENTS} parents, so arcs may be "
+            f"{listing(table.names[full])} reached the limit of {limit} parents, so arcs may be "
             "missing or misplaced there. Raise --max-parents."
         )
     return estimate

@@ -20,4 +20,6 @@ class ScoreOptions:
     prior_rows: float | None = option(
         None, POSITIVE, "The prior's equivalent sample size. By default 1, or more for many-level columns."
     )
-    max_parents: int | None = option(None, COUNT, "The most parents that a node may have. The default is 32.")
+    max_parents: int | None = option(
+        None, COUNT, "The most parents that a node may have. By default n / 10, from 32 to 100."
+    )

@@ -15,7 +15,10 @@ from dgm.scores.prior import ArcPrior, log_arc_weight
 from dgm.scores.scorer import Scorer, cache_entries, new_scorer
 from dgm.scores.statistics import Score, level_counts, statistics_bytes
 
-MAX_PARENTS = 32
+
+def default_max_parents(n: int) -> int:
+    """A parent for every ten rows, from 32 to 100."""
+    return min(max(n // 10, 32), 100)
 
 
 def most_cells(n: int) -> int:
@@ -54,7 +57,7 @@ class Problem:
         mixed = knowledge.required[~continuous[source] & continuous[target]]
         start = np.unique(np.concatenate([knowledge.required_arcs, mixed]), axis=0)
         needed = np.bincount(start[:, 1], minlength=table.p)
-        max_parents = options.max_parents or max(MAX_PARENTS, int(needed.max()))
+        max_parents = options.max_parents or max(default_max_parents(table.n), int(needed.max()))
         if needed.max() > max_parents:
             crowded = listing(table.names[needed > max_parents])
             raise InputError(f"The knowledge requires more than --max-parents {max_parents} for {crowded}.")
@@ -70,9 +73,13 @@ class Problem:
         knowledge, constant, p = self.knowledge, table.cached(self.score).constant, table.p
         tiers = np.full(p, -1) if knowledge.tiers is None else knowledge.tiers.astype(np.int64)
         last = tiers.max() + 1
+        sources, targets = (
+            ~constant if allowed is None else ~constant & allowed
+            for allowed in (knowledge.regulators, knowledge.targets)
+        )
         prior = ArcPrior.flat(p, log_arc_weight(self.graph_prior, p))._replace(
-            source_tiers=np.where(constant, last + 1, tiers),
-            target_tiers=np.where(constant, -2, np.where(tiers < 0, last, tiers)),
+            source_tiers=np.where(sources, tiers, last + 1),
+            target_tiers=np.where(targets, np.where(tiers < 0, last, tiers), -2),
         )
         barred = np.concatenate([knowledge.forbidden, knowledge.required_arcs[:, ::-1]])
         weighted = np.stack([knowledge.weighted, knowledge.weighted[:, ::-1]])

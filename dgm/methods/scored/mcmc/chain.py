@@ -6,27 +6,23 @@ import numpy as np
 
 from dgm.engine.files import Arrays
 from dgm.engine.unit import Unit
-from dgm.methods.scored.candidates import addition_gains
 from dgm.methods.scored.dag import Dag
-from dgm.methods.scored.mcmc.menus import Menus, no_menus
-from dgm.methods.scored.mcmc.moves import Mover, new_mover
+from dgm.methods.scored.mcmc.moves import new_mover
+from dgm.methods.scored.mcmc.parent_sets import ParentSets, no_parent_sets
 from dgm.methods.scored.mcmc.plan import Plan
-from dgm.methods.scored.mcmc.sampler import VISITS, Ladder, iterate
+from dgm.methods.scored.mcmc.proposals import Proposals, new_proposals
+from dgm.methods.scored.mcmc.records import Records
+from dgm.methods.scored.mcmc.sampler import Ladder, iterate
 from dgm.methods.scored.problem import Problem
 from dgm.scores.scorer import Scorer
 
 
 class Task(NamedTuple):
-    """`state` holds: `start`, the arcs from which the chain began; `done`, its iterations so far; `copies`,
-    (copy, source, target) rows for each rung and then the best DAG seen; and `sums` for each of `arcs`."""
+    """`state` holds the chain's `Proposals` and the contents of its `Records`, by field; `done`, its
+    iterations so far; and `copies`, (copy, source, target) rows for each rung and then the best DAG seen."""
 
     chain: int
     state: Arrays
-
-
-def first_state(start: np.ndarray, plan: Plan) -> Arrays:
-    empty = {"arcs": np.empty((0, 2), np.int64), "sums": np.empty((0, 4))}
-    return {"start": start, "done": np.array(0), "copies": _numbered([start] * (len(plan.betas) + 1))} | empty
 
 
 def copy_arcs(state: Arrays, index: int) -> np.ndarray:
@@ -37,58 +33,47 @@ def _numbered(dags: list[np.ndarray]) -> np.ndarray:
     return np.concatenate([np.insert(arcs, 0, index, axis=1) for index, arcs in enumerate(dags)])
 
 
-def _mover(scorer: Scorer, start: np.ndarray) -> Mover:
-    """Offer every parent, but mostly those that are near in the chain's first DAG or would nearly join it."""
-    dag = Dag.of(scorer, start)
-    p = len(dag.sizes)
-    odds = np.exp(np.minimum(addition_gains(scorer, dag, np.arange(p)), 0))
-    weights = np.maximum(odds, odds.T, dtype=float)
-    weights[dag.moral()] += 0.3
-    weights[start[:, 0], start[:, 1]] += 0.5
-    weights[start[:, 1], start[:, 0]] += 0.5
-    weights += 2 / p
-    np.cumsum(weights, axis=1, out=weights)
-    weights /= weights[:, -1:].copy()
-    return new_mover(scorer, weights)
+def _no_records() -> Arrays:
+    arcs, sums, draws = np.empty((0, 2), np.int64), np.empty((0, 4)), np.empty((0, 3), np.int64)
+    return {"done": np.array(0), "arcs": arcs, "sums": sums, "draws": draws}
 
 
-class _Chain:
-    def __init__(self, problem: Problem, plan: Plan, menus: Menus, unit: Unit, state: Arrays) -> None:
-        self.plan, self.menus, self.state, self.scorer = plan, menus, state, problem.scorer(unit.table)
-        self.mover = _mover(self.scorer, state["start"])
-        self.sums = np.zeros((unit.table.p, unit.table.p, 4))
-        self.sums[state["arcs"][:, 1], state["arcs"][:, 0]] = state["sums"]
-
-    def run(self, count: int, rng: np.random.Generator) -> Arrays:
-        rungs = len(self.plan.betas)
-        dags = [Dag.of(self.scorer, copy_arcs(self.state, index)) for index in range(rungs + 1)]
-        ladder = Ladder(self.plan.betas, Dag(*map(np.stack, zip(*dags, strict=True))), np.arange(rungs))
-        scratch = np.empty((3, len(self.sums)), np.int64), np.empty((3, len(self.sums)))
-        iterate(self.scorer, ladder, self.mover, self.menus, count, self.sums, rng, *scratch)
-        copies = [Dag(*(array[index] for array in ladder.copies)).arcs() for index in [*ladder.at, rungs]]
-        target, source = np.nonzero(self.sums[:, :, VISITS])
-        self.state = self.state | {
-            "done": self.state["done"] + count,
-            "copies": _numbered(copies),
-            "arcs": np.column_stack([source, target]),
-            "sums": self.sums[target, source],
-        }
-        return self.state
+def without_records(state: Arrays) -> Arrays:
+    return state | _no_records()
 
 
-def warm_up(problem: Problem, plan: Plan, unit: Unit, task: Task) -> Arrays:
-    """Let the chain spread out from its start, which is a peak."""
-    chain = _Chain(problem, plan, no_menus(), unit, task.state)
-    return chain.run(plan.stretch // 4, unit.rng("warm-up", task.chain))
+def _run(
+    scorer: Scorer, plan: Plan, sets: ParentSets, state: Arrays, count: int, rng: np.random.Generator
+) -> Arrays:
+    rungs, done = len(plan.betas), int(state["done"])
+    dags = [Dag.of(scorer, copy_arcs(state, index)) for index in range(rungs + 1)]
+    ladder = Ladder(plan.betas, Dag(*map(np.stack, zip(*dags, strict=True))), np.arange(rungs))
+    mover = new_mover(scorer, Proposals(*(state[name] for name in Proposals._fields)))
+    scratch, end = (np.empty((3, scorer.p), np.int64), np.empty((3, scorer.p))), done + count
+    while done < end:  # the records grow whenever they are full
+        room = 8 * int(ladder.copies.sizes.sum(axis=1).max()) + 1000
+        records = Records.of(state["arcs"], state["sums"], state["draws"], plan.thinning(end), room)
+        done = iterate(scorer, ladder, mover, sets, records, done, end, rng, *scratch)
+        state = state | records.contents()
+    copies = [Dag(*(array[index] for array in ladder.copies)).arcs() for index in [*ladder.at, rungs]]
+    return state | {"done": np.array(end), "copies": _numbered(copies)}
 
 
-def advance(problem: Problem, plan: Plan, menus: Menus, end: int, unit: Unit, task: Task) -> Arrays:
+def warm_up(problem: Problem, plan: Plan, unit: Unit, task: tuple[int, np.ndarray]) -> Arrays:
+    """Let a chain spread out from the arcs that it starts with, which are a peak."""
+    (chain, start), scorer = task, problem.scorer(unit.table)
+    state = new_proposals(unit.table, scorer, Dag.of(scorer, start))._asdict() | _no_records()
+    state["copies"] = _numbered([start] * (len(plan.betas) + 1))
+    return _run(scorer, plan, no_parent_sets(), state, plan.stretch // 4, unit.rng("warm-up", chain))
+
+
+def advance(problem: Problem, plan: Plan, sets: ParentSets, end: int, unit: Unit, task: Task) -> Arrays:
     """Run the chain until it has done `end` iterations."""
-    saved = unit.restore()
+    saved, scorer = unit.restore(), problem.scorer(unit.table)
     state = saved if saved and saved["done"] <= end else task.state
-    chain = _Chain(problem, plan, menus, unit, state)
     for done in range(int(state["done"]), end, plan.stretch):
-        state = chain.run(min(plan.stretch, end - done), unit.rng("chain", task.chain, done))
+        rng = unit.rng("chain", task.chain, done)
+        state = _run(scorer, plan, sets, state, min(plan.stretch, end - done), rng)
         if done + plan.stretch <= end:  # a longer run would not share a part of a stretch
             unit.checkpoint(state, final=done + 2 * plan.stretch > end)
     return state

@@ -9,43 +9,48 @@ from dgm.data.table import Table
 from dgm.engine.files import Arrays
 from dgm.engine.job import Job
 from dgm.methods.linear import in_data_units
-from dgm.methods.scored.candidates import addition_gains
 from dgm.methods.scored.dag import Dag
 from dgm.methods.scored.description import data_scores, describe
 from dgm.methods.scored.joining import join
-from dgm.methods.scored.mcmc.chain import Task, advance, copy_arcs, first_state, warm_up
-from dgm.methods.scored.mcmc.menus import new_menus, no_menus
+from dgm.methods.scored.mcmc.chain import Task, advance, copy_arcs, warm_up, without_records
 from dgm.methods.scored.mcmc.options import DagMcmcOptions
+from dgm.methods.scored.mcmc.parent_sets import new_parent_sets, no_parent_sets
 from dgm.methods.scored.mcmc.plan import PILOTS, Plan
 from dgm.methods.scored.mcmc.posterior import consensus, pool
-from dgm.methods.scored.mcmc.sampler import VISITS
+from dgm.methods.scored.mcmc.records import VISITS
 from dgm.methods.scored.problem import Problem
+from dgm.methods.scored.scanning import best_additions
 from dgm.methods.scored.search.method import search
 from dgm.model.estimate import SMALLEST_PROBABILITY, Estimate, edge_table
 from dgm.scores.scorer import Scorer
 
+CHAIN_BYTES = 40_000  # per node, for a search or for a chain's copies and records
 SETTLED = 0.01  # the Monte Carlo error of every arc's probability at which a run of default length stops
 DOUBTFUL = 0.05  # the error that earns a warning
+NEGLIGIBLE = 10.0  # a mode that scores this far below another has no share of the posterior to speak of
 
 
 def _warm_chains(job: Job, problem: Problem, plan: Plan, chains: int) -> list[Arrays]:
-    found = job.map("starts", partial(search, problem, "annealing"), range(chains * plan.searches))
-    tasks = []
+    """Each chain starts from its own searches, but for the parts where the first few found far better."""
+    searches = max(chains * plan.searches, PILOTS)
+    found = job.map("starts", partial(search, problem, "annealing"), range(searches))
+    best, starts = reduce(join, found[:PILOTS]), []
     for chain in range(chains):
-        start = reduce(join, found[chain * plan.searches : (chain + 1) * plan.searches])["arcs"]
-        problem.require_edges(job.table, start)
-        tasks.append(Task(chain, first_state(start, plan)))
-    return job.map("warm-up", partial(warm_up, problem, plan), tasks)
+        own = reduce(join, found[chain * plan.searches : (chain + 1) * plan.searches])
+        starts.append(join(own, best, NEGLIGIBLE)["arcs"])
+        problem.require_edges(job.table, starts[-1])
+    return job.map("warm-up", partial(warm_up, problem, plan), list(enumerate(starts)))
 
 
-def _affinity(scorer: Scorer, pilots: list[Arrays]) -> np.ndarray:
-    """Each [node, parent]'s claim to a place on the menus: visits either way, then pairwise dependence."""
-    p = scorer.p
-    arcs, visits = pool(pilots, p), np.zeros((p, p))
+def _affinity(table: Table, scorer: Scorer, pilots: list[Arrays]) -> np.ndarray:
+    """Each [node, parent]'s claim to be a candidate: visits either way, then pairwise dependence."""
+    p, nodes, no_arcs = scorer.p, np.arange(scorer.p), np.empty((0, 2), np.int64)
+    arcs, visits, alone = pool(pilots, p), np.zeros((p, p)), np.full((p, p), -np.inf)
     visits[arcs["target"], arcs["source"]] = arcs["probability"]
-    alone = addition_gains(scorer, Dag.of(scorer, np.empty((0, 2), np.int64)), np.arange(p))
+    additions, gains = best_additions(table, scorer, Dag.of(scorer, no_arcs), nodes, p, no_arcs)
+    alone[additions[:, 1], additions[:, 0]] = gains
     affinity = visits + 0.2 * visits.T + 0.05 / p * alone.argsort(axis=1).argsort(axis=1)
-    return np.where(np.isfinite(scorer.arc_prior.of(np.arange(p), np.arange(p)[:, None])), affinity, -1)
+    return np.where(np.isfinite(scorer.arc_prior.of(nodes, nodes[:, None])), affinity, -1)
 
 
 def _settled(states: list[Arrays], stage: int, p: int) -> bool:
@@ -55,18 +60,16 @@ def _settled(states: list[Arrays], stage: int, p: int) -> bool:
 
 
 def _sample(job: Job, problem: Problem, plan: Plan, scorer: Scorer, options: DagMcmcOptions) -> list[Arrays]:
-    warm = _warm_chains(job, problem, plan, max(options.chains, PILOTS * plan.leaps))
-    states = [
-        first_state(each["start"], plan) | {"copies": each["copies"]} for each in warm[: options.chains]
-    ]
-    menus = no_menus()
+    warm = _warm_chains(job, problem, plan, max(options.chains, PILOTS * plan.independent))
+    states = [without_records(each) for each in warm[: options.chains]]
+    sets = no_parent_sets()
     for stage, end in enumerate(plan.stages(options.iterations)):
-        if plan.leaps and plan.menu_width(stage) > menus.listed.shape[1]:
-            menus = new_menus(scorer, _affinity(scorer, warm[:PILOTS]), plan.menu_width(stage))
+        if plan.independent and plan.candidates(stage) > sets.listed.shape[1]:
+            sets = new_parent_sets(
+                scorer, _affinity(job.table, scorer, warm[:PILOTS]), plan.candidates(stage)
+            )
         tasks = [Task(chain, state) for chain, state in enumerate(states)]
-        states = job.map(
-            f"chains-{stage}", partial(advance, problem, plan, menus, end), tasks, stamp=str(end)
-        )
+        states = job.map(f"chains-{stage}", partial(advance, problem, plan, sets, end), tasks, stamp=str(end))
         if not options.iterations and _settled(states, stage, job.table.p):
             break
     return states
@@ -93,10 +96,22 @@ def _report(estimate: Estimate, table: Table, arcs: pd.DataFrame) -> None:
         source, target = table.names[[int(worst["source"]), int(worst["target"])]]
         count = int((arcs["mc_error"] > DOUBTFUL).sum())
         estimate.warnings.append(
-            f"The chains disagree on {count:,} arc{'s' * (count > 1)}: the probability of "
+            f"The chains disagree on {count:,} of {len(arcs):,} arcs visited: the probability of "
             f"{source!r} -> {target!r} runs from {worst['lowest']:.2f} to {worst['highest']:.2f}. Each arc's "
             f"mc_error says how far to trust it. To go on, repeat the fit with --iterations {8 * iterations}."
         )
+
+
+def _keep_draws(estimate: Estimate, states: list[Arrays], plan: Plan) -> None:
+    """Whole DAGs from all the chains, numbered from 0, for questions that no single arc answers."""
+    iterations = int(states[0]["done"])
+    thinning = plan.thinning(iterations)
+    each = len(range(0, iterations, thinning))
+    rows = [state["draws"] // [thinning, 1, 1] + [chain * each, 0, 0] for chain, state in enumerate(states)]
+    estimate.tables["_dags"] = pd.DataFrame(
+        np.concatenate(rows), columns=["draw", "source", "target"], dtype=np.int32
+    )
+    estimate.info["draws"] = each * len(states)
 
 
 def check(job: Job, options: DagMcmcOptions) -> None:
@@ -105,17 +120,20 @@ def check(job: Job, options: DagMcmcOptions) -> None:
 
 def fit(job: Job, options: DagMcmcOptions) -> Estimate:
     table, plan = job.table, Plan.of(job.table)
-    problem = Problem.of(job, options, unit_bytes=52 * table.p**2 + plan.menu_bytes(table.p))
+    problem = Problem.of(job, options, unit_bytes=CHAIN_BYTES * table.p + plan.parent_set_bytes(table.p))
     scorer = problem.scorer(table)
     states = _sample(job, problem, plan, scorer, options)
 
     arcs = pool(states, table.p)
+    spreads = table.cached(problem.score).spreads
+    arcs[["weight", "lower", "upper"]] *= (spreads[arcs["source"]] / spreads[arcs["target"]])[:, None]
     arcs["selected"] = consensus(arcs, scorer, job.knowledge)
     kept = arcs[arcs["selected"] | (arcs["probability"] >= SMALLEST_PROBABILITY)]
     edges = edge_table(directed=True, **{str(name): cells.to_numpy() for name, cells in kept.items()})
     dag = Dag.of(scorer, arcs.loc[arcs["selected"], ["source", "target"]].to_numpy())
     estimate = describe(table, problem, scorer, dag, in_data_units(table, edges))
     estimate.has_probabilities = True
+    _keep_draws(estimate, states, plan)
 
     bests = [Dag.of(scorer, copy_arcs(state, len(plan.betas))) for state in states]
     best = max(bests, key=lambda each: each.scores.sum())

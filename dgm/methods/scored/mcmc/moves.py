@@ -12,35 +12,21 @@ import numpy as np
 
 from dgm.kernels.jit import inlined, inner
 from dgm.methods.scored.dag import Dag, closes_cycle, copy_without, position
+from dgm.methods.scored.mcmc.proposals import Proposals, draw_parent, proposal_probability
 from dgm.scores.scorer import Scorer, local_score
 
 ADD, DELETE, REPLACE, REVERSE = 0.35, 0.7, 0.8, 0.85  # cumulative shares; the rest redistribute
 
 
 class Mover(NamedTuple):
-    offers: np.ndarray  # [target, source]: the cumulative probability of proposing that parent
+    proposals: Proposals
     rows: np.ndarray  # three lists of nodes
     marks: np.ndarray  # for `closes_cycle`
 
 
-def new_mover(scorer: Scorer, offers: np.ndarray) -> Mover:
+def new_mover(scorer: Scorer, proposals: Proposals) -> Mover:
     rows = np.empty((3, 2 * scorer.max_parents + 2), np.int64)
-    return Mover(offers, rows, np.zeros((2, len(offers)), np.int64))
-
-
-@inlined
-def _draw_parent(offers: np.ndarray, rng: np.random.Generator) -> int:
-    u, low, length = rng.random(), 0, len(offers)
-    while length > 1:
-        half = length // 2
-        low += half * (offers[low + half - 1] <= u)
-        length -= half
-    return low
-
-
-@inlined
-def _chance(offers: np.ndarray, source: int) -> float:
-    return offers[source] - (offers[source - 1] if source else 0.0)
+    return Mover(proposals, rows, np.zeros((2, scorer.p), np.int64))
 
 
 @inlined
@@ -75,9 +61,9 @@ def _change_parent(
     rng: np.random.Generator,
 ) -> None:
     """Delete the parent `old`, add the parent `new`, or both; -1 stands for none."""
-    row, offers, before = mover.rows[0], mover.offers[node], dag.sizes[node]
+    row, before = mover.rows[0], dag.sizes[node]
     k = copy_without(dag.parents[node], before, old, row)
-    hastings = before * _chance(offers, old) if old >= 0 else 1.0
+    hastings = before * proposal_probability(mover.proposals, node, old) if old >= 0 else 1.0
     if new >= 0:
         adjacent = (
             position(dag.parents[node], before, new) >= 0
@@ -86,7 +72,7 @@ def _change_parent(
         if adjacent or new == node or k == scorer.max_parents:
             return
         k = _insert(row, k, new)
-        hastings /= k * _chance(offers, new)
+        hastings /= k * proposal_probability(mover.proposals, node, new)
     score = local_score(scorer, node, row, k)
     if _accepts(beta * (score - dag.scores[node]), hastings, rng) and (
         new < 0 or not closes_cycle(dag, new, node, mover.marks)
@@ -221,7 +207,7 @@ def move(scorer: Scorer, dag: Dag, mover: Mover, beta: float, count: int, rng: n
             continue
         old = dag.parents[node, int(rng.random() * dag.sizes[node])] if kind >= ADD else -1
         if kind < REPLACE:
-            new = -1 if ADD <= kind < DELETE else _draw_parent(mover.offers[node], rng)
+            new = -1 if ADD <= kind < DELETE else draw_parent(mover.proposals, node, rng)
             _change_parent(scorer, dag, mover, node, old, new, beta, rng)
         elif kind < REVERSE:
             _reverse(scorer, dag, mover, old, node, beta, rng)

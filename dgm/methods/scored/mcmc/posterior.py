@@ -7,7 +7,7 @@ import pandas as pd
 
 from dgm.engine.files import Arrays
 from dgm.graphs.pdag import Pdag
-from dgm.methods.scored.mcmc.sampler import FITS, SLOPE, SQUARE, VISITS
+from dgm.methods.scored.mcmc.records import FITS, SLOPE, SQUARE, VISITS
 from dgm.model.knowledge import Knowledge
 from dgm.scores.scorer import Scorer, evaluate
 

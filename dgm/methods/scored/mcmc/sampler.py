@@ -1,7 +1,7 @@
 """The compiled loop of a chain.
 
 With many variables it uses parallel tempering: copies at flatter posteriors cross between modes and hand
-their DAGs down. With few it uses leaps instead.
+their DAGs down. With few it uses independence proposals instead.
 """
 
 import math
@@ -9,17 +9,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dgm.kernels.jit import inlined, inner, lean_kernel
+from dgm.kernels.jit import inlined, lean_kernel
 from dgm.methods.scored.dag import TOLERANCE, Dag
-from dgm.methods.scored.mcmc.leaps import leap
-from dgm.methods.scored.mcmc.menus import Menus
+from dgm.methods.scored.mcmc.independent import propose_independently
 from dgm.methods.scored.mcmc.moves import Mover, move, set_parents
-from dgm.scores.scorer import Scorer, slopes
+from dgm.methods.scored.mcmc.parent_sets import ParentSets
+from dgm.methods.scored.mcmc.records import Records, record
+from dgm.scores.scorer import Scorer
 
 MOVES = 4  # per node, rung and iteration
-LEAPS = 3  # per iteration
-# An arc's sums: the iterations with it, those in which it has a slope, and the slope's moments.
-VISITS, FITS, SLOPE, SQUARE = range(4)
+INDEPENDENT = 3  # independence proposals per iteration
 
 
 class Ladder(NamedTuple):
@@ -41,41 +40,30 @@ def _lead(first: np.ndarray, second: np.ndarray) -> float:
     return lead
 
 
-@inner
-def _record(scorer: Scorer, dag: Dag, sums: np.ndarray, scratch: np.ndarray) -> None:
-    for node in range(len(dag.sizes)):
-        parents, k = dag.parents[node], dag.sizes[node]
-        linear = k > 0 and slopes(scorer, node, parents, k, scratch)
-        for i in range(k):
-            arc = sums[node, parents[i]]
-            arc[VISITS] += 1
-            if linear:
-                arc[FITS] += 1
-                arc[SLOPE] += scratch[0, i]
-                arc[SQUARE] += scratch[0, i] ** 2 + scratch[1, i]
-
-
 @lean_kernel
 def iterate(
     scorer: Scorer,
     ladder: Ladder,
     mover: Mover,
-    menus: Menus,
-    count: int,
-    sums: np.ndarray,
+    sets: ParentSets,
+    records: Records,
+    start: int,
+    stop: int,
     rng: np.random.Generator,
     lists: np.ndarray,
     scratch: np.ndarray,
-) -> None:
-    """Run `count` iterations, adding the coldest DAG of each to sums[target, source].
+) -> int:
+    """Run the iterations from `start` to `stop`, or until `records` is full. Returns where they ended.
 
     `lists` and `scratch` are scratch space, each 3 x p.
     """
     betas, at, scores = ladder.betas, ladder.at, ladder.copies.scores
     best = _copy(ladder, len(at))
-    for iteration in range(count):
-        if len(menus.orders):
-            leap(_copy(ladder, at[0]), menus, LEAPS, lists, scratch[0], rng)
+    for iteration in range(start, stop):
+        if not record(scorer, _copy(ladder, at[0]), records, iteration, scratch):
+            return iteration
+        if len(sets.orders):
+            propose_independently(_copy(ladder, at[0]), sets, INDEPENDENT, lists, scratch[0], rng)
         for rung in range(len(at)):
             move(scorer, _copy(ladder, at[rung]), mover, betas[rung], MOVES * len(best.sizes), rng)
         # Alternating between even and odd pairs keeps a DAG travelling one way (Syed et al., 2022).
@@ -84,7 +72,7 @@ def iterate(
             if rng.random() < math.exp((betas[rung] - betas[rung + 1]) * lead):
                 at[rung], at[rung + 1] = at[rung + 1], at[rung]
         cold = _copy(ladder, at[0])
-        _record(scorer, cold, sums, scratch)
         if _lead(cold.scores, best.scores) > TOLERANCE:
             for node in range(len(best.sizes)):
                 set_parents(best, node, cold.parents[node], cold.sizes[node], cold.scores[node])
+    return stop

@@ -15,11 +15,14 @@ from dgm.methods.scored.dag import Dag
 from dgm.methods.scored.description import describe
 from dgm.methods.scored.joining import join
 from dgm.methods.scored.problem import Problem
-from dgm.methods.scored.search.annealing import anneal
+from dgm.methods.scored.search.annealing import anneal, reheats
 from dgm.methods.scored.search.climbing import climb, scatter
 from dgm.methods.scored.search.options import SearchOptions
 from dgm.model.estimate import Estimate, edge_table
 from dgm.scores.statistics import level_counts
+
+SEARCH_BYTES = 30_000  # per node
+DISAGREEMENT = 0.05  # the share of the edges in which restarts may differ without a warning
 
 
 def search(problem: Problem, algorithm: str, unit: Unit, restart: int) -> Arrays:
@@ -32,8 +35,7 @@ def search(problem: Problem, algorithm: str, unit: Unit, restart: int) -> Arrays
         if restart:
             scatter(scorer, dag, unit.rng("search", restart))
         dag = climb(unit, scorer, dag)
-    arcs = dag.arcs()
-    return {"arcs": arcs, "scores": Dag.of(scorer, arcs).scores}
+    return Dag.of(scorer, dag.arcs()).outcome()
 
 
 def affordable_searches(table: Table, nodes: int) -> int:
@@ -56,19 +58,52 @@ def check(job: Job, options: SearchOptions) -> None:
     Problem.of(job, options, unit_bytes=0)
 
 
+def _restart(job: Job, problem: Problem, options: SearchOptions) -> list[Arrays]:
+    table, unit = job.table, partial(search, problem, options.algorithm)
+    if options.restarts or options.algorithm != "annealing":
+        return job.map("search", unit, range(options.restarts or 1))
+    found = job.map("search", unit, range(affordable_searches(table, 200)))
+    if len(found) == 1 and reheats(np.bincount(found[0]["arcs"][:, 1])) > 1:  # too dense to trust to one
+        found += job.map("second-search", unit, [1])
+    return found
+
+
+def _compare(estimate: Estimate, dag: Dag, found: list[Arrays]) -> None:
+    """Say how far the restarts bear out the DAG that was joined from them."""
+    p, count = len(dag.sizes), len(found)
+    pairs = np.sort(dag.arcs()) @ [p, 1]
+    shared = np.array([np.isin(pairs, np.sort(each["arcs"]) @ [p, 1]) for each in found])
+    arcs = np.array([len(each["arcs"]) for each in found])
+    differing = len(pairs) + arcs - 2 * shared.sum(axis=1)
+    shortfall = np.maximum([np.sum(dag.scores - each["scores"]) for each in found], 0).round(6)
+    estimate.tables["restarts"] = pd.DataFrame(
+        {"restart": range(count), "arcs": arcs, "shortfall": shortfall, "differing": differing}
+    )
+    estimate.edges["restarts"] = shared.sum(axis=0)
+    if count == 1:
+        return
+    second = np.argsort(differing, kind="stable")[1]  # the nearest may be the answer itself
+    if differing[second] > max(DISAGREEMENT * len(pairs), 2):
+        estimate.warnings.append(
+            f"The {count} restarts disagree, so a better DAG may exist. The second nearest differs from this "
+            f"one of {len(pairs):,} edges in {differing[second]:,} pairs, and scores "
+            f"{shortfall[second]:,.1f} less. Each edge's detail 'restarts' counts those that found it. "
+            f"To go on, repeat the fit with --restarts {4 * count}."
+        )
+    else:
+        everywhere = int(shared.all(axis=0).sum())
+        estimate.notes.append(f"All {count} restarts found {everywhere:,} of the {len(pairs):,} edges.")
+
+
 def fit(job: Job, options: SearchOptions) -> Estimate:
-    table, annealing = job.table, options.algorithm == "annealing"
-    problem = Problem.of(job, options, unit_bytes=(3 if annealing else 8) * table.p**2)
-    restarts = options.restarts or (affordable_searches(table, 200) if annealing else 1)
-    found = job.map("search", partial(search, problem, options.algorithm), range(restarts))
-    best = reduce(join, found)
+    table = job.table
+    unit_bytes = SEARCH_BYTES * table.p if options.algorithm == "annealing" else 8 * table.p**2
+    problem = Problem.of(job, options, unit_bytes)
+    found = _restart(job, problem, options)
 
     scorer = problem.scorer(table)
-    dag = Dag.of(scorer, best["arcs"])
+    dag = Dag.of(scorer, reduce(join, found)["arcs"])
     estimate = describe(table, problem, scorer, dag, _edges(job, dag.arcs()))
-    shortfall = [max(0.0, round(float(np.sum(dag.scores - each["scores"])), 6)) for each in found]
-    estimate.tables["restarts"] = pd.DataFrame(
-        {"restart": range(restarts), "arcs": [len(each["arcs"]) for each in found], "shortfall": shortfall}
-    )
-    estimate.info |= {"algorithm": options.algorithm, "restarts": restarts}
+    _compare(estimate, dag, found)
+    estimate.info |= {"algorithm": options.algorithm, "restarts": len(found)}
     return estimate

@@ -1,6 +1,6 @@
-"""For few variables: the posterior summed over all orders, and all subsets of the likeliest parents.
+"""For few variables: the posterior summed over all orders, and over all candidate parent sets.
 
-A set of nodes is a bit mask. So is a subset of a node's menu, with one bit for each parent listed.
+A set of nodes is a bit mask. So is a subset of a node's candidate parents, with one bit for each.
 """
 
 import math
@@ -18,9 +18,11 @@ HOPELESS = 30.0  # a set of parents that scores this far below one of its subset
 NEGLIGIBLE = 30.0  # a term this far below the largest, on the log scale, is left out of a sum
 
 
-class Menus(NamedTuple):
-    listed: np.ndarray  # p x K: each node's possible parents, in rising order
-    halves: np.ndarray  # [node, 0 or 1, bits]: the menu's bits for the low or the high half of a set of nodes
+class ParentSets(NamedTuple):
+    listed: np.ndarray  # p x K: each node's candidate parents, in rising order
+    halves: (
+        np.ndarray
+    )  # [node, 0 or 1, bits]: the candidates' bits for the low or the high half of a set of nodes
     # [node, t, mask]: the log of the summed exp(score) of the subsets of `mask` lacking only bits below t.
     # So t = 0 is the score of the set itself, and t = K covers all its subsets.
     sums: np.ndarray
@@ -29,8 +31,8 @@ class Menus(NamedTuple):
 
 
 @inlined
-def on_menu(menus: Menus, node: int, nodes: int) -> int:
-    return menus.halves[node, 0, nodes & (1 << HALF) - 1] | menus.halves[node, 1, nodes >> HALF]
+def as_subset(sets: ParentSets, node: int, nodes: int) -> int:
+    return sets.halves[node, 0, nodes & (1 << HALF) - 1] | sets.halves[node, 1, nodes >> HALF]
 
 
 @inlined
@@ -39,16 +41,16 @@ def lowest(nodes: int) -> int:
 
 
 @inlined
-def weigh_endings(menus: Menus, nodes: int, weights: np.ndarray) -> float:
+def weigh_endings(sets: ParentSets, nodes: int, weights: np.ndarray) -> float:
     """The log of the summed weight of the orders of `nodes`.
 
     `weights` gets its running sum, to some scale, over the members with which an order may end.
     """
-    width, count = menus.listed.shape[1], popcount(np.uint64(nodes))
+    width, count = sets.listed.shape[1], popcount(np.uint64(nodes))
     top, total, rest = -math.inf, 0.0, nodes
     for i in range(count):
         node = lowest(rest)
-        weights[i] = menus.orders[nodes ^ 1 << node] + menus.sums[node, width, on_menu(menus, node, nodes)]
+        weights[i] = sets.orders[nodes ^ 1 << node] + sets.sums[node, width, as_subset(sets, node, nodes)]
         top, rest = max(top, weights[i]), rest & rest - 1
     for i in range(count):
         if weights[i] > top - NEGLIGIBLE:
@@ -58,20 +60,20 @@ def weigh_endings(menus: Menus, nodes: int, weights: np.ndarray) -> float:
 
 
 @inlined
-def draw_subset(menus: Menus, node: int, mask: int, rng: np.random.Generator) -> int:
+def draw_subset(sets: ParentSets, node: int, mask: int, rng: np.random.Generator) -> int:
     """A subset of `mask`, with probability proportional to exp(score)."""
-    sums = menus.sums[node]
-    for t in range(menus.listed.shape[1] - 1, -1, -1):
+    sums = sets.sums[node]
+    for t in range(sets.listed.shape[1] - 1, -1, -1):
         if mask >> t & 1 and rng.random() >= math.exp(sums[t, mask] - sums[t + 1, mask]):
             mask ^= 1 << t
     return mask
 
 
 @lean_kernel
-def _fill(scorer: Scorer, menus: Menus, row: np.ndarray, weights: np.ndarray) -> None:
-    p, width = menus.listed.shape
+def _fill(scorer: Scorer, sets: ParentSets, row: np.ndarray, weights: np.ndarray) -> None:
+    p, width = sets.listed.shape
     for node in range(p):
-        sums = menus.sums[node]
+        sums = sets.sums[node]
         scores, peaks = sums[0], sums[width]
         for mask in range(1 << width):
             smaller, k = mask & (mask - 1), popcount(np.uint64(mask))
@@ -79,7 +81,7 @@ def _fill(scorer: Scorer, menus: Menus, row: np.ndarray, weights: np.ndarray) ->
             if k <= scorer.max_parents and (mask == 0 or scores[smaller] > peak - HOPELESS):
                 rest = mask
                 for i in range(k - 1, -1, -1):  # the slowest bit first, so that successive sets begin alike
-                    row[i], rest = menus.listed[node, lowest(rest)], rest & rest - 1
+                    row[i], rest = sets.listed[node, lowest(rest)], rest & rest - 1
                 scores[mask] = fresh_score(scorer, node, row, k)
             peaks[mask] = max(peak, scores[mask])
         for t in range(width):
@@ -90,10 +92,10 @@ def _fill(scorer: Scorer, menus: Menus, row: np.ndarray, weights: np.ndarray) ->
                     high + math.log1p(math.exp(low - high)) if low > high - NEGLIGIBLE else high
                 )
     for nodes in range(1, 1 << p):
-        menus.orders[nodes] = weigh_endings(menus, nodes, weights)
+        sets.orders[nodes] = weigh_endings(sets, nodes, weights)
 
 
-def new_menus(scorer: Scorer, affinity: np.ndarray, width: int) -> Menus:
+def new_parent_sets(scorer: Scorer, affinity: np.ndarray, width: int) -> ParentSets:
     """List for each node the `width` other nodes of highest affinity[node, parent]."""
     p = len(affinity)
     ranking = np.argsort(np.where(np.eye(p), np.inf, -affinity), axis=1, kind="stable")
@@ -101,10 +103,12 @@ def new_menus(scorer: Scorer, affinity: np.ndarray, width: int) -> Menus:
     bits = np.zeros((p, MOST_NODES), np.int64)
     np.put_along_axis(bits, listed, 1 << np.arange(width), axis=1)
     halves = bits.reshape(p, 2, HALF) @ (np.arange(1 << HALF) >> np.arange(HALF)[:, None] & 1)
-    menus = Menus(listed, halves.astype(np.int32), np.empty((p, width + 1, 1 << width)), np.zeros(1 << p))
-    _fill(scorer, menus, np.empty(width + 1, np.int64), np.empty(p))
-    return menus
+    sets = ParentSets(listed, halves.astype(np.int32), np.empty((p, width + 1, 1 << width)), np.zeros(1 << p))
+    _fill(scorer, sets, np.empty(width + 1, np.int64), np.empty(p))
+    return sets
 
 
-def no_menus() -> Menus:
-    return Menus(np.empty((0, 0), np.int64), np.empty((0, 0, 0), np.int32), np.empty((0, 0, 0)), np.empty(0))
+def no_parent_sets() -> ParentSets:
+    return ParentSets(
+        np.empty((0, 0), np.int64), np.empty((0, 0, 0), np.int32), np.empty((0, 0, 0)), np.empty(0)
+    )

@@ -1,7 +1,7 @@
-"""Leaps to a DAG drawn independently of the present one, which cross between any two modes.
+"""Independence proposals: a DAG drawn without regard to the present one, so from any mode.
 
-`Menus` give exact draws of an order and a DAG that fits it, in proportion to the DAG's posterior. On their
-own those would favour DAGs that fit many orders. So the order is made an auxiliary variable with a known
+`ParentSets` give exact draws of an order and a DAG that fits it, in proportion to the DAG's posterior.
+Alone, those would favour DAGs that fit many orders. So the order is made an auxiliary variable with a known
 law q(order | DAG), and a draw is accepted with probability q(new) / q(old). That leaves the posterior
 over DAGs exactly as it is. q builds the order from its end: it takes away a childless node, chosen in
 proportion to the size of its ancestry. That is nearly uniform over the orders, so many draws are accepted.
@@ -14,7 +14,7 @@ import numpy as np
 from dgm.kernels.counts import popcount
 from dgm.kernels.jit import inlined, inner
 from dgm.methods.scored.dag import Dag
-from dgm.methods.scored.mcmc.menus import Menus, draw_subset, lowest, on_menu, weigh_endings
+from dgm.methods.scored.mcmc.parent_sets import ParentSets, as_subset, draw_subset, lowest, weigh_endings
 
 
 @inner
@@ -50,45 +50,45 @@ def _order_chance(
 
 @inlined
 def _draw(
-    menus: Menus, order: np.ndarray, parents: np.ndarray, weights: np.ndarray, rng: np.random.Generator
+    sets: ParentSets, order: np.ndarray, parents: np.ndarray, weights: np.ndarray, rng: np.random.Generator
 ) -> None:
-    p, width = menus.listed.shape
+    p, width = sets.listed.shape
     left = (1 << p) - 1
     for place in range(p - 1, -1, -1):
-        weigh_endings(menus, left, weights)
+        weigh_endings(sets, left, weights)
         u, rest = rng.random() * weights[place], left
         for i in range(place):
             rest &= rest - (weights[i] <= u)
         node = order[place] = lowest(rest)
-        mask = draw_subset(menus, node, on_menu(menus, node, left), rng)
+        mask = draw_subset(sets, node, as_subset(sets, node, left), rng)
         parents[node] = 0
         for i in range(width):
-            parents[node] |= (mask >> i & 1) << menus.listed[node, i]
+            parents[node] |= (mask >> i & 1) << sets.listed[node, i]
         left ^= 1 << node
 
 
 @inner
-def leap(
-    dag: Dag, menus: Menus, count: int, lists: np.ndarray, weights: np.ndarray, rng: np.random.Generator
+def propose_independently(
+    dag: Dag, sets: ParentSets, count: int, lists: np.ndarray, weights: np.ndarray, rng: np.random.Generator
 ) -> None:
-    """Propose `count` leaps, unless no leap could come back to `dag`. `lists` and `weights` are scratch."""
+    """Make `count` proposals, unless none could come back to `dag`. `lists` and `weights` are scratch."""
     order, parents, ancestry = lists[0], lists[1], lists[2]
     for node in range(len(order)):
         parents[node] = 0
         for i in range(dag.sizes[node]):
             parents[node] |= 1 << dag.parents[node, i]
-        mask = on_menu(menus, node, parents[node])
-        if popcount(np.uint64(mask)) < dag.sizes[node] or menus.sums[node, 0, mask] == -math.inf:
+        mask = as_subset(sets, node, parents[node])
+        if popcount(np.uint64(mask)) < dag.sizes[node] or sets.sums[node, 0, mask] == -math.inf:
             return
     chance = _order_chance(parents, order, True, ancestry, rng)
     for _ in range(count):
-        _draw(menus, order, parents, weights, rng)
+        _draw(sets, order, parents, weights, rng)
         proposed = _order_chance(parents, order, False, ancestry, rng)
         if rng.random() * chance < proposed:
             chance = proposed
             for node in range(len(order)):
                 rest = parents[node]
-                dag.sizes[node], dag.scores[node] = 0, menus.sums[node, 0, on_menu(menus, node, rest)]
+                dag.sizes[node], dag.scores[node] = 0, sets.sums[node, 0, as_subset(sets, node, rest)]
                 while rest:
                     dag.parents[node, dag.sizes[node]] = lowest(rest)
                     dag.sizes[node] += 1
