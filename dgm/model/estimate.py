@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 SMALLEST_PROBABILITY = 0.01  # a run keeps the edges at or above this
+WEIGHT_IN = "weight_"  # before a group's name, in the headings of `Estimate.differences`
 
 
 def edge_table(
@@ -49,13 +50,29 @@ def sparse_precision(edges: pd.DataFrame, diagonal: np.ndarray) -> Any:
 class Estimate:
     edges: pd.DataFrame  # from `edge_table`
     has_probabilities: bool = False
+    resamples: int = 0  # if the probabilities are shares of so many bootstrap resamples, and not posterior
+    misfit: bool = False  # whether the model is known not to fit, so that probabilities only rank the edges
     rules: dict[str, pd.DataFrame] = field(default_factory=dict)  # `edges` under each symmetrising rule
     precision: Any = None  # p x p, dense or scipy.sparse, for columns of variance 1
     partial_correlations: Any = None  # p x p, only where they do not follow from `precision`
     scale: np.ndarray | None = None  # the columns' standard deviations, if not the sample ones
     dag: np.ndarray | None = None  # (source, target) rows of the DAG behind `Result.network`
+    tiers: np.ndarray | None = None  # each variable's, from prior knowledge; -1 if it has none
+    groups: dict[str, pd.DataFrame] = field(default_factory=dict)  # each group of rows' own `edge_table`
+    # Pairs that may differ between the groups: source, target, probability, selected and each weight_<group>.
+    differences: pd.DataFrame | None = None
     # Variables appear by name. "nodes" has one row per column; cells are numbers, booleans or text.
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
     info: dict[str, Any] = field(default_factory=dict)  # JSON: the learned prior, the penalty chosen...
     notes: list[str] = field(default_factory=list)  # sentences for the summary
     warnings: list[str] = field(default_factory=list)  # likewise, for what may make the graph wrong
+
+    @property
+    def is_posterior(self) -> bool:
+        """Whether the edges have posterior probabilities, which a bootstrap's shares are not."""
+        return self.has_probabilities and not self.resamples
+
+    @property
+    def is_calibrated(self) -> bool:
+        """Whether 1 - probability is the chance that an edge is false."""
+        return self.is_posterior and not self.misfit

@@ -52,7 +52,7 @@ def _word(text: str) -> str:
 
 def statements(source: Any) -> Iterator[Statement]:
     if isinstance(source, str | os.PathLike):
-        rows = _file_rows(Path(source).expanduser())
+        rows = file_rows(Path(source).expanduser())
         return _from_rows([(f"{source}, line {line}", row) for line, row in rows], str(source))
     if isinstance(source, pd.DataFrame):
         cells = [list(source.columns), *source.astype(object).where(source.notna(), "").to_numpy().tolist()]
@@ -63,7 +63,7 @@ def statements(source: Any) -> Iterator[Statement]:
     raise InputError(f"Prior knowledge is a file, a DataFrame or a dict, not {type(source).__name__}.")
 
 
-def _file_rows(path: Path) -> list[tuple[int, list[str]]]:
+def file_rows(path: Path) -> list[tuple[int, list[str]]]:
     if path.suffix.lower() not in WORKBOOKS:
         return read_rows(path)
     lines, fields = read_worksheet(path, None)[0]

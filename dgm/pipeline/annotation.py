@@ -20,7 +20,7 @@ def _judge_fit(found: Estimate, misfits: list[str]) -> None:
     """Probabilities are called calibrated only here, where it is known whether the model fits."""
     if misfits:
         found.warnings[:0] = [f"The model does not fit, so many edges may be false. {why}" for why in misfits]
-        found.info["misfits"] = misfits
+        found.misfit, found.info["misfits"] = True, misfits
     if "calibrated" in found.info:
         found.info["calibrated"] = found.info["calibrated"] and not misfits
         kind = "calibrated" if found.info["calibrated"] else "the quasi-posterior's own"

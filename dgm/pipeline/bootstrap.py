@@ -84,4 +84,4 @@ def bootstrap(job: Job, method: Method, options: Any, found: Estimate, count: in
         ):
             edges[name] = arrows.reindex(pair_keys(*ends), fill_value=0).to_numpy()
     found.has_probabilities = True
-    found.info["bootstrap"] = count
+    found.resamples = found.info["bootstrap"] = count

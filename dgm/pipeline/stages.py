@@ -53,6 +53,7 @@ def run_stages(
         bootstrap(job, method, options, estimate, preparation.bootstrap)
 
     # 4. Say what was done, and what that costs in certainty.
+    estimate.tiers = job.knowledge.tiers
     if job.knowledge:
         account.notes.append(job.knowledge.describe())
     annotate(estimate, dataset.nodes, account, method.directed)
