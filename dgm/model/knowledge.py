@@ -6,14 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from dgm.kernels.pairs import pair_keys
+
 
 def _no_pairs() -> np.ndarray:
     return np.empty((0, 2), np.int64)
-
-
-def pair_keys(source: Any, target: Any) -> np.ndarray:
-    """One integer per arc, to sort and search by."""
-    return np.asarray(source, np.int64) << 32 | np.asarray(target, np.int64)
 
 
 def _among(source: Any, target: Any, keys: np.ndarray) -> np.ndarray:

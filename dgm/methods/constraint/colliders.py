@@ -16,10 +16,10 @@ from dgm.engine.unit import Unit
 from dgm.independence.choice import make_tester
 from dgm.independence.tester import NOT_TESTED, Star, Tester
 from dgm.kernels.jit import kernel
+from dgm.kernels.pairs import pair_ends, pair_keys
 from dgm.methods.constraint.batches import CHUNK_TESTS, Piece, batches, chunks
 from dgm.methods.constraint.options import PcOptions
 from dgm.methods.constraint.skeleton import Links, Skeleton
-from dgm.model.knowledge import pair_keys
 
 LARGEST_SET = 3  # larger ones cost much and, having little power, mislead
 MEMBER_PENALTY = math.log(2)  # for the same reason, each member of a set halves its p-value
@@ -92,7 +92,8 @@ def _plan(
     near, middle, far = np.concatenate([triples, triples[:, ::-1]]).T
     p = len(links.candidates)
     keys, target = np.unique(pair_keys(near, far), return_inverse=True)
-    fars, far_starts = (keys & 0xFFFFFFFF).astype(np.int32), np.searchsorted(keys >> 32, np.arange(p + 1))
+    nears, fars = pair_ends(keys)
+    fars, far_starts = fars.astype(np.int32), np.searchsorted(nears, np.arange(p + 1))
     link_keys = pair_keys(np.repeat(np.arange(p), np.diff(links.starts)), original[links.other])
     by_key = np.argsort(link_keys, kind="stable")
     place = by_key[np.searchsorted(link_keys[by_key], pair_keys(near, original[middle]))] - links.starts[near]

@@ -18,10 +18,11 @@ from dgm.engine.job import Job, blocks
 from dgm.errors import log
 from dgm.graphs.order import as_pairs
 from dgm.independence.tester import NOT_TESTED, Star, Tester
+from dgm.kernels.pairs import edge_keys, pair_keys
 from dgm.methods.constraint.batches import UNIT_SECONDS, Piece, batches
 from dgm.methods.constraint.options import PcOptions
 from dgm.methods.constraint.units import classic_unit, marginal_unit, stable_unit
-from dgm.model.knowledge import Knowledge, pair_keys
+from dgm.model.knowledge import Knowledge
 
 NOTICE_SECONDS = 20
 AFFORDABLE_SECONDS = 600  # for one depth, unless --max-depth asks for it; and a tenth of a second a column
@@ -70,7 +71,7 @@ class Skeleton:
 
     def log_p_of(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         """The `log_p` of the edges between a and b."""
-        wanted = pair_keys(np.minimum(a, b), np.maximum(a, b))
+        wanted = edge_keys(a, b)
         return self.log_p[np.searchsorted(pair_keys(*self.pairs.T), wanted)]
 
     def drop(self, pairs: np.ndarray) -> None:

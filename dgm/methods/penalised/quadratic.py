@@ -2,32 +2,8 @@
 
 import numpy as np
 
+from dgm.kernels import cholesky
 from dgm.kernels.jit import fast_kernel
-from dgm.methods.penalised.regressions import COLLINEAR
-
-
-@fast_kernel
-def cholesky_solve(matrix: np.ndarray, vector: np.ndarray, size: int) -> None:
-    """Solve the leading block in place, reading its lower triangle. Collinear unknowns get 0."""
-    for a in range(size):
-        row = matrix[a]
-        for b in range(a + 1):
-            other, value = matrix[b], row[b]
-            for c in range(b):
-                value -= row[c] * other[c]
-            if b < a:
-                row[b] = value * other[b]
-            else:  # the diagonal holds reciprocals
-                row[a] = 1 / np.sqrt(value) if value > COLLINEAR * row[a] else 0.0
-        value = vector[a]
-        for c in range(a):
-            value -= row[c] * vector[c]
-        vector[a] = value * row[a]
-    for a in range(size - 1, -1, -1):
-        row, value = matrix[a], vector[a] * matrix[a, a]
-        vector[a] = value
-        for c in range(a):
-            vector[c] -= row[c] * value
 
 
 @fast_kernel
@@ -52,7 +28,7 @@ def _newton(gram: np.ndarray, gradient: np.ndarray, l1: np.ndarray, beta: np.nda
         step[i] = gradient[a] - l1[a] * np.sign(beta[a])
         for j in range(i + 1):
             block[i, j] = gram[a, support[j]]
-    cholesky_solve(block, step, count)
+    cholesky.solve(block, step, count)
     length, first = 1.0, -1
     for i in range(count):
         a = support[i]
@@ -78,8 +54,8 @@ def minimise(
             largest = 0.0
             for a in range(size):
                 curvature = gram[a, a]
-                pull = gradient[a] + curvature * beta[a]
-                value = np.sign(pull) * max(abs(pull) - l1[a], 0.0) / curvature
+                unpenalised = gradient[a] + curvature * beta[a]
+                value = np.sign(unpenalised) * max(abs(unpenalised) - l1[a], 0.0) / curvature
                 if value != beta[a]:
                     largest = max(largest, abs(value - beta[a]) * curvature)
                     _move(gram[a], a, value, beta, gradient, size)

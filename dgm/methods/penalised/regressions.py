@@ -9,7 +9,6 @@ import numpy as np
 from dgm.kernels.jit import kernel
 
 BARRED, FREE, REQUIRED = -1, 0, 1  # a column's role in a node's regression
-COLLINEAR = 1e-12  # a column with less than this share of its variance left adds nothing
 
 
 @kernel

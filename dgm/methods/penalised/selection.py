@@ -18,8 +18,9 @@ from dgm.engine.files import Arrays
 from dgm.engine.job import Job, blocks
 from dgm.engine.unit import Unit
 from dgm.errors import InputError
+from dgm.kernels.cholesky import ROUNDING
 from dgm.methods.penalised.options import PenaltyOptions
-from dgm.methods.penalised.regressions import COLLINEAR, Regressions
+from dgm.methods.penalised.regressions import Regressions
 
 NAMES = {"ebic": "the extended BIC", "cv": "cross-validation", "stars": "StARS"}
 STAGE = 6  # penalties in a round; the dense end of a path costs the most, so look before going on
@@ -28,26 +29,26 @@ DEPTH = 1e-4  # the smallest penalty tried, as a share of the largest
 
 
 @dataclass(frozen=True)
-class Family:
+class GraphPath:
     """The graphs to choose from."""
 
     fit: Callable[[Table, np.ndarray], Regressions]  # every node at each of some falling penalties
     top: float  # a penalty that leaves no optional edge
     nodes: int  # how many `fit` fits
-    ebic: tuple[float, float]  # the default gamma, and how far below `noise_gain` a charge may be
+    ebic: tuple[float, float]  # the default gamma, and how far below `noise_gain` a cost may be
     joint: bool = False  # an edge is one parameter, which its two nodes share
     logistic: bool = False
     chance: Callable[[np.ndarray], np.ndarray] | None = None  # the edges that noise alone has at penalties
 
 
 def model_cost(size: np.ndarray, possible: float, n: int, gamma: float, least: Any = 0) -> np.ndarray:
-    """The extended BIC's charge, size log n + 2 gamma log C(possible, size) (Chen and Chen, 2008).
+    """The extended BIC's cost, size log n + 2 gamma log C(possible, size) (Chen and Chen, 2008).
 
     The second term does not fall beyond half of the possible, or a graph could gain by being nearly
     complete. Each parameter costs at `least` this: one figure, or one for each in turn.
     """
-    charges = np.log(n) + gamma * noise_gain(np.arange(1, size.max() + 1), possible)
-    return np.r_[0, np.cumsum(np.maximum(charges, least))][size]
+    costs = np.log(n) + gamma * noise_gain(np.arange(1, size.max() + 1), possible)
+    return np.r_[0, np.cumsum(np.maximum(costs, least))][size]
 
 
 def noise_gain(k: Any, possible: float) -> np.ndarray:
@@ -55,15 +56,15 @@ def noise_gain(k: Any, possible: float) -> np.ndarray:
     return 2 * np.log(np.maximum((possible - k + 1) / k, 1))
 
 
-def _charges(job: Job, options: PenaltyOptions, family: Family, penalties: Any, sizes: Any) -> np.ndarray:
+def _costs(job: Job, options: PenaltyOptions, graphs: GraphPath, penalties: Any, sizes: Any) -> np.ndarray:
     """For each graph of a path. By default, what might be noise must gain more than noise would."""
-    sizes, (gamma, slack) = sizes.astype(int), family.ebic
-    possible = family.nodes * max(job.table.p - 1, 1) / (1 + family.joint)
+    sizes, (gamma, slack) = sizes.astype(int), graphs.ebic
+    possible = graphs.nodes * max(job.table.p - 1, 1) / (1 + graphs.joint)
     if options.ebic_gamma is not None:
         return model_cost(sizes, possible, job.table.n, options.ebic_gamma)
     least = noise_gain(np.arange(1, sizes.max() + 1), possible) - slack
-    if family.chance:
-        least[: sizes[family.chance(penalties) <= BY_CHANCE * sizes].max(initial=0)] = 0
+    if graphs.chance:
+        least[: sizes[graphs.chance(penalties) <= BY_CHANCE * sizes].max(initial=0)] = 0
     return model_cost(sizes, possible, job.table.n, gamma, least)
 
 
@@ -71,59 +72,59 @@ def _rows_of(table: Table, keep: np.ndarray) -> Table:
     return Table(np.concatenate([block[keep[rows]] for rows, block in table.batches()]), table.columns)
 
 
-def _by_penalty(fits: Regressions, values: np.ndarray, family: Family) -> np.ndarray:
+def _by_penalty(fits: Regressions, values: np.ndarray, graphs: GraphPath) -> np.ndarray:
     """One value per fit, as penalties x nodes."""
-    return values[np.lexsort((fits.node, -fits.penalty))].reshape(-1, family.nodes)
+    return values[np.lexsort((fits.node, -fits.penalty))].reshape(-1, graphs.nodes)
 
 
-def _score_whole(family: Family, penalties: np.ndarray, unit: Unit, _: int) -> Arrays:
-    fits = family.fit(unit.table, penalties)
-    return {name: _by_penalty(fits, getattr(fits, name), family).sum(1) for name in ("size", "deviance")}
+def _score_whole(graphs: GraphPath, penalties: np.ndarray, unit: Unit, _: int) -> Arrays:
+    fits = graphs.fit(unit.table, penalties)
+    return {name: _by_penalty(fits, getattr(fits, name), graphs).sum(1) for name in ("size", "deviance")}
 
 
-def _score_fold(family: Family, penalties: np.ndarray, folds: int, unit: Unit, fold: int) -> Arrays:
+def _score_fold(graphs: GraphPath, penalties: np.ndarray, folds: int, unit: Unit, fold: int) -> Arrays:
     held = unit.rng("folds").permutation(unit.table.n) % folds == fold
     training, test = _rows_of(unit.table, ~held), _rows_of(unit.table, held)
-    fits = family.fit(training, penalties)
+    fits = graphs.fit(training, penalties)
     weights, loss = fits.matrix(fits.refitted, test.p), np.zeros(len(fits.node))
     for block in blocks(test.n, max(1, BATCH_CELLS // max(len(loss), test.p))):
         cells = test.read(slice(block.start, block.stop))
         z = training.cached(moments).standardise(cells, training.n).T * np.sqrt(training.n)
         predicted = weights @ z + fits.refitted_intercept[:, None]
-        if family.logistic:
+        if graphs.logistic:
             loss += 2 * (np.logaddexp(0, predicted) - cells.T[fits.node] * predicted).sum(1)
         else:
             loss += ((z[fits.node] - predicted) ** 2).sum(1)
-    return {"size": _by_penalty(fits, fits.size, family).sum(1), "loss": _by_penalty(fits, loss, family)}
+    return {"size": _by_penalty(fits, fits.size, graphs).sum(1), "loss": _by_penalty(fits, loss, graphs)}
 
 
-def _score_subsample(family: Family, penalties: np.ndarray, unit: Unit, number: int) -> Arrays:
+def _score_subsample(graphs: GraphPath, penalties: np.ndarray, unit: Unit, number: int) -> Arrays:
     n, p = unit.table.n, unit.table.p
     keep = unit.rng("subsample", number).permutation(n) < int(min(10 * np.sqrt(n), 0.8 * n))
-    fits = family.fit(_rows_of(unit.table, keep), penalties)
+    fits = graphs.fit(_rows_of(unit.table, keep), penalties)
     step = np.repeat(np.searchsorted(-penalties, -fits.penalty), fits.size)
     chosen = (step * p + fits.owner) * p + fits.neighbour
-    return {"size": _by_penalty(fits, fits.size, family).sum(1), "chosen": chosen}
+    return {"size": _by_penalty(fits, fits.size, graphs).sum(1), "chosen": chosen}
 
 
-def _stage(job: Job, options: PenaltyOptions, family: Family, penalties: np.ndarray) -> tuple[Any, Any]:
-    """The number of parameters, and the criterion but for the extended BIC's charges, at each penalty."""
-    n, p, uses = job.table.n, job.table.p, 1 + family.joint
-    possible = family.nodes * max(p - 1, 1)
+def _stage(job: Job, options: PenaltyOptions, graphs: GraphPath, penalties: np.ndarray) -> tuple[Any, Any]:
+    """The number of parameters, and the criterion but for the extended BIC's costs, at each penalty."""
+    n, p, uses = job.table.n, job.table.p, 1 + graphs.joint
+    possible = graphs.nodes * max(p - 1, 1)
     if options.selection == "cv":
         folds = min(options.folds or 5, n)
-        parts = job.map("folds", partial(_score_fold, family, penalties, folds), range(folds))
+        parts = job.map("folds", partial(_score_fold, graphs, penalties, folds), range(folds))
         loss = np.sum([part["loss"] for part in parts], axis=0)
-        criterion = (loss if family.logistic else n * np.log(loss / n + COLLINEAR)).sum(1) / uses
+        criterion = (loss if graphs.logistic else n * np.log(loss / n + ROUNDING)).sum(1) / uses
     elif options.selection == "stars":
         parts = job.map(
-            "subsamples", partial(_score_subsample, family, penalties), range(options.subsamples or 20)
+            "subsamples", partial(_score_subsample, graphs, penalties), range(options.subsamples or 20)
         )
         keys, counts = np.unique(np.concatenate([part["chosen"] for part in parts]), return_counts=True)
         share = counts / len(parts)
         criterion = np.bincount(keys // p**2, 2 * share * (1 - share), len(penalties)) / possible
     else:
-        parts = job.map("ebic", partial(_score_whole, family, penalties), [0])
+        parts = job.map("ebic", partial(_score_whole, graphs, penalties), [0])
         criterion = parts[0]["deviance"] / uses
     return np.mean([part["size"] for part in parts], axis=0) / uses, criterion
 
@@ -149,19 +150,19 @@ def _best(criterion: np.ndarray, options: PenaltyOptions, p: int) -> int:
     return int(np.flatnonzero(criterion <= criterion.min() + 1e-6)[-1])  # of equal graphs, the least shrunk
 
 
-def choose_penalty(job: Job, options: PenaltyOptions, family: Family) -> tuple[float, pd.DataFrame]:
+def choose_penalty(job: Job, options: PenaltyOptions, graphs: GraphPath) -> tuple[float, pd.DataFrame]:
     """The penalty, and the path that was tried: penalty, edges, criterion, chosen."""
     selection = options.selection or "ebic"
     if selection != "ebic":
         _check_resampling(job, selection)
-    ratio, upper = 0.95 if selection == "ebic" else 0.92, family.top
+    ratio, upper = 0.95 if selection == "ebic" else 0.92, graphs.top
     stages: list[np.ndarray] = []
 
     def extend(more: np.ndarray) -> np.ndarray:
-        stages.append(np.array([more, *_stage(job.within(f"path-{len(stages)}"), options, family, more)]))
+        stages.append(np.array([more, *_stage(job.within(f"path-{len(stages)}"), options, graphs, more)]))
         tried = np.hstack(stages)
         if selection == "ebic":
-            tried[2] += _charges(job, options, family, *tried[:2])
+            tried[2] += _costs(job, options, graphs, *tried[:2])
         return tried[:, np.argsort(-tried[0])]
 
     step = ratio
@@ -170,10 +171,10 @@ def choose_penalty(job: Job, options: PenaltyOptions, family: Family) -> tuple[f
         best = _best(criterion, options, job.table.p)
         # A plateau is no reason to stop: only many more edges, to no gain, are.
         past = sizes[-1] - sizes[0] > 1.5 * (sizes[best] - sizes[0]) + 10
-        degree = sizes[-1] * (1 + family.joint) / family.nodes
+        degree = sizes[-1] * (1 + graphs.joint) / graphs.nodes
         step = ratio ** np.clip(degree / 5, 1, 20)  # dense graphs are dear to fit, and differ little
         upper = penalties[-1] * step
-        if past or degree >= 0.98 * (job.table.p - 1) or upper < DEPTH * family.top:
+        if past or degree >= 0.98 * (job.table.p - 1) or upper < DEPTH * graphs.top:
             break
     # Among strong correlations one step can add hundreds of edges. Look into such a jump.
     for _ in range(2):
@@ -182,7 +183,7 @@ def choose_penalty(job: Job, options: PenaltyOptions, family: Family) -> tuple[f
                 np.geomspace(penalties[best], penalties[best + 1], STAGE + 2)[1:-1]
             )
             best = _best(criterion, options, job.table.p)
-    # A node-wise family counts neighbours, of some nodes only. Scale that to edges of the whole graph.
-    edges = sizes if family.joint else sizes * job.table.p / family.nodes / 2
+    # A node-wise model counts neighbours, of some nodes only. Scale that to edges of the whole graph.
+    edges = sizes if graphs.joint else sizes * job.table.p / graphs.nodes / 2
     path = pd.DataFrame({"penalty": penalties, "edges": edges, "criterion": criterion})
     return float(penalties[best]), path.assign(chosen=path.index == best)

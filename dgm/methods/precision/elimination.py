@@ -10,6 +10,8 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
+from dgm.kernels.pairs import edge_keys, pair_ends
+
 _DENSE_NODES = 100  # so few are quicker to invert than to eliminate
 _MOST_NEIGHBOURS = 32
 _GATHERED_CELLS = 100_000
@@ -51,13 +53,10 @@ class Elimination:
     """The plan for matrices with entries at (rows, columns): each pair once, and the diagonal."""
 
     def __init__(self, rows: np.ndarray, columns: np.ndarray, size: int) -> None:
-        def key(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-            return np.minimum(a, b) * size + np.maximum(a, b)
-
-        keys = own = key(rows.astype(np.int64), columns)
+        keys = own = edge_keys(rows, columns)
         ties, rounds = np.random.default_rng(0).random(size), []
         while True:
-            a, b = np.divmod(keys, size)
+            a, b = pair_ends(keys)
             nodes, lower, higher = a[a == b], a[a < b], b[a < b]
             a, b = np.concatenate([lower, higher]), np.concatenate([higher, lower])
             degree = np.bincount(a, minlength=size)
@@ -70,9 +69,13 @@ class Elimination:
             hub, end = a[chosen[a]][order], b[chosen[a]][order]
             first = np.repeat(np.arange(len(hub)), degree[hub])
             second = np.searchsorted(hub, hub)[first] + np.arange(len(first)) - np.searchsorted(first, first)
-            pivots, filled = np.flatnonzero(chosen), key(end[first], end[second])
-            rounds.append(_Round(key(pivots, pivots), key(hub, end), key(hub, hub), filled, first, second))
-            keys = np.union1d(keys[~(chosen[keys // size] | chosen[keys % size])], filled)
+            pivots, filled = np.flatnonzero(chosen), edge_keys(end[first], end[second])
+            rounds.append(
+                _Round(
+                    edge_keys(pivots, pivots), edge_keys(hub, end), edge_keys(hub, hub), filled, first, second
+                )
+            )
+            keys = np.union1d(keys[~(chosen[np.array(pair_ends(keys))].any(axis=0))], filled)
         every = np.sort(np.concatenate([keys, *(r.pivots for r in rounds), *(r.spokes for r in rounds)]))
         self.rounds = [
             r._replace(**{name: np.searchsorted(every, getattr(r, name)) for name in r._fields[:4]})
@@ -81,7 +84,7 @@ class Elimination:
         self.length = len(every)
         self.own, self.rest = np.searchsorted(every, own), np.searchsorted(every, keys)
         self.dense_size = len(nodes)
-        self.rest_rows, self.rest_columns = np.searchsorted(np.sort(nodes), np.divmod(keys, size))
+        self.rest_rows, self.rest_columns = np.searchsorted(np.sort(nodes), pair_ends(keys))
 
     def forward(self, entries: np.ndarray) -> np.ndarray:
         """Eliminate. Afterwards a spoke holds its multiplier, and `rest` holds the Schur complement."""

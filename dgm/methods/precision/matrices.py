@@ -27,7 +27,7 @@ def partial_correlations(precision: Any) -> Any:
     """-theta_ij / sqrt(theta_ii theta_jj), with ones on the diagonal."""
     result = rescaled(precision, np.sqrt(precision.diagonal()))
     if isinstance(result, np.ndarray):
-        np.subtract(0, result, out=result)
+        np.subtract(0, result, out=result).clip(-1, 1, out=result)
         np.fill_diagonal(result, 1)
     else:
         result.data *= -1

@@ -5,6 +5,7 @@ import pandas as pd
 
 from dgm.data.moments import moments
 from dgm.data.table import Table
+from dgm.kernels.pairs import edge_keys, pair_ends
 from dgm.methods.nodewise.lasso.nodes import logistic_units
 from dgm.methods.penalised.regressions import Regressions
 from dgm.model.estimate import Estimate, edge_table, sparse_precision
@@ -28,13 +29,13 @@ def graph_of(
     partial = np.clip(linear * np.sqrt(variance[other] / variance[node]), -1, 1)
     weights = np.where(logistic[node] & logistic[other], fits.coefficient / divisor, partial)
 
-    required = knowledge.always_adjacent @ [p, 1]
-    keys = np.minimum(node, other) * p + np.maximum(node, other)
+    required = edge_keys(*knowledge.always_adjacent.T)
+    keys = edge_keys(node, other)
     pairs = np.union1d(keys, required)
     pair = np.searchsorted(pairs, keys)
     votes = np.bincount(pair, minlength=len(pairs))
     weight = np.bincount(pair, weights, len(pairs)) / np.maximum(votes, 1)
-    either = edge_table(pairs // p, pairs % p, weight=weight)
+    either = edge_table(*pair_ends(pairs), weight=weight)
     rules = {"and": either.assign(selected=(votes == 2) | np.isin(pairs, required)), "or": either}
 
     # The kernels centre every column. Put the means of 0/1 predictors back into the intercepts.

@@ -4,28 +4,29 @@ Node j minimises (1 - 2 r'b + b'Rb) / 2 + penalty |b|_1, where r holds its corre
 members A and their signs s stay the same, b = R_AA^-1 (r_A - penalty s) is linear in the penalty, so
 the solver steps from one change of A to the next.
 
-With R_AA = LL', `basis` holds the rows of L^-1 R_A. and `pull` is L^-1 s. Each column's covariance
-with the residual is `base + penalty * slope`, and `spare` is its variance given A. So the node's own
-`spare` is the residual variance of the least-squares refit, at no cost.
+With R_AA = LL', `basis` holds the rows of L^-1 R_A. and `direction` is L^-1 s. Each column's covariance
+with the residual is `base + penalty * slope`, and `residual_variance` is its variance given A. So the
+node's own is that of the least-squares refit, at no cost.
 """
 
 import numpy as np
 
+from dgm.kernels.cholesky import ROUNDING
 from dgm.kernels.jit import fast_kernel
-from dgm.methods.penalised.regressions import BARRED, COLLINEAR, REQUIRED, gaussian_deviance
+from dgm.methods.penalised.regressions import BARRED, REQUIRED, gaussian_deviance
 
 _ZERO = 1e-9  # a knot below this is rounding error
 
 
 @fast_kernel
-def _project(row: np.ndarray, node: int, pull: float, sign: float, state: np.ndarray) -> None:
+def _project(row: np.ndarray, node: int, direction: float, sign: float, state: np.ndarray) -> None:
     """Take one row of the basis out of the residuals (sign 1), or put it back (sign -1)."""
-    base, slope, spare = state[0], state[1], state[2]
-    along, pull = sign * row[node], sign * pull
+    base, slope, residual_variance = state[0], state[1], state[2]
+    along, direction = sign * row[node], sign * direction
     for i in range(len(row)):
         base[i] -= along * row[i]
-        slope[i] += pull * row[i]
-        spare[i] -= sign * row[i] * row[i]
+        slope[i] += direction * row[i]
+        residual_variance[i] -= sign * row[i] * row[i]
 
 
 @fast_kernel
@@ -35,23 +36,23 @@ def _extend(
     sign: float,
     size: int,
     basis: np.ndarray,
-    pull: np.ndarray,
+    direction: np.ndarray,
     pivot: float,
 ) -> None:
     row = basis[size]
     for i in range(len(row)):
         row[i] = correlations[i] / pivot
-    pull[size] = sign / pivot
+    direction[size] = sign / pivot
     for a in range(size):
         share, earlier = basis[a, new] / pivot, basis[a]
-        pull[size] -= share * pull[a]
+        direction[size] -= share * direction[a]
         for i in range(len(row)):
             row[i] -= share * earlier[i]
 
 
 @fast_kernel
 def _rotate_to_end(
-    place: int, size: int, members: np.ndarray, signs: np.ndarray, basis: np.ndarray, pull: np.ndarray
+    place: int, size: int, members: np.ndarray, signs: np.ndarray, basis: np.ndarray, direction: np.ndarray
 ) -> None:
     """Remove a member by Givens rotations, which leave its part of the basis in the last row."""
     for a in range(place, size - 1):
@@ -60,7 +61,10 @@ def _rotate_to_end(
         x, y = upper[members[a]], lower[members[a]]
         length = np.sqrt(x * x + y * y)
         cos, sin = x / length, y / length
-        pull[a], pull[a + 1] = cos * pull[a] + sin * pull[a + 1], cos * pull[a + 1] - sin * pull[a]
+        direction[a], direction[a + 1] = (
+            cos * direction[a] + sin * direction[a + 1],
+            cos * direction[a + 1] - sin * direction[a],
+        )
         for i in range(len(upper)):
             upper[i], lower[i] = cos * upper[i] + sin * lower[i], cos * lower[i] - sin * upper[i]
 
@@ -68,10 +72,12 @@ def _rotate_to_end(
 @fast_kernel
 def _next_entry(state: np.ndarray) -> tuple[int, float]:
     """The column whose covariance with the residual first reaches the falling penalty, and where."""
-    base, slope, spare, free, knots = state[0], state[1], state[2], state[3], state[4]
+    base, slope, residual_variance, free, knots = state[0], state[1], state[2], state[3], state[4]
     for i in range(len(base)):
         room = 1 - slope[i] if base[i] > 0 else 1 + slope[i]
-        knots[i] = free[i] * abs(base[i]) / room if (room > COLLINEAR) & (spare[i] > COLLINEAR) else 0.0
+        knots[i] = (
+            free[i] * abs(base[i]) / room if (room > ROUNDING) & (residual_variance[i] > ROUNDING) else 0.0
+        )
     # Floats that are not negative sort as their bits do, and a maximum of integers vectorises.
     bits, largest = knots.view(np.int64), 0
     for i in range(len(bits)):
@@ -106,42 +112,42 @@ def trace(
     """
     limit, m = basis.shape
     state, members = np.empty((5, m)), np.empty(limit, np.int64)
-    signs, pull, refit, drift = np.empty(limit), np.empty(limit), np.empty(limit), np.empty(limit)
-    base, slope, spare, free = state[0], state[1], state[2], state[3]
+    signs, direction, refit, drift = np.empty(limit), np.empty(limit), np.empty(limit), np.empty(limit)
+    base, slope, residual_variance, free = state[0], state[1], state[2], state[3]
     own = np.empty(len(penalties) + 1)  # the penalties in this node's own units
     scanning, most_steps = len(penalties) == 0, 100 + 20 * limit
     fits, terms, path = [0.0], [0.0], [0.0]
     for b, node in enumerate(nodes):
         for i in range(m):
-            base[i], slope[i], spare[i], free[i] = gram[node, i], 0.0, 1.0, roles[b, i] != BARRED
+            base[i], slope[i], residual_variance[i], free[i] = gram[node, i], 0.0, 1.0, roles[b, i] != BARRED
         size = 0
         for i in range(m):
-            if roles[b, i] == REQUIRED and spare[i] > COLLINEAR and size < limit:
-                _extend(gram[i], i, 0.0, size, basis, pull, np.sqrt(spare[i]))
-                _project(basis[size], node, pull[size], 1.0, state)
+            if roles[b, i] == REQUIRED and residual_variance[i] > ROUNDING and size < limit:
+                _extend(gram[i], i, 0.0, size, basis, direction, np.sqrt(residual_variance[i]))
+                _project(basis[size], node, direction[size], 1.0, state)
                 members[size], signs[size], free[i] = i, 0.0, 0.0
                 size += 1
 
         upper, best, done, steps = np.inf, np.inf, 0, 0
         fits_mark, terms_mark = len(fits), len(terms)
         while True:
-            # The coefficients are refit - penalty * drift, and the variance spare + penalty^2 * stretch.
+            # The coefficients are refit - penalty * drift. The variance is the refit's + penalty^2 * stretch.
             stretch, leaving = 0.0, -1
             new, lower = _next_entry(state)
             for a in range(size - 1, -1, -1):
-                refit[a], drift[a] = basis[a, node], pull[a]
+                refit[a], drift[a] = basis[a, node], direction[a]
                 for c in range(a + 1, size):
                     refit[a] -= basis[a, members[c]] * refit[c]
                     drift[a] -= basis[a, members[c]] * drift[c]
                 refit[a] /= basis[a, members[a]]
                 drift[a] /= basis[a, members[a]]
-                stretch += pull[a] ** 2
+                stretch += direction[a] ** 2
                 if signs[a] * refit[a] < 0 and signs[a] * drift[a] < 0 and refit[a] / drift[a] > lower:
                     leaving, lower = a, refit[a] / drift[a]
             lower = min(lower, upper) if lower > _ZERO else 0.0
             steps += 1
             last = lower == 0 or (leaving < 0 and size == limit) or steps > most_steps
-            least = max(spare[node], COLLINEAR)
+            least = max(residual_variance[node], ROUNDING)
             deviance = gaussian_deviance(least, size, n)
 
             due = done
@@ -181,12 +187,12 @@ def trace(
             upper = lower
             if leaving >= 0:
                 free[members[leaving]] = 1.0
-                _rotate_to_end(leaving, size, members, signs, basis, pull)
+                _rotate_to_end(leaving, size, members, signs, basis, direction)
                 size -= 1
-                _project(basis[size], node, pull[size], -1.0, state)
+                _project(basis[size], node, direction[size], -1.0, state)
             else:
                 members[size], signs[size], free[new] = new, np.sign(base[new]), 0.0
-                _extend(gram[new], new, signs[size], size, basis, pull, np.sqrt(spare[new]))
-                _project(basis[size], node, pull[size], 1.0, state)
+                _extend(gram[new], new, signs[size], size, basis, direction, np.sqrt(residual_variance[new]))
+                _project(basis[size], node, direction[size], 1.0, state)
                 size += 1
     return np.array(fits)[1:], np.array(terms)[1:], np.array(path)[1:]

@@ -84,7 +84,7 @@ def _descend(
 
 @fast_kernel
 def _support(beta: np.ndarray, l1: np.ndarray, gradient: np.ndarray) -> np.ndarray:
-    """The rows of the design that are in use, unpenalised, or pulled away from 0."""
+    """The rows of the design that are in use, unpenalised, or whose gradient passes their penalty."""
     return np.array([k for k in range(len(beta)) if beta[k] != 0 or l1[k] == 0 or abs(gradient[k]) > l1[k]])
 
 

@@ -13,10 +13,10 @@ from dgm.engine.job import Job, blocks
 from dgm.engine.unit import Unit
 from dgm.errors import listing
 from dgm.methods.nodewise.lasso.graph import graph_of
-from dgm.methods.nodewise.lasso.nodes import Plan, fit_nodes, regress
+from dgm.methods.nodewise.lasso.nodes import LassoPlan, fit_nodes, regress
 from dgm.methods.nodewise.lasso.options import LassoOptions
 from dgm.methods.penalised.regressions import Regressions
-from dgm.methods.penalised.selection import NAMES, Family, choose_penalty, model_cost, noise_gain
+from dgm.methods.penalised.selection import NAMES, GraphPath, choose_penalty, model_cost, noise_gain
 from dgm.model.dataset import Dataset
 from dgm.model.estimate import Estimate
 
@@ -26,23 +26,23 @@ COMMON_EBIC = 0.5, 0.5  # gamma and slack, for a common penalty
 PILOT = 512  # a common penalty is chosen on at most this many nodes
 
 
-def _blocks(table: Table, nodes: np.ndarray, plan: Plan) -> list[np.ndarray]:
+def _blocks(table: Table, nodes: np.ndarray, plan: LassoPlan) -> list[np.ndarray]:
     width = max(table.p, 16 * table.n if plan.logistic else 0)
     return [nodes[block] for block in blocks(len(nodes), int(np.clip(BATCH_CELLS // width, 8, 256)))]
 
 
-def _fit_block(plan: Plan, unit: Unit, nodes: np.ndarray) -> Arrays:
+def _fit_block(plan: LassoPlan, unit: Unit, nodes: np.ndarray) -> Arrays:
     fits, path = fit_nodes(unit.dataset, nodes, plan)
     return vars(fits) | {"path": path}
 
 
-def _fit_pilot(plan: Plan, nodes: np.ndarray, table: Table, penalties: np.ndarray) -> Regressions:
+def _fit_pilot(plan: LassoPlan, nodes: np.ndarray, table: Table, penalties: np.ndarray) -> Regressions:
     plan = replace(plan, penalties=penalties)
     return Regressions.join([vars(regress(table, block, plan)[0]) for block in _blocks(table, nodes, plan)])
 
 
 def _common_penalty(
-    job: Job, options: LassoOptions, plan: Plan, nodes: np.ndarray
+    job: Job, options: LassoOptions, plan: LassoPlan, nodes: np.ndarray
 ) -> tuple[float, pd.DataFrame]:
     p = job.table.p
     if plan.logistic and job.dataset.residuals:
@@ -50,16 +50,16 @@ def _common_penalty(
         job = replace(job, dataset=Dataset.of(job.dataset.regressors))
     pilot = np.sort(job.rng("pilot").permutation(nodes)[:PILOT])
     top = 0.5 if plan.logistic else 1.0  # the largest covariance with a standardised column
-    family = Family(partial(_fit_pilot, plan, pilot), top, len(pilot), COMMON_EBIC, logistic=plan.logistic)
-    penalty, path = choose_penalty(job, options, family)
+    graphs = GraphPath(partial(_fit_pilot, plan, pilot), top, len(pilot), COMMON_EBIC, logistic=plan.logistic)
+    penalty, path = choose_penalty(job, options, graphs)
     return penalty, path.assign(edges=path.edges * (p / job.table.p) - plan.covariates * p / 2)
 
 
-def _least_charge(table: Table, parts: list[Arrays]) -> float:
-    """A charge per neighbour that keeps noise out of the whole graph, or 0 if the nodes' own do.
+def _least_cost(table: Table, parts: list[Arrays]) -> float:
+    """A cost per neighbour that keeps noise out of the whole graph, or 0 if the nodes' own do.
 
     A node that chooses alone takes a false neighbour now and then, which in a nearly empty graph is
-    most of them. So raise the charge to what the weakest of the neighbours chosen would gain if all
+    most of them. So raise the cost to what the weakest of the neighbours chosen would gain if all
     were noise, and choose again along the same paths, until no more are lost.
     """
     n, p = table.n, table.p
@@ -67,22 +67,18 @@ def _least_charge(table: Table, parts: list[Arrays]) -> float:
     size, firsts = size.astype(int), np.unique(np.sort(node), return_index=True)[1]
     deviance = criterion - model_cost(size, p - 1, n, NODE_GAMMA)
 
-    def neighbours(charge: float) -> int:
-        return size[
-            np.lexsort((deviance + model_cost(size, p - 1, n, NODE_GAMMA, charge), node))[firsts]
-        ].sum()
+    def neighbours(cost: float) -> int:
+        return size[np.lexsort((deviance + model_cost(size, p - 1, n, NODE_GAMMA, cost), node))[firsts]].sum()
 
     own = count = neighbours(0)
     while True:
-        charge = float(noise_gain(max(count, 1), p * (p - 1))) - NODE_SLACK
-        count, before = neighbours(charge), count
+        cost = float(noise_gain(max(count, 1), p * (p - 1))) - NODE_SLACK
+        count, before = neighbours(cost), count
         if count >= before:
-            return (
-                charge if charge > model_cost(np.array([1]), p - 1, n, NODE_GAMMA)[0] and count < own else 0.0
-            )
+            return cost if cost > model_cost(np.array([1]), p - 1, n, NODE_GAMMA)[0] and count < own else 0.0
 
 
-def _fit_all(job: Job, plans: dict[str, tuple[Plan, np.ndarray]]) -> list[Arrays]:
+def _fit_all(job: Job, plans: dict[str, tuple[LassoPlan, np.ndarray]]) -> list[Arrays]:
     return [
         part
         for model, (plan, nodes) in plans.items()
@@ -112,7 +108,7 @@ def fit(job: Job, options: LassoOptions, scaled: bool = False) -> Estimate:
     for model, nodes in (("gaussian", np.flatnonzero(~logistic)), ("logistic", np.flatnonzero(logistic))):
         if not len(nodes):
             continue
-        plan = Plan(job.knowledge, gamma=gamma, scaled=scaled, logistic=model == "logistic")
+        plan = LassoPlan(job.knowledge, gamma=gamma, scaled=scaled, logistic=model == "logistic")
         if not scanning:
             penalty = options.penalty
             if penalty is None:
@@ -123,8 +119,8 @@ def fit(job: Job, options: LassoOptions, scaled: bool = False) -> Estimate:
         plans[model] = plan, nodes
 
     parts = _fit_all(job, plans)
-    if scanning and options.ebic_gamma is None and (charge := _least_charge(table, parts)):
-        plans = {model: (replace(plan, least_charge=charge), nodes) for model, (plan, nodes) in plans.items()}
+    if scanning and options.ebic_gamma is None and (cost := _least_cost(table, parts)):
+        plans = {model: (replace(plan, least_cost=cost), nodes) for model, (plan, nodes) in plans.items()}
         parts = _fit_all(job.within("stricter"), plans)
     fits = Regressions.join(parts)
     estimate = graph_of(table, fits, logistic, job.knowledge, options.rule)

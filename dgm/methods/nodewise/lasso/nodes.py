@@ -27,29 +27,29 @@ Traced = tuple[Regressions, np.ndarray]  # the fits, and a scan's rows of (node,
 
 
 @dataclass(frozen=True)
-class Plan:
+class LassoPlan:
     """What to fit: the nodes at given penalties or, with none, each at its best by the extended BIC."""
 
     knowledge: Knowledge
     penalties: np.ndarray = field(default_factory=lambda: np.empty(0))
     gamma: float = 0
-    least_charge: float = 0  # for a neighbour
+    least_cost: float = 0  # for a neighbour
     scaled: bool = False
     logistic: bool = False
-    covariates: int = 0  # how many of the table's last columns are in every regression, free of charge
+    covariates: int = 0  # how many of the table's last columns are in every regression, at no cost
     selecting: bool = True  # a refit with more neighbours than half the rows means nothing, so stop there
 
 
 @dataclass
 class _Gaussian:
     table: Table
-    plan: Plan
+    plan: LassoPlan
     first_candidates = 48
 
     @cached_property
     def costs(self) -> np.ndarray:
         plan, p = self.plan, self.table.p - self.plan.covariates
-        costs = model_cost(np.arange(p + 1), p - 1, self.table.n, plan.gamma, plan.least_charge)
+        costs = model_cost(np.arange(p + 1), p - 1, self.table.n, plan.gamma, plan.least_cost)
         return np.pad(costs, (plan.covariates, 0))
 
     def limit(self, roles: np.ndarray) -> int:
@@ -74,19 +74,19 @@ class _Gaussian:
             for gram, columns, role in zip(grams, sets, roles, strict=True)
         ]
 
-    def marginal_pulls(self, nodes: np.ndarray) -> np.ndarray:
+    def marginal_gradients(self, nodes: np.ndarray) -> np.ndarray:
         return np.abs(self.table.cached(correlations).rows(nodes))
 
-    def pulls(self, fits: Regressions) -> np.ndarray:
+    def gradients(self, fits: Regressions) -> np.ndarray:
         """For each fit and column, the penalty below which that column would enter."""
         p = self.table.p
         own = replace(fits, size=np.ones_like(fits.size), neighbour=fits.node).matrix(
             np.ones(len(fits.node)), p
         )
-        pulls = np.abs(self.table.cached(correlations).combined(own - fits.matrix(fits.coefficient, p)))
+        gradients = np.abs(self.table.cached(correlations).combined(own - fits.matrix(fits.coefficient, p)))
         if self.plan.scaled:
-            pulls /= np.sqrt(fits.variance)[:, None]
-        return pulls
+            gradients /= np.sqrt(fits.variance)[:, None]
+        return gradients
 
 
 def _standard_columns(table: Table) -> np.ndarray:
@@ -124,10 +124,10 @@ class _Logistic(_Gaussian):
             )
         return traced
 
-    def marginal_pulls(self, nodes: np.ndarray) -> np.ndarray:
-        return super().marginal_pulls(nodes) * self.table.cached(logistic_units)
+    def marginal_gradients(self, nodes: np.ndarray) -> np.ndarray:
+        return super().marginal_gradients(nodes) * self.table.cached(logistic_units)
 
-    def pulls(self, fits: Regressions) -> np.ndarray:
+    def gradients(self, fits: Regressions) -> np.ndarray:
         z = self.table.cached(_standard_columns)
         eta = fits.matrix(fits.coefficient, self.table.p) @ z + fits.intercept[:, None]
         residuals = (z[fits.node] > 0) - (1 + np.tanh(eta / 2)) / 2
@@ -145,10 +145,10 @@ def _roles(table: Table, nodes: np.ndarray, knowledge: Knowledge) -> np.ndarray:
     return roles
 
 
-def _widened(columns: np.ndarray, pulls: np.ndarray, count: int) -> np.ndarray:
-    """`columns`, and the `count` others that pull the hardest. Those that may not enter have -1."""
-    best = np.argpartition(pulls, -min(count, len(pulls)))[-count:]
-    return np.concatenate([columns, np.sort(best[pulls[best] >= 0])])
+def _widened(columns: np.ndarray, gradients: np.ndarray, count: int) -> np.ndarray:
+    """`columns`, and the `count` others with the largest gradients. Those that may not enter have -1."""
+    best = np.argpartition(gradients, -min(count, len(gradients)))[-count:]
+    return np.concatenate([columns, np.sort(best[gradients[best] >= 0])])
 
 
 def _gathered(sets: list[np.ndarray], traced: list[Flat]) -> Traced:
@@ -165,9 +165,11 @@ def _gathered(sets: list[np.ndarray], traced: list[Flat]) -> Traced:
 
 def _among_candidates(model: _Gaussian, nodes: np.ndarray, roles: np.ndarray) -> Traced:
     sets = []
-    for node, role, pulls in zip(nodes, roles, model.marginal_pulls(nodes), strict=True):
-        pulls[role != FREE] = -1
-        sets.append(_widened(np.r_[node, np.flatnonzero(role == REQUIRED)], pulls, model.first_candidates))
+    for node, role, gradients in zip(nodes, roles, model.marginal_gradients(nodes), strict=True):
+        gradients[role != FREE] = -1
+        sets.append(
+            _widened(np.r_[node, np.flatnonzero(role == REQUIRED)], gradients, model.first_candidates)
+        )
     results: dict[int, Flat] = {}
     pending, each = list(range(len(nodes))), max(len(model.plan.penalties), 1)
     while pending:
@@ -177,17 +179,19 @@ def _among_candidates(model: _Gaussian, nodes: np.ndarray, roles: np.ndarray) ->
         fits = _gathered(tried, traced)[0]
         fits = fits.where(np.arange(len(fits.node)) % each == each - 1)  # each node's least penalised
         missed = []
-        for b, pulls, penalty, size in zip(pending, model.pulls(fits), fits.penalty, fits.size, strict=True):
-            pulls[roles[b] == BARRED] = pulls[sets[b]] = -1
+        for b, gradients, penalty, size in zip(
+            pending, model.gradients(fits), fits.penalty, fits.size, strict=True
+        ):
+            gradients[roles[b] == BARRED] = gradients[sets[b]] = -1
             full = model.plan.selecting and size >= model.table.n // 2
-            if pulls.max() > penalty + 1e-6 and not full:
-                sets[b] = _widened(sets[b], pulls, model.first_candidates // 2 + 2 * size)
+            if gradients.max() > penalty + 1e-6 and not full:
+                sets[b] = _widened(sets[b], gradients, model.first_candidates // 2 + 2 * size)
                 missed.append(b)
         pending = missed
     return _gathered(sets, [results[b] for b in range(len(nodes))])
 
 
-def regress(table: Table, nodes: np.ndarray, plan: Plan) -> Traced:
+def regress(table: Table, nodes: np.ndarray, plan: LassoPlan) -> Traced:
     """Fit `nodes`, which are in rising order."""
     roles = _roles(table, nodes, plan.knowledge)
     constant = table.cached(moments).sd[nodes] == 0
@@ -200,7 +204,7 @@ def regress(table: Table, nodes: np.ndarray, plan: Plan) -> Traced:
     return Regressions.unpack(fits, terms), path.reshape(-1, 4)
 
 
-def fit_nodes(dataset: Dataset, nodes: np.ndarray, plan: Plan) -> Traced:
+def fit_nodes(dataset: Dataset, nodes: np.ndarray, plan: LassoPlan) -> Traced:
     """`regress` given the covariates. Every node's figures are on the scale of `dataset.table`."""
     if not plan.logistic or dataset.residuals is None:
         return regress(dataset.table, nodes, plan)

@@ -76,7 +76,7 @@ def learn_prior(job: Job, options: QuasiBayesOptions) -> Prior:
         fixed |= {"slab": options.slab, "coupling": options.slab}
     guess = {"q": min(2 / p, _DENSEST), "slab": max(0.3, np.sqrt(_NARROWEST / n)), "coupling": 1.5} | fixed
     prior = Prior(
-        p, guess["q"], guess["slab"], guess["coupling"], "slab" in fixed, *known_edges(job.knowledge, p)
+        p, guess["q"], guess["slab"], guess["coupling"], "slab" in fixed, *known_edges(job.knowledge)
     )
     if len(fixed) == len(guess):
         return prior

@@ -6,6 +6,7 @@ import numpy as np
 
 from dgm.data.moments import moments
 from dgm.data.table import Table
+from dgm.kernels.pairs import pair_keys
 from dgm.model.knowledge import Knowledge
 
 CERTAIN = 1e30  # the prior odds of a required edge
@@ -24,7 +25,7 @@ class Prior:
     slab: float
     coupling: float
     fixed_slab: bool = False
-    known: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))  # node * p + neighbour, sorted
+    known: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))  # sorted pair keys
     known_odds: np.ndarray = field(default_factory=lambda: np.empty(0))
 
     def ridge(self, n: int) -> float:
@@ -32,7 +33,7 @@ class Prior:
 
     def odds(self, nodes: np.ndarray, neighbours: np.ndarray, default: float | None = None) -> np.ndarray:
         """The prior odds of these pairs: `default`, or those of q, where the user says nothing."""
-        keys = nodes * self.p + neighbours
+        keys = pair_keys(nodes, neighbours)
         odds = np.full(keys.shape, self.q / (1 - self.q) if default is None else default)
         if len(self.known):
             at = np.searchsorted(self.known, keys).clip(max=len(self.known) - 1)
@@ -53,7 +54,7 @@ def coupling_units(table: Table) -> np.ndarray:
     return np.where((table.kinds != "continuous") & (sd > 0), sd, 0.5)
 
 
-def known_edges(knowledge: Knowledge, p: int) -> tuple[np.ndarray, np.ndarray]:
+def known_edges(knowledge: Knowledge) -> tuple[np.ndarray, np.ndarray]:
     """The `known` and `known_odds` of a prior."""
     probabilities = knowledge.probabilities
     groups = (
@@ -62,7 +63,7 @@ def known_edges(knowledge: Knowledge, p: int) -> tuple[np.ndarray, np.ndarray]:
         (knowledge.required, CERTAIN),
     )
     odds = {
-        int(a * p + b): value
+        int(pair_keys(a, b)): value
         for pairs, values in groups
         for (i, j), value in zip(pairs, np.broadcast_to(values, len(pairs)), strict=True)
         for a, b in ((i, j), (j, i))

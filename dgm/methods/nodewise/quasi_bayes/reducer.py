@@ -8,6 +8,7 @@ import pandas as pd
 
 from dgm.data.moments import moments
 from dgm.data.table import Table
+from dgm.kernels.pairs import edge_keys, pair_ends
 from dgm.methods.nodewise.quasi_bayes.calibration import fit_mixture
 from dgm.methods.nodewise.quasi_bayes.neighbourhoods import Neighbourhoods
 from dgm.methods.nodewise.quasi_bayes.prior import Prior
@@ -27,14 +28,12 @@ class _Sides:
     found: Neighbourhoods
 
     @classmethod
-    def of(cls, found: Neighbourhoods, p: int) -> "_Sides":
+    def of(cls, found: Neighbourhoods) -> "_Sides":
         node, neighbour = (found.pairs[name].to_numpy(np.int64) for name in ("node", "neighbour"))
-        keys, pair = np.unique(
-            np.minimum(node, neighbour) * p + np.maximum(node, neighbour), return_inverse=True
-        )
+        keys, pair = np.unique(edge_keys(node, neighbour), return_inverse=True)
         rows = np.full((2, len(keys)), -1)
         rows[(node > neighbour).astype(int), pair] = np.arange(len(node))
-        return cls(np.array(np.divmod(keys, p)), rows, found)
+        return cls(np.array(pair_ends(keys)), rows, found)
 
     def where(self, keep: np.ndarray) -> "_Sides":
         return _Sides(self.ends[:, keep], self.rows[:, keep], self.found)
@@ -112,7 +111,7 @@ def symmetrise(
     found: Neighbourhoods, table: Table, prior: Prior, calibrate: bool
 ) -> tuple[dict[str, pd.DataFrame], float | None]:
     """The edges under each rule and, if calibrated, the estimated share of pairs that are edges."""
-    sides, share = _Sides.of(found, table.p), None
+    sides, share = _Sides.of(found), None
     inclusion = sides.pair("inclusion", 0)
     raw = {rule: combine(inclusion, axis=0) for rule, combine in RULES.items()}
     probabilities = raw

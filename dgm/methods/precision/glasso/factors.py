@@ -52,7 +52,7 @@ def _from_matrix(source: Any, names: list[str]) -> Factors:
         raise InputError(f"--penalty-factors has shape {matrix.shape}, for {len(names)} variables. {_FORM}")
     np.fill_diagonal(matrix, 1)
     if not (matrix >= 0).all() or not np.allclose(matrix, matrix.T):
-        raise InputError("--penalty-factors must be symmetric, with no gap and no negative entry.")
+        raise InputError("--penalty-factors must be symmetric, with no missing value and no negative entry.")
     where = np.nonzero(np.triu(matrix != 1))
     return dict(zip(zip(*np.array(where).tolist(), strict=True), matrix[where].tolist(), strict=True))
 

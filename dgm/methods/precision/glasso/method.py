@@ -11,8 +11,8 @@ from dgm.engine.job import Job
 from dgm.engine.unit import Unit
 from dgm.errors import InputError, listing
 from dgm.independence.partial import correlation_p_values
-from dgm.methods.penalised.regressions import COLLINEAR
-from dgm.methods.penalised.selection import NAMES, Family, choose_penalty
+from dgm.kernels.cholesky import ROUNDING
+from dgm.methods.penalised.selection import NAMES, GraphPath, choose_penalty
 from dgm.methods.precision.glasso.factors import edge_factors
 from dgm.methods.precision.glasso.options import GlassoOptions
 from dgm.methods.precision.glasso.path import follow
@@ -76,7 +76,7 @@ def fit(job: Job, options: GlassoOptions) -> Estimate:
     pairs, factors = edge_factors(options.penalty_factors, table, job.knowledge)
     penalty = Penalty(1.0, options.l1_ratio, options.penalize_diagonal, pairs, factors)
     free = pairs[factors == 0]
-    if len(twins := free[1 - np.abs(correlation[tuple(free.T)]) < COLLINEAR]):
+    if len(twins := free[1 - np.abs(correlation[tuple(free.T)]) < ROUNDING]):
         raise InputError(
             f"The edge between {listing(table.names[twins[0]])} has no penalty, but these columns are "
             "copies of each other, so the likelihood has no maximum. Drop one, or do not require the edge."
@@ -84,8 +84,8 @@ def fit(job: Job, options: GlassoOptions) -> Estimate:
     level, path = options.penalty, None
     if level is None:
         top, chance = _emptying_level(correlation, penalty), partial(_chance_edges, penalty, table.n, p)
-        family = Family(partial(follow, penalty), top, p, EBIC, joint=True, chance=chance)
-        level, path = choose_penalty(job, options, family)
+        graphs = GraphPath(partial(follow, penalty), top, p, EBIC, joint=True, chance=chance)
+        level, path = choose_penalty(job, options, graphs)
     penalty = replace(penalty, level=level)
 
     blocks = independent_blocks(correlation, penalty)

@@ -7,9 +7,10 @@ import numpy as np
 from dgm.data.moments import correlation_matrix
 from dgm.data.table import Table
 from dgm.engine.files import Arrays
+from dgm.kernels import cholesky
+from dgm.kernels.cholesky import ROUNDING
 from dgm.kernels.jit import fast_kernel
-from dgm.methods.penalised.quadratic import cholesky_solve
-from dgm.methods.penalised.regressions import COLLINEAR, Regressions, gaussian_deviance
+from dgm.methods.penalised.regressions import Regressions, gaussian_deviance
 from dgm.methods.precision.glasso.solver import Penalty, advance, carry_over, independent_blocks, start
 
 _TOLERANCE = 1e-3  # as a share of the penalty: enough to settle which entries are 0
@@ -29,11 +30,11 @@ def _refit(
             beta[a] = correlation[j, members[a]]
             for b in range(a + 1):
                 gram[a, b] = correlation[members[a], members[b]]
-        cholesky_solve(gram, beta, size)
+        cholesky.solve(gram, beta, size)
         variance = 1.0
         for a in range(size):
             variance -= beta[a] * correlation[j, members[a]]
-        deviances[j] = gaussian_deviance(max(variance, COLLINEAR), size, n)
+        deviances[j] = gaussian_deviance(max(variance, ROUNDING), size, n)
         first += sizes[j]
     return deviances, coefficients
 

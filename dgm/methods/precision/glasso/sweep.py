@@ -7,9 +7,9 @@ with theta_j (Kovács et al., 2021), so theta_j is the root of an equation in on
 
 import numpy as np
 
+from dgm.kernels.cholesky import ROUNDING
 from dgm.kernels.jit import fast_kernel
 from dgm.methods.penalised.quadratic import minimise
-from dgm.methods.penalised.regressions import COLLINEAR
 
 
 @fast_kernel
@@ -42,12 +42,12 @@ def _regress(
             gram[a, a] += ridge
             gradient[a] -= ridge * beta[a]
         minimise(gram, gradient, own_l1, beta, size, tolerance)
-        spare = 1 + own[0]  # W_jj - b'Wb, without the diagonal's ridge
+        variance = 1 + own[0]  # W_jj - b'Wb, without the diagonal's ridge
         for a in range(size):
-            spare -= beta[a] * (s[members[a]] - gradient[a] - theta * l2[members[a]] * beta[a])
-        root = spare + np.sqrt(spare * spare + 4 * own[1])
-        proposal = 2 / root if root > COLLINEAR else 0.0
-        gap = spare + own[1] * theta - 1 / theta  # rises with theta
+            variance -= beta[a] * (s[members[a]] - gradient[a] - theta * l2[members[a]] * beta[a])
+        root = variance + np.sqrt(variance * variance + 4 * own[1])
+        proposal = 2 / root if root > ROUNDING else 0.0
+        gap = variance + own[1] * theta - 1 / theta  # rises with theta
         if not ridged or (abs(gap) <= tolerance and proposal > 0):
             return proposal
         low, high = (theta, high) if gap < 0 else (low, theta)

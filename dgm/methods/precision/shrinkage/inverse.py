@@ -7,8 +7,9 @@ from dgm.engine.files import Arrays
 from dgm.engine.job import Job
 from dgm.engine.unit import Unit
 from dgm.independence.partial import correlation_p_values, spectrum
+from dgm.methods.precision.matrices import partial_correlations
 from dgm.methods.precision.shrinkage.options import InverseOptions
-from dgm.methods.precision.shrinkage.pairs import edges_among, embedded, open_pairs, partial_correlations
+from dgm.methods.precision.shrinkage.pairs import edges_among, embedded, open_pairs
 from dgm.model.estimate import Estimate
 
 KEPT = 50_000  # the strongest pairs that a run keeps, selected or not
@@ -32,10 +33,12 @@ def _invert(unit: Unit, _: int) -> Arrays:
     return found
 
 
-def _tests(magnitudes: np.ndarray, freedom: int, fdr: float) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+def _tests(
+    magnitudes: np.ndarray, degrees_of_freedom: int, fdr: float
+) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """The pairs to keep, with their t tests and Benjamini and Hochberg's adjustment."""
     order = np.argsort(-magnitudes)
-    p_value = correlation_p_values(magnitudes[order], freedom)
+    p_value = correlation_p_values(magnitudes[order], degrees_of_freedom)
     q_value = np.minimum.accumulate((p_value * len(order) / np.arange(1, len(order) + 1))[::-1])[::-1]
     count = max(KEPT, np.count_nonzero(q_value <= fdr))
     return order[:count], {

@@ -14,9 +14,10 @@ from dgm.data.table import Table
 from dgm.engine.files import Arrays
 from dgm.engine.job import Job
 from dgm.engine.unit import Unit
+from dgm.methods.precision.matrices import partial_correlations
 from dgm.methods.precision.shrinkage.null import Rates, false_discovery_rates
 from dgm.methods.precision.shrinkage.options import ShrinkageOptions
-from dgm.methods.precision.shrinkage.pairs import edges_among, open_pairs, partial_correlations
+from dgm.methods.precision.shrinkage.pairs import edges_among, open_pairs
 from dgm.model.estimate import SMALLEST_PROBABILITY, Estimate
 
 _LEAST_INTENSITY = 1e-10  # keeps the matrix invertible when the formula gives 0

@@ -18,14 +18,6 @@ def embedded(matrix: np.ndarray, varying: np.ndarray) -> np.ndarray:
     return whole
 
 
-def partial_correlations(precision: np.ndarray) -> np.ndarray:
-    scale = 1 / np.sqrt(precision.diagonal())
-    matrix = precision * -scale
-    matrix *= scale[:, None]
-    np.fill_diagonal(matrix, 1)
-    return np.clip(matrix, -1, 1, out=matrix)
-
-
 def open_pairs(varying: np.ndarray, knowledge: Knowledge) -> np.ndarray:
     """Mark, above the diagonal, the pairs that are left for the data to decide."""
     marks = ~np.tri(len(varying), dtype=bool)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dgm.kernels.cholesky import sweep
 from dgm.kernels.jit import inner
 from dgm.methods.nodewise.quasi_bayes.collapsed import laplace
 from dgm.methods.nodewise.quasi_bayes.collapsed.chains import uniform
@@ -72,16 +73,11 @@ def _expanded(
 
 @inner
 def _sweep(matrix: np.ndarray, vector: np.ndarray, m: int, k: int) -> None:
-    inverse = 1 / max(matrix[k, k], 1e-12)
+    entry = vector[k]
+    pivot = sweep(matrix, m, k)
     for a in range(m):
-        if a != k:
-            share = matrix[a, k] * inverse
-            for b in range(m):
-                matrix[a, b] -= share * matrix[k, b]
-            matrix[a, k], vector[a] = share, vector[a] - share * vector[k]
-    for b in range(m):
-        matrix[k, b] *= inverse
-    matrix[k, k], vector[k] = -inverse, vector[k] * inverse
+        vector[a] -= matrix[a, k] * entry
+    vector[k] = entry / pivot
 
 
 @inner

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dgm.data.moments import moments
+from dgm.kernels.cholesky import invert
 from dgm.kernels.counts import popcount
 from dgm.kernels.jit import inner
 from dgm.model.dataset import Dataset
@@ -162,27 +163,6 @@ def derivatives(cumulant: Any, model: Model, s: int, rows: int) -> float:
 
 
 @inner
-def _invert(matrix: np.ndarray, s: int) -> float:
-    """Invert in place a positive-definite matrix given by its lower triangle; return its log determinant."""
-    for a in range(s):
-        for b in range(a):
-            matrix[b, a] = matrix[a, b]
-    log_determinant = 0.0
-    for k in range(s):
-        pivot = max(matrix[k, k], 1e-12)
-        log_determinant += np.log(pivot)
-        matrix[k, k] = 1
-        for b in range(s):
-            matrix[k, b] /= pivot
-        for a in range(s):
-            if a != k:
-                factor, matrix[a, k] = matrix[a, k], 0
-                for b in range(s):
-                    matrix[a, b] -= factor * matrix[k, b]
-    return log_determinant
-
-
-@inner
 def _newton(cumulant: Any, model: Model, s: int, rows: int) -> float:
     """Find the mode, and return the log posterior there less half the Hessian's log determinant."""
     point, gradient, step = model.by_coefficient[0], model.by_coefficient[1], model.by_coefficient[2]
@@ -196,7 +176,7 @@ def _newton(cumulant: Any, model: Model, s: int, rows: int) -> float:
                 step[a] /= 2
                 point[a] -= step[a]
             continue
-        best, decrement, log_determinant = value, 0.0, _invert(model.hessian, s)
+        best, decrement, log_determinant = value, 0.0, invert(model.hessian, s)
         excess = 1.0  # where the likelihood is flat, a full step would run off to infinity
         for a in range(s):
             step[a] = 0

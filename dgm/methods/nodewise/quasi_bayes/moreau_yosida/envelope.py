@@ -19,6 +19,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dgm.kernels.cholesky import factorise
 from dgm.kernels.jit import inner
 
 Cumulant = Callable[[np.ndarray, np.ndarray, np.ndarray], float]
@@ -130,34 +131,6 @@ def fill_gram(target: Target, node: Node, row: int, rows: np.ndarray) -> None:
 
 
 @inner
-def factorise(node: Node) -> None:
-    gram, root = node.gram, node.root
-    for i in range(node.size[0]):
-        for j in range(i + 1):
-            rest = gram[i, j]
-            for k in range(j):
-                rest -= root[i, k] * root[j, k]
-            root[i, j] = rest / root[j, j] if j < i else np.sqrt(max(rest, 1e-12 * gram[i, i]))
-
-
-@inner
-def solve_lower(node: Node, vector: np.ndarray) -> None:
-    for i in range(node.size[0]):
-        rest = vector[i]
-        for j in range(i):
-            rest -= node.root[i, j] * vector[j]
-        vector[i] = rest / node.root[i, i]
-
-
-@inner
-def solve_upper(node: Node, vector: np.ndarray) -> None:
-    for i in range(node.size[0] - 1, -1, -1):
-        value = vector[i] = vector[i] / node.root[i, i]
-        for j in range(i):
-            vector[j] -= node.root[i, j] * value
-
-
-@inner
 def store_members(node: Node) -> None:
     for i in range(node.size[0]):
         node.theta[node.members[i]] = node.point.values[i]
@@ -178,5 +151,5 @@ def rebuild(cumulant: Cumulant, target: Target, node: Node, rows: np.ndarray) ->
             fill_gram(target, node, size, rows)
             size += 1
     node.size[0] = size
-    factorise(node)
+    factorise(node.gram, node.root, node.size[0])
     evaluate(cumulant, target, node, point, size, size, rows)

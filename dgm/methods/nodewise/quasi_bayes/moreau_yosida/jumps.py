@@ -6,6 +6,7 @@ iterations. These moves carry theta_k across that gap in one step.
 
 import numpy as np
 
+from dgm.kernels.cholesky import factorise, solve_lower, solve_upper
 from dgm.kernels.jit import inner
 from dgm.methods.nodewise.quasi_bayes.moreau_yosida.envelope import (
     Cumulant,
@@ -16,10 +17,7 @@ from dgm.methods.nodewise.quasi_bayes.moreau_yosida.envelope import (
     add,
     copy_point,
     evaluate,
-    factorise,
     fill_gram,
-    solve_lower,
-    solve_upper,
 )
 from dgm.methods.nodewise.quasi_bayes.moreau_yosida.moves import accepts
 
@@ -41,10 +39,10 @@ def _entering_line(target: Target, node: Node, k: int, direction: np.ndarray, ro
     curvature = node.gram[size, size]
     for i in range(size):
         direction[i] = -node.gram[size, i]
-    solve_lower(node, direction)
+    solve_lower(node.root, direction, node.size[0])
     for i in range(size):
         curvature -= direction[i] ** 2
-    solve_upper(node, direction)
+    solve_upper(node.root, direction, node.size[0])
     direction[size] = 1
     return max(curvature, 1e-12 * node.gram[size, size])
 
@@ -54,8 +52,8 @@ def _leaving_line(node: Node, position: int, direction: np.ndarray) -> float:
     """The same line for a member, as if it were entering among the others."""
     for i in range(node.size[0]):
         direction[i] = i == position
-    solve_lower(node, direction)
-    solve_upper(node, direction)
+    solve_lower(node.root, direction, node.size[0])
+    solve_upper(node.root, direction, node.size[0])
     curvature = 1 / direction[position]
     for i in range(node.size[0]):
         direction[i] *= curvature
@@ -71,7 +69,7 @@ def _remove(node: Node, position: int, small: float) -> None:
     for i in range(last):
         node.gram[max(i, position), min(i, position)] = node.gram[last, last if i == position else i]
     node.delta[k], node.theta[k], node.size[0] = False, small, last
-    factorise(node)
+    factorise(node.gram, node.root, node.size[0])
 
 
 @inner
@@ -129,7 +127,7 @@ def birth(
         return False
     copy_point(trial, point, size + 1)
     node.delta[k], node.size[0] = True, size + 1
-    factorise(node)
+    factorise(node.gram, node.root, node.size[0])
     return True
 
 

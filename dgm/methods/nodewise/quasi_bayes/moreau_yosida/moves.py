@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from dgm.kernels.cholesky import solve_lower, solve_upper
 from dgm.kernels.jit import inner
 from dgm.methods.nodewise.quasi_bayes.moreau_yosida.envelope import (
     Cumulant,
@@ -15,8 +16,6 @@ from dgm.methods.nodewise.quasi_bayes.moreau_yosida.envelope import (
     evaluate,
     rebuild,
     ridge,
-    solve_lower,
-    solve_upper,
     store_members,
 )
 
@@ -76,7 +75,7 @@ def _whitened_gradient(
         for j in range(i):
             gradient[i] -= gamma * node.gram[i, j] * gap[j]
             gradient[j] -= gamma * node.gram[i, j] * gap[i]
-    solve_lower(node, gradient)
+    solve_lower(node.root, gradient, node.size[0])
 
 
 @inner
@@ -99,7 +98,7 @@ def move_members(
         log_ratio += draw * draw / 2
         momentum[i] = draw - step * gradient[i] / 2
         shift[i] = step * momentum[i]
-    solve_upper(node, shift)
+    solve_upper(node.root, shift, node.size[0])
     copy_point(point, trial, size)
     for i in range(size):
         trial.values[i] += shift[i]

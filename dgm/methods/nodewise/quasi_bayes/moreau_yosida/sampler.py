@@ -62,7 +62,9 @@ def _blocks(job: Job) -> list[np.ndarray]:
 def _lasso_block(knowledge: Knowledge, unit: Unit, nodes: np.ndarray) -> Arrays:
     logistic = unit.table.kinds[nodes[0]] == "binary"
     return vars(
-        lasso.fit_nodes(unit.dataset, nodes, lasso.Plan(knowledge, gamma=NODE_GAMMA, logistic=logistic))[0]
+        lasso.fit_nodes(unit.dataset, nodes, lasso.LassoPlan(knowledge, gamma=NODE_GAMMA, logistic=logistic))[
+            0
+        ]
     )
 
 
