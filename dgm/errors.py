@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable
+from functools import cache
 
 from dgm.spelling import spelled
 
@@ -14,6 +15,11 @@ def _spell(record: logging.LogRecord) -> bool:
 
 
 log.addFilter(_spell)
+
+
+@cache
+def say_once(message: str) -> None:
+    log.warning(message)
 
 
 class _Spelled(Exception):

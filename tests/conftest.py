@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +10,18 @@ from dgm.spelling import as_flags
 
 settings.register_profile("dgm", deadline=None, derandomize=True, max_examples=25, database=None)
 settings.load_profile("dgm")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """In CI a test that skips has failed, or a lost folder or program would leave it green."""
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"No test may skip in CI: {report.longrepr}"
+    return report
+
+
+pytest_make_collect_report = pytest_runtest_makereport  # likewise for a whole file
 
 
 @pytest.fixture(autouse=True)

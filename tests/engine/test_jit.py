@@ -69,3 +69,21 @@ def test_kernels_run_where_nothing_is_writable(call, tmp_path):
     (blocked := tmp_path / "__pycache__").touch()  # a file in the folder's place stops root too
     assert call(HOME=str(blocked), XDG_CACHE_HOME=str(blocked)) == (2, 1)
     assert not list(tmp_path.rglob("*.nbi"))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "del caching.FunctionCache, caching.IndexDataCacheFile",
+        "caching.FunctionCache.__init__ = lambda self: None",
+        "caching.Cache.flush = None",
+    ],
+)
+def test_kernels_run_uncached_if_numbas_private_classes_change(call, tmp_path, change):
+    (tmp_path / "caller.py").write_text(
+        f"from numba.core import caching, ccallback\n{change}\n{CALLER}"
+        "import numba\nfrom dgm.kernels.jit import callback\n"
+        "assert callback(step, numba.int64(numba.int64)).ctypes(1) == 2\n"
+    )
+    assert call() == (2, 1)
+    assert not list(tmp_path.rglob("*.nbc"))
