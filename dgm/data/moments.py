@@ -13,7 +13,7 @@ from dgm.data.table import Table
 
 class Moments(NamedTuple):
     mean: np.ndarray
-    sd: np.ndarray  # divisor n - 1; exactly 0 for a constant column
+    sd: np.ndarray  # divisor n - 1, with the `unseen` variance; exactly 0 for a constant column
 
     def standardise(self, block: np.ndarray, n: int) -> np.ndarray:
         """Centre and scale rows so that each whole column has length 1."""
@@ -39,6 +39,7 @@ def moments(table: Table) -> Moments:
     # The spread is about the rounded mean, or columns that vary in their last bits could correlate above 1.
     centre = origin + mean
     squares += table.n * (centre - origin - mean) ** 2
+    squares /= [1 - column.unseen for column in table.columns]
     return Moments(centre, np.sqrt(squares / (table.n - 1)))
 
 

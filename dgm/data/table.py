@@ -34,6 +34,8 @@ class Column:
     # Why the reader took an annotation for no variable: "identifiers", "identifiers or free text",
     # "row names", "many categories" (all nominal, with no levels), "dates" (in seconds) or "row numbers".
     content: str = ""
+    # The share of its variance that the cells leave out. It shrinks its correlations, with no noise added.
+    unseen: float = 0.0
 
 
 def row_batches(n: int, p: int) -> list[slice]:
