@@ -38,6 +38,8 @@ class FitKeywords(ReadKeywords, total=False):
     transform: Literal["auto", "rank", "none"] | None
     discretise: int | None
     covariates: Names | None
+    subject: str | None
+    time: str | None
     remove_factors: int | Literal["auto"] | None
     bootstrap: int | None
     knowledge: File | Any | None

@@ -1,6 +1,6 @@
-"""Which columns are nodes of the graph, and which are covariates."""
+"""Which columns are nodes of the graph, which are covariates, and which tell of the rows."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +10,10 @@ from dgm.data.subsets import only_columns
 from dgm.data.table import Table
 from dgm.errors import InputError, listing
 from dgm.model.dataset import Dataset
-from dgm.model.terms import Terms
+from dgm.model.rows import Rows
+from dgm.model.terms import Terms, as_numbers
+
+FEWEST_ROWS = 4  # that must be left to learn from
 
 
 def named_columns(table: Table, entries: Sequence[str], flag: str) -> tuple[Table, list[int]]:
@@ -36,20 +39,88 @@ def named_columns(table: Table, entries: Sequence[str], flag: str) -> tuple[Tabl
     return Table(cells, tuple(found)), own
 
 
-def assign_roles(table: Table, covariates: Sequence[str]) -> Dataset:
-    """`covariates` are names or patterns, as the user gave them."""
-    if not covariates:
-        return Dataset.of(table)
-    found, chosen = named_columns(table, covariates, "--covariates")
-    cells = found.read()
-    terms = Terms(cells, found.columns)
-    if (incomplete := np.isnan(cells).any(axis=0)).any():
+def subject_numbers(identifiers: np.ndarray) -> np.ndarray:
+    """0, 1, 2... A row whose identifier is missing is a subject of its own."""
+    return np.unique(identifiers, return_inverse=True, equal_nan=False)[1]
+
+
+def _one_column(table: Table, name: str, flag: str) -> Table:
+    found = named_columns(table, [name], flag)[0]
+    if found.p != 1:
+        raise InputError(f"{flag} takes one column, and {name!r} names {listing(found.names)}.")
+    return found
+
+
+def _subjects(found: Table) -> np.ndarray:
+    subject = subject_numbers(found.read()[:, 0])
+    if (later := found.n - subject.max() - 1) < FEWEST_ROWS:
         raise InputError(
-            f"The covariates {listing(np.array(terms.names)[incomplete])} have missing values. Fill them "
+            f"--subject {found.names[0]!r} leaves nothing to learn from: only {later} of the {found.n:,} "
+            "rows repeat an earlier row's subject. Leave the option out, or name the column that does repeat."
+        )
+    return subject
+
+
+def _times(found: Table, subject: np.ndarray | None) -> np.ndarray:
+    time, name = as_numbers(found.read(), found.columns)[:, 0], found.names[0]
+    if found.kinds[0] == "nominal":
+        raise InputError(
+            f"--time {name!r} holds labels with no order. Write dates or numbers, or order them by --levels."
+        )
+    if missing := np.count_nonzero(np.isnan(time)):
+        raise InputError(
+            f"--time {name!r} is missing in {missing:,} of the rows. Fill it in, or remove them."
+        )
+    order, visit = Rows(subject, time).sequence(found.n)
+    if np.count_nonzero(np.diff(time[order])[visit[1:] > 0]) < FEWEST_ROWS:
+        where = "" if subject is None else " within a subject"
+        raise InputError(f"--time {name!r} leaves nothing to learn from: it hardly ever changes{where}.")
+    return time
+
+
+def _covariates(found: Table) -> Terms:
+    terms = Terms(found.read(), found.columns)
+    if (incomplete := np.isnan(terms.cells).any(axis=0)).any():
+        raise InputError(
+            f"The covariates {listing(found.names[incomplete])} have missing values. Fill them "
             "in (a category such as 'unrecorded' will do), or leave these columns in the graph."
         )
-    if table.p - len(chosen) < 2:
-        raise InputError("--covariates leaves fewer than two columns for the graph.")
-    if table.n - terms.width < 4:
-        raise InputError(f"The covariates take {terms.width:,} parameters, too many for {table.n:,} rows.")
-    return Dataset(only_columns(table, np.delete(np.arange(table.p), chosen)) if chosen else table, terms)
+    if found.n - terms.width < FEWEST_ROWS:
+        raise InputError(f"The covariates take {terms.width:,} parameters, too many for {found.n:,} rows.")
+    return terms
+
+
+def without(table: Table, names: Collection[str | None]) -> Table:
+    """The table less these columns and annotations."""
+
+    def rest(table: Table) -> Table:
+        kept = [j for j, name in enumerate(table.names.tolist()) if name not in names]
+        return table if len(kept) == table.p else only_columns(table, np.array(kept, np.intp))
+
+    return replace(rest(table), annotations=table.annotations and rest(table.annotations))
+
+
+def assign_roles(
+    table: Table, covariates: Sequence[str], subject: str | None = None, time: str | None = None
+) -> Dataset:
+    """The columns are given as the user named them."""
+    dataset, taken = Dataset.of(table), []
+    if covariates:
+        dataset = replace(
+            dataset, covariates=_covariates(named_columns(table, covariates, "--covariates")[0])
+        )
+        taken += dataset.covariates.names
+    if subject is not None:
+        found = _one_column(table, subject, "--subject")
+        dataset, taken = replace(dataset, rows=Rows(_subjects(found))), [*taken, *found.names]
+    if time is not None:
+        found, subjects = _one_column(table, time, "--time"), dataset.rows.subject
+        dataset, taken = (
+            replace(dataset, rows=Rows(subjects, _times(found, subjects))),
+            [*taken, *found.names],
+        )
+    if not taken:
+        return dataset
+    if table.p - np.isin(table.names, taken).sum() < 2:
+        raise InputError(f"Setting {listing(taken)} aside leaves fewer than two columns for the graph.")
+    return replace(dataset, nodes=without(table, set(taken)))

@@ -16,5 +16,17 @@ class Rows:
     def __bool__(self) -> bool:
         return any(fact is not None for fact in vars(self).values())
 
+    def sequence(self, n: int) -> tuple[np.ndarray, np.ndarray]:
+        """The rows in order of subject and time and, for each, how many of its subject's come before it."""
+        keys = [fact for fact in (self.time, self.subject) if fact is not None]
+        order, position = np.lexsort(keys) if keys else np.arange(n), np.arange(n)
+        if self.subject is None:
+            return order, position
+        return order, position - np.searchsorted(self.subject[order], self.subject[order])
+
+    @property
+    def are_dependent(self) -> bool:
+        return self.subject is not None or self.time is not None
+
     def take(self, rows: np.ndarray | slice) -> "Rows":
         return Rows(**{name: fact[rows] for name, fact in vars(self).items() if fact is not None})

@@ -21,12 +21,32 @@ def indicators(cells: np.ndarray, columns: Sequence[Column]) -> np.ndarray:
     ).astype(float, copy=False)
 
 
+def as_numbers(cells: np.ndarray, columns: Sequence[Column]) -> np.ndarray:
+    """An ordinal column's recorded numbers, in place of their positions among its levels."""
+    numeric = [
+        j
+        for j, c in enumerate(columns)
+        if c.kind == "ordinal" and not any(isinstance(v, str) for v in c.levels)
+    ]
+    cells = cells.copy() if numeric else cells
+    for j in numeric:
+        cells[:, j] = np.interp(
+            cells[:, j], np.arange(len(columns[j].levels)), np.array(columns[j].levels, float)
+        )
+    return cells
+
+
 @dataclass(frozen=True, eq=False)
 class Terms:
     """A few columns as predictors. Ordinal ones count as categories."""
 
     cells: np.ndarray  # a row for each observation, coded as in a table
     columns: tuple[Column, ...] = ()
+
+    @classmethod
+    def of(cls, cells: np.ndarray) -> "Terms":
+        """Continuous predictors that need no names."""
+        return cls(cells, tuple(Column(f"covariate {k}") for k in range(cells.shape[1])))
 
     def __bool__(self) -> bool:
         return bool(self.columns)

@@ -1,18 +1,21 @@
-"""Take the effects of known covariates, such as batch, out of every column."""
+"""Turn the nodes into what a linear model needs: independent, alike rows, given the covariates."""
 
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
-from dgm.data.subsets import sample_size
 from dgm.data.table import Column, Table
 from dgm.engine.job import Job
-from dgm.errors import listing
+from dgm.errors import InputError, listing
 from dgm.model.dataset import Dataset
+from dgm.model.roles import FEWEST_ROWS
 from dgm.prepare.account import Account
 from dgm.prepare.context import Context
 from dgm.prepare.profile import profile
 from dgm.prepare.rewriting import rewrite
+from dgm.prepare.rows.scales import are_unequal, row_weights
+from dgm.prepare.rows.series import independent_rows
 
 
 def as_continuous(table: Table, account: Account) -> list[Column]:
@@ -25,46 +28,100 @@ def as_continuous(table: Table, account: Account) -> list[Column]:
     return [replace(column, kind="continuous", levels=()) for column in table.columns]
 
 
-def _condense(residuals: np.ndarray, basis: np.ndarray) -> np.ndarray:
-    """Rotate centred residuals into as many rows as they have degrees of freedom, keeping X'X and mean 0.
+def _condense(residuals: np.ndarray, constant: np.ndarray, basis: np.ndarray) -> np.ndarray:
+    """Rotate residuals into as many rows as they have degrees of freedom, keeping X'X and mean 0.
 
     A method then counts its rows rightly. These are Theil's (1965) BLUS residuals, of the orthonormal
-    `basis`, reflected so that the constant vector stays constant.
+    `basis`, reflected so that `constant`, the intercept's column, becomes constant.
     """
     q = basis.shape[1]
     u, singular, vt = np.linalg.svd(basis[:q])
     spill = basis[q:] @ (vt.T / (1 + singular)) @ u.T
-    rows, constant = residuals[q:] - spill @ residuals[:q], 1 - spill.sum(axis=1)
+    rows, constant = residuals[q:] - spill @ residuals[:q], constant[q:] - spill @ constant[:q]
     mirror = constant / np.linalg.norm(constant) + 1 / np.sqrt(len(rows))
     rows -= np.outer(mirror, 2 * (mirror @ rows) / (mirror @ mirror))
     return rows
 
 
 def residuals(job: Job, dataset: Dataset) -> Table:
-    """Each node's least-squares residual on the covariates, plus its mean."""
-    table, covariates = dataset.nodes, dataset.covariates
-    shape = table.cached(profile).shape
-    effects = sum(covariates.basis(rows).T @ (block - shape.mean) for rows, block in table.batches())
-    varies = np.sum(effects**2, axis=0) < (1 - 1e-10) * table.n * shape.sd**2  # else only rounding is left
+    """Each node's weighted least-squares residual on the covariates, plus its mean."""
+    table, covariates, weight = dataset.nodes, dataset.covariates, dataset.rows.weight
+    shape, root = (
+        table.cached(profile).shape,
+        np.sqrt(np.ones(table.n) if weight is None else weight)[:, None],
+    )
+
+    def design(rows: slice) -> np.ndarray:
+        return np.hstack([root[rows], root[rows] * covariates.basis(rows)])
+
+    gram = cross = squares = np.zeros(())
+    for rows, block in table.batches():
+        known, block = design(rows), root[rows] * (block - shape.mean)
+        gram, cross = gram + known.T @ known, cross + known.T @ block
+        squares = squares + np.einsum("ij,ij->j", block, block)
+    whitening = np.linalg.inv(np.linalg.cholesky(gram)).T
+    effects = whitening.T @ cross
+    varies = np.sum(effects**2, axis=0) < (1 - 1e-10) * squares  # else only rounding is left
 
     def change(block: np.ndarray, rows: slice) -> np.ndarray:
-        basis = covariates.basis(rows)
-        rest = (block - shape.mean - basis @ effects) * varies
+        basis = design(rows) @ whitening
+        rest = (root[rows] * (block - shape.mean) - basis @ effects) * varies
         # In a table too tall to hold, the few degrees of freedom that are lost do not matter.
-        return shape.mean + (_condense(rest, basis) if sample_size(table) == table.n else rest)
+        return shape.mean + (_condense(rest, basis[:, 0], basis[:, 1:]) if len(block) == table.n else rest)
 
     return rewrite(job, table, table.columns, change)
 
 
-def adjust(context: Context, dataset: Dataset) -> Dataset:
-    """Put the covariates in every node's regression."""
-    if not dataset.covariates:
+def _independent(context: Context, dataset: Dataset) -> Dataset:
+    """Rows that share no subject and no past. Only a linear model can be turned so."""
+    account, table = context.account, dataset.nodes
+    numbers = replace(table, columns=tuple(as_continuous(table, account)))
+    independent, lags = independent_rows(context.job, replace(dataset, nodes=numbers))
+    if independent.nodes.n - independent.covariates.rank < FEWEST_ROWS:
+        raise InputError("The subjects, the time and the covariates leave too few rows to learn from.")
+    if lags:
+        by = f"in order of {account.time!r}" if account.time else "in the table's order"
+        past = "the last row" if lags == 1 else f"the last {lags} rows"
+        account.notes.append(
+            f"The rows are a series {by}, so the graph is of what {past} and a trend do not predict."
+        )
+    return independent
+
+
+def _weighted(context: Context, dataset: Dataset, measured: np.ndarray) -> Dataset:
+    """Give rows of unequal scale their weights."""
+    table, account = dataset.nodes, context.account
+    if dataset.rows.weight is not None or not context.options.automatic or measured.mean() < 0.5:
         return dataset
-    table, adjusted, account = dataset.nodes, residuals(context.job, dataset), context.account
-    cost = f" That costs {table.n - adjusted.n:,} of the {table.n:,} rows." if adjusted.n < table.n else ""
-    account.notes.append(
-        f"Adjusted every column for {listing(dataset.covariates.names)} by regression.{cost}"
-    )
-    if context.logistic and (table.kinds != "continuous").any():
+    if not are_unequal(table, dataset.covariates, measured):
+        return dataset
+    if not context.mends:
+        account.misfits.append(
+            "The rows differ in scale, but count alike. An undirected method weights them."
+        )
+        return dataset
+    weight = row_weights(table, dataset.covariates, measured)
+    low, high = np.quantile(weight / np.median(weight), [0.05, 0.95])
+    account.notes.append(f"The rows differ in scale, so they got weights, most from {low:.2g} to {high:.2g}.")
+    return replace(dataset, rows=replace(dataset.rows, weight=weight))
+
+
+def adjust(context: Context, dataset: Dataset) -> Dataset:
+    """Put the covariates in every node's regression, and model how the rows depend and differ."""
+    account, recorded = context.account, context.job.table
+    if covariates := dataset.covariates:
+        cost = f"That costs {covariates.rank:,} of the {dataset.nodes.n:,} rows."
+        account.notes.append(f"Adjusted every column for {listing(covariates.names)} by regression. {cost}")
+    # Items and categories have no scale to judge rows by, whatever scores they were given.
+    measured = (dataset.nodes.kinds == "continuous") & (dataset.nodes.cached(profile).shape.sd > 0)
+    if len(levelled := recorded.names[recorded.kinds != "continuous"]):
+        measured &= ~pd.Index(dataset.nodes.names).isin(levelled)
+    if dataset.rows.are_dependent:
+        dataset = _independent(context, dataset)
+    dataset = _weighted(context, dataset, measured)
+    if not dataset.covariates and dataset.rows.weight is None:
+        return dataset
+    adjusted = residuals(context.job, dataset)
+    if context.logistic and (adjusted.kinds != "continuous").any():
         return replace(dataset, residuals=adjusted)
-    return Dataset.of(replace(adjusted, columns=tuple(as_continuous(table, account))))
+    return Dataset.of(replace(adjusted, columns=tuple(as_continuous(adjusted, account))))

@@ -22,3 +22,8 @@ class Context:
     logistic: bool  # it fits binary nodes by logistic regression
     modelled: Callable[[Column], bool]  # it has a family for this column's levels
     account: Account = field(default_factory=Account)
+
+    @property
+    def mends(self) -> bool:
+        """Whether rows and columns may be recombined unasked. A network must predict in recorded values."""
+        return self.options.automatic and not self.directed and not self.options.discretise

@@ -27,6 +27,10 @@ class PrepareOptions(AsIs):
         "Adjust for these columns, such as batch, and leave them out of the graph.",
         many=True,
     )
+    subject: str | None = option(
+        None, click.STRING, "The column that says which rows are repeated measures of one subject."
+    )
+    time: str | None = option(None, click.STRING, "The column that puts the rows in order of time.")
     remove_factors: int | str = option(
         0,
         Either(f"auto or a count up to {MAX_FACTORS}", choice("auto"), click.IntRange(0, MAX_FACTORS)),
@@ -39,3 +43,8 @@ class PrepareOptions(AsIs):
         extends=True,
     )
     knowledge: Any = option(None, FILE, "A file of required edges, forbidden edges and tiers.")
+
+    @property
+    def automatic(self) -> bool:
+        """Whether dependent rows and derived columns are looked for."""
+        return self.transform != "none" and not self.as_is

@@ -1,0 +1,1 @@
+"""Columns that others determine: totals, copies, full sets of dummies and proportions."""

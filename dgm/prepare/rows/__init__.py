@@ -1,0 +1,1 @@
+"""Rows that are not independent and alike: repeats, subjects, series and unequal scales."""

@@ -1,0 +1,114 @@
+"""Which rows share a subject, and their order in time, where the user has not said."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from dgm.data.table import Table
+from dgm.model.dataset import Dataset
+from dgm.model.roles import subject_numbers, without
+from dgm.model.rows import Rows
+from dgm.prepare.context import Context
+from dgm.prepare.glimpse import numbers_at
+from dgm.prepare.rows.repeats import only_rows
+from dgm.prepare.rows.resemblance import are_repeated_measures, are_serial
+from dgm.prepare.rows.subjects import describe_subjects
+
+_SUBJECT = re.compile(
+    r"p?id|(subj(ect)?|patient|participant|respondent|person|individual|donor|user|animal|mouse|rat)"
+    r"([\W_]*(id|no|nr|number|code))?",
+    re.IGNORECASE,
+)
+_TIME = re.compile(
+    r"t|time([\W_]?(point|step|s|ms|min|h))?|(second|minute|hour|day|week|month|year)s?|visit|wave|session|frame",
+    re.IGNORECASE,
+)
+_BIRTH = re.compile(r"dob|birth|born", re.IGNORECASE)
+REPEATED = 0.25  # the share of rows that must be later visits, for a graph within subjects
+NEAR, FAR = 0.04, 0.3  # how much of a dated series is looked back over
+
+
+def _named(table: Table, pattern: re.Pattern[str]) -> Iterator[tuple[str, np.ndarray]]:
+    """The variables with such a name. A binary one, such as 'patient' or 'day', says something else."""
+    for column, name in enumerate(table.names.tolist()):
+        if pattern.fullmatch(name) and table.kinds[column] != "binary" and table.p > 2:
+            yield name, numbers_at(table, np.arange(table.n), np.array([column]))[:, 0]
+
+
+def _annotations(table: Table) -> Iterator[tuple[str, str, np.ndarray]]:
+    if about := table.annotations:
+        yield from (
+            (c.name, c.content, cells) for c, cells in zip(about.columns, about.read().T, strict=True)
+        )
+
+
+def _subject(dataset: Dataset) -> tuple[str, np.ndarray] | None:
+    """The identifier with the most subjects, among those whose rows resemble each other."""
+    candidates = [*_named(dataset.nodes, _SUBJECT)] + [
+        (name, cells)
+        for name, content, cells in _annotations(dataset.nodes)
+        if content in ("identifiers", "row names", "many categories") or _SUBJECT.fullmatch(name)
+    ]
+    numbered = sorted(
+        ((name, subject_numbers(cells)) for name, cells in candidates), key=lambda c: -c[1].max()
+    )
+    return next(
+        (one for one in numbered if one[1].max() > 0 and are_repeated_measures(dataset, one[1])), None
+    )
+
+
+def _time(dataset: Dataset) -> tuple[str | None, np.ndarray] | None:
+    """A date, a column named like a time or else the order of the rows, if the rows are a series in it."""
+    n, subject = dataset.nodes.n, dataset.rows.subject
+    for name, content, cells in _annotations(dataset.nodes):
+        known = np.flatnonzero(cells == cells)
+        if content == "dates" and len(known) > 0.9 * n and not _BIRTH.search(name):
+            time = np.interp(np.arange(n), known, cells[known])
+            # A table that is kept in order of date is meant as a series, so slow trends count too.
+            steps = np.diff(time[Rows(subject).sequence(n)[0]])[Rows(subject).sequence(n)[1][1:] > 0]
+            reach = FAR if (steps >= 0).all() or (steps <= 0).all() else NEAR
+            if steps.any() and are_serial(dataset, Rows(subject, time), reach):
+                return name, time
+    for name, time in _named(dataset.nodes, _TIME):
+        order, visit = Rows(subject, time).sequence(n)
+        distinct = np.isfinite(time).all() and (np.diff(time[order])[visit[1:] > 0] > 0).mean() > 0.9
+        if distinct and are_serial(dataset, Rows(subject, time), guessed=True):
+            return name, time
+    return (None, np.arange(n, dtype=float)) if are_serial(dataset, Rows(subject), guessed=True) else None
+
+
+def _with(dataset: Dataset, name: str | None, rows: Rows) -> Dataset:
+    """A column that tells of the rows is no node."""
+    return replace(dataset, nodes=without(dataset.nodes, [name]), rows=rows)
+
+
+def recognise_rows(context: Context, dataset: Dataset) -> Dataset:
+    options, account = context.options, context.account
+    account.subject, account.time = options.subject, options.time
+    if options.automatic and dataset.rows.subject is None and (subjects := _subject(dataset)):
+        name, subject = subjects
+        count, n = subject.max() + 1, dataset.nodes.n
+        if not context.mends:
+            account.misfits.append(
+                f"Rows with the same {name!r} are alike, but count as independent. See --subject."
+            )
+            return describe_subjects(context, dataset)
+        if n - count >= REPEATED * n:
+            account.subject, dataset = name, _with(dataset, name, replace(dataset.rows, subject=subject))
+        else:
+            account.notes.append(
+                f"Each subject ({name!r}) counts once, by its first row, since few have more: "
+                f"{n - count:,} of the {n:,} rows are left out."
+            )
+            first = np.isin(np.arange(n), np.unique(subject, return_index=True)[1])
+            dataset = only_rows(context.job, _with(dataset, name, dataset.rows), first)
+    if options.automatic and dataset.rows.time is None and (times := _time(dataset)):
+        column, time = times
+        if context.mends:
+            account.time, dataset = column, _with(dataset, column, replace(dataset.rows, time=time))
+        else:
+            by = f"in order of {column!r}" if column else "in the table's order"
+            account.misfits.append(f"The rows are autocorrelated {by}, but count as independent. See --time.")
+    return describe_subjects(context, dataset)

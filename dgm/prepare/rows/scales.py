@@ -1,0 +1,76 @@
+"""Rows of unequal scale: some arrays are noisier, and some days wilder, than others.
+
+The model is elliptical: a row is Gaussian times a scale of its own. If the squared scales have the squared
+coefficient of variation k, every correlation varies 1 + k times as much as its test assumes. The weights are
+those of a multivariate t (Finegold and Drton, 2011). They come from Mahalanobis distances, in which a hidden
+factor counts as one column among many, so a large factor score does not pass for a noisy row.
+"""
+
+import numpy as np
+
+from dgm.data.table import Table, row_batches
+from dgm.model.terms import Terms
+from dgm.prepare.glimpse import cells_at, design_at, given, some_columns, some_rows, unit_length
+
+TESTED, LEARNED = (600, 40), (4_000, 256)  # rows and columns
+FEWEST_ROWS, FEWEST_COLUMNS = 24, 6
+CLEAR = 5  # standard errors
+MATTERS = 0.02  # the correlation of two columns' magnitudes, which is about k / 2.3
+ITERATIONS = 6
+
+
+def are_unequal(table: Table, covariates: Terms, measured: np.ndarray) -> bool:
+    """Whether, in most pairs of the `measured` columns, what the others leave is large in the same rows."""
+    rows = some_rows(table.n, TESTED[0])
+    freedom = len(rows) - covariates.width
+    columns = some_columns(measured, min(TESTED[1], max(freedom // 3, 1)))
+    if freedom < FEWEST_ROWS or len(columns) < FEWEST_COLUMNS:
+        return False
+    z = unit_length(given(cells_at(table, rows, columns), design_at(covariates, rows)))
+    z = z[:, z.any(axis=0)]
+    if z.shape[1] < FEWEST_COLUMNS:
+        return False
+    rest = unit_length(z @ np.linalg.inv(z.T @ z + 1e-3 * np.eye(z.shape[1])))
+    sizes = np.minimum(np.abs(rest), 2.5 / np.sqrt(len(rows)))  # so that a few far cells decide nothing
+    sizes = unit_length(sizes - sizes.mean(axis=0))
+    # Gaussian columns with correlation r have magnitudes with a correlation between 0.88 r^2 and r^2.
+    excess = (sizes.T @ sizes - (rest.T @ rest) ** 2)[np.tri(z.shape[1], k=-1, dtype=bool)]
+    return bool(np.median(excess) > max(MATTERS, CLEAR * 1.25 / np.sqrt(freedom * len(excess))))
+
+
+def _weights(distances: np.ndarray, m: int) -> np.ndarray:
+    """Each row's expected precision, given its squared distance in m columns."""
+    distances = m * distances / np.median(distances[distances > 0])
+    freedom = 2 / max(np.log(distances.clip(m * 1e-4)).var() - 2 / (m - 1), 1e-3)
+    return (freedom + m) / (freedom + distances)
+
+
+def row_weights(table: Table, covariates: Terms, measured: np.ndarray) -> np.ndarray:
+    """Weights that leave every row with the variance of the average row."""
+    rows, columns = some_rows(table.n, LEARNED[0]), some_columns(measured, LEARNED[1])
+    cells, m = cells_at(table, rows, columns), len(columns)
+
+    def design(rows: np.ndarray) -> np.ndarray:
+        return np.column_stack([np.ones(len(rows)), design_at(covariates, rows)])
+
+    weights, known = np.ones(len(rows)), design(rows)
+    for _ in range(ITERATIONS):
+        root = np.sqrt(weights)[:, None]
+        effects = np.linalg.lstsq(root * known, root * cells, rcond=1e-9)[0]
+        rest = cells - known @ effects
+        scatter = rest.T @ (weights[:, None] * rest)
+        # The ridge counts as m rows of independent columns, and lets the columns outnumber the rows.
+        scale = np.sqrt(scatter.diagonal()) + 1e-300
+        ridged = scatter / scale / scale[:, None] + m / len(rows) * np.eye(m)
+        whitening = np.linalg.inv(np.linalg.cholesky(ridged)).T * ((scale > 1e-300) / scale)[:, None]
+        inside = np.sum((rest @ whitening) ** 2, axis=1)
+        distances = inside / (1 - weights * inside)  # from the scatter of the other rows
+        weights = _weights(distances, m)
+
+    if len(rows) < table.n:
+        parts = (np.arange(batch.start, batch.stop) for batch in row_batches(table.n, table.p))
+        whitened = ((cells_at(table, part, columns) - design(part) @ effects) @ whitening for part in parts)
+        learned, distances = distances, np.concatenate([np.sum(block**2, axis=1) for block in whitened])
+        distances[rows] = learned
+        weights = _weights(distances, m)
+    return weights * distances.sum() / (weights @ distances)

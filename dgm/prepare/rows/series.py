@@ -1,0 +1,164 @@
+"""Turn repeated measures and series into independent rows.
+
+Each row is compared with the mean of its subject's earlier rows. These Helmert contrasts cancel the subject's
+level, and are orthonormal, so they are the fixed-effects model exactly, at any number of subjects. In a
+series, each column's contrast is then regressed on its own last values, measured from the same mean. That
+leaves the innovations of an autoregression. Rows after a short gap in time and rows after a long one get
+regressions of their own, so the dates may be irregular.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from dgm.data.spool import HELD_CELLS
+from dgm.data.table import BATCH_CELLS, Table
+from dgm.engine.job import Job
+from dgm.model.dataset import Dataset
+from dgm.model.terms import Terms
+from dgm.prepare.glimpse import cells_at, centred, given, some_columns, unit_length
+from dgm.prepare.rewriting import rewrite_columns
+
+MAX_ORDER = 14
+ROWS_PER_LAG = 12
+SMALLEST_CLASS = 40  # rows
+LEARNED = 3_000, 48  # the rows and columns that choose the order
+MOST_CROSSED = 100  # columns whose last values all enter every regression
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """Rows in the order of subject and time."""
+
+    visit: np.ndarray  # how many of its subject's rows come before each
+    time: np.ndarray | None = None
+
+    @cached_property
+    def later(self) -> np.ndarray:
+        """The rows that have a contrast."""
+        return np.flatnonzero(self.visit)
+
+    def contrasts(self, cells: np.ndarray, lags: int = 0) -> np.ndarray:
+        """For each later row, itself and then the `lags` rows before it, less the mean of all before it."""
+        starts, later = np.flatnonzero(self.visit == 0), self.later
+        sizes, visit = np.diff(starts, append=len(cells)), self.visit[later, None]
+        cells = cells - np.repeat(cells[starts], sizes, axis=0)  # a constant subject gives exact zeros
+        sums = np.cumsum(cells, axis=0)
+        mean = (sums[later - 1] - sums[later - visit[:, 0]]) / visit
+        scale = np.sqrt(visit / (visit + 1))
+        return np.array([(cells[later - lag] - mean) * (scale * (visit >= lag)) for lag in range(lags + 1)])
+
+    def classes(self, order: int) -> list[np.ndarray]:
+        """The later rows, grouped by the gap before them, to within a factor of 2, and by their visit."""
+        assert self.time is not None
+        gaps, smallest = np.diff(self.time)[self.later - 1], max(SMALLEST_CLASS, ROWS_PER_LAG * order)
+        if len(gaps) < 2 * smallest or not gaps.any():
+            return [np.arange(len(gaps))]
+        octaves = np.log2(np.maximum(gaps / np.median(gaps[gaps > 0]), 2**-8)).round()
+        octaves = octaves.clip(*np.sort(octaves)[[smallest - 1, -smallest]])
+        label = 100 * octaves + np.minimum(self.visit[self.later], 3)
+        for coarser in (100 * octaves + 3, np.full(len(gaps), 100 * np.sort(octaves)[len(gaps) // 2] + 3)):
+            _, which, sizes = np.unique(label, return_inverse=True, return_counts=True)
+            label = np.where(sizes[which] < smallest, coarser, label)
+        return [np.flatnonzero(label == value) for value in np.unique(label)]
+
+
+def _products(contrasts: np.ndarray) -> np.ndarray:
+    """For each column, the products among its lags. A slight ridge copes with lags that do not vary."""
+    by_column = np.ascontiguousarray(contrasts.transpose(2, 0, 1))
+    products = by_column @ by_column.swapaxes(1, 2)
+    return products + (1e-12 * products.max(axis=(1, 2))[:, None, None] + 1e-300) * np.eye(len(contrasts))
+
+
+def _order(contrasts: np.ndarray) -> int:
+    """The number of lags that is enough, by BIC, for nine columns in ten."""
+    most, count = len(contrasts) - 1, contrasts.shape[1]
+    # With the row itself last, the last row of the Cholesky factor holds what each further lag explains.
+    last = np.linalg.cholesky(_products(np.roll(contrasts, -1, axis=0)))[:, -1]
+    left = np.cumsum(last[:, ::-1] ** 2, axis=1)[:, ::-1]
+    best = np.argmin(count * np.log(left) + np.log(count) * np.arange(most + 1), axis=1)
+    return max(1, int(np.quantile(best, 0.9, method="lower")))
+
+
+def _innovations(contrasts: np.ndarray, classes: list[np.ndarray]) -> np.ndarray:
+    """What its own lags leave of each column, with mean 0 and the same variance in every class."""
+    rest, squares = np.empty(contrasts.shape[1:]), np.zeros(contrasts.shape[2])
+    for rows in classes:
+        part = contrasts[:, rows] - contrasts[:, rows].mean(axis=1, keepdims=True)
+        products = _products(part)
+        slopes = np.linalg.solve(products[:, 1:, 1:], products[:, 1:, :1])[:, :, 0]
+        left = part[0] - np.einsum("lij,jl->ij", part[1:], slopes)
+        left *= np.sum(left**2, axis=0) > 1e-16 * products[:, 0, 0]  # else only rounding is left
+        rest[rows] = unit_length(left) * np.sqrt(len(rows))
+        squares += np.sum(left**2, axis=0)
+    return rest * np.sqrt(squares / len(rest))
+
+
+def _with_mean_zero(contrasts: np.ndarray) -> np.ndarray:
+    """One more row, with the same X'X and a mean of 0, since a method spends a row on the mean."""
+    root = np.sqrt(len(contrasts) + 1)
+    sums = contrasts.sum(axis=0)
+    return np.vstack([contrasts - sums / (root * (root + 1)), -sums / root])
+
+
+def _cross_lags_matter(innovations: np.ndarray, last: np.ndarray) -> bool:
+    """Whether the other columns' last values predict the innovations better than chance."""
+    count, p = last.shape
+    z = unit_length(innovations)
+    z = z[:, z.any(axis=0)]
+    explained = count * (z.shape[1] - np.sum(given(z, last) ** 2))
+    return bool(explained > z.shape[1] * p + 4 * np.sqrt(2 * p * np.sum((z.T @ z) ** 2)))
+
+
+def _within_subjects(
+    job: Job, table: Table, series: Series, order: np.ndarray, design: np.ndarray
+) -> Dataset:
+    def change(cells: np.ndarray) -> np.ndarray:
+        return _with_mean_zero(series.contrasts(cells[order])[0])
+
+    def with_means(cells: np.ndarray) -> np.ndarray:
+        return cells[0] + (cells - cells[0]).mean(axis=0) + change(cells)
+
+    return Dataset(rewrite_columns(job, table, with_means, BATCH_CELLS), Terms.of(change(design)))
+
+
+def independent_rows(job: Job, dataset: Dataset) -> tuple[Dataset, int]:
+    """The nodes and covariates of rows that share no subject and no past, and the number of lags used."""
+    table, rows = dataset.nodes, dataset.rows
+    order, visit = rows.sequence(table.n)
+    design = dataset.covariates.design() if dataset.covariates else np.empty((table.n, 0))
+    if rows.time is None:
+        return _within_subjects(job, table, Series(visit), order, design), 0
+
+    series = Series(visit, rows.time[order])
+    design = np.column_stack([design, rows.time - rows.time.mean()])[order]  # a shared trend is a cause too
+    known = series.contrasts(design, 1)
+    to_effects = np.linalg.pinv(unit_length(known[0]), rcond=1e-9)
+    to_effects /= np.linalg.norm(known[0], axis=0).clip(1e-300)[:, None]
+
+    def adjusted(cells: np.ndarray) -> np.ndarray:
+        """In order, and less the covariates' part, which would otherwise blur the autoregression."""
+        cells = cells[order] - cells[0]
+        rest = cells - design @ (to_effects @ series.contrasts(cells)[0])
+        return rest * (np.ptp(rest, axis=0) > 1e-9 * np.ptp(cells, axis=0))
+
+    count = len(series.later)
+    most = max(1, min(MAX_ORDER, count // (2 * ROWS_PER_LAG), int(np.median(visit[series.later])) - 1))
+    columns = some_columns(np.ones(table.p, bool), min(LEARNED[1], max(HELD_CELLS // table.n, 2)))
+    glimpse = adjusted(cells_at(table, np.arange(table.n), columns))[: LEARNED[0]]
+    lags = _order(Series(visit[: LEARNED[0]]).contrasts(glimpse, most))
+    classes = series.classes(lags)
+
+    def change(cells: np.ndarray) -> np.ndarray:
+        mean = cells[0] + (cells - cells[0]).mean(axis=0)
+        return mean + _innovations(series.contrasts(adjusted(cells), lags), classes)
+
+    nodes = rewrite_columns(job, table, change, BATCH_CELLS // (lags + 1))
+    # The covariates' effects were estimated, and the error in them has passed through each column's filter.
+    covariates = list(known)
+    if table.p <= min(MOST_CROSSED, count / 10, BATCH_CELLS / table.n):
+        last = series.contrasts(adjusted(table.read()), 1)[1]
+        if _cross_lags_matter(centred(nodes.read()), last):
+            covariates.append(last)
+    return Dataset(nodes, Terms.of(np.hstack(covariates))), lags

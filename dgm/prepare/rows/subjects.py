@@ -1,0 +1,100 @@
+"""Repeated measures have two graphs: one within subjects, and one among the subjects' means.
+
+The result is the first. A column that never changes within a subject has no part in it, so that column's
+edges come from the second.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from dgm.data.subsets import only_columns
+from dgm.data.table import Column, Table
+from dgm.errors import InputError, listing
+from dgm.model.dataset import Dataset
+from dgm.model.roles import named_columns, subject_numbers
+from dgm.model.terms import Terms, as_numbers
+from dgm.prepare.account import Account
+from dgm.prepare.context import Context
+from dgm.prepare.rewriting import rewrite
+
+SLIPS = 0.01  # the share of subjects in which a constant column may change all the same
+FEWEST_SUBJECTS = 8  # to judge anything between them
+FEW_SUBJECTS, MANY_VISITS = 50, 20  # with these, a logistic regression can afford an intercept for each
+
+
+def _ranges(table: Table, subject: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each subject's lowest and highest value in each column, or NaN."""
+    low, high = np.full((2, subject.max() + 1, table.p), np.nan)
+    for rows, block in table.batches():
+        order = np.argsort(subject[rows], kind="stable")
+        present, starts = np.unique(subject[rows][order], return_index=True)
+        low[present] = np.fmin(low[present], np.fmin.reduceat(block[order], starts))
+        high[present] = np.fmax(high[present], np.fmax.reduceat(block[order], starts))
+    return low, high
+
+
+def _constant_within(table: Table, subject: np.ndarray) -> np.ndarray:
+    """A mask of the columns that differ between subjects, and not within them."""
+    low, high = _ranges(table, subject)
+    differs = np.fmax.reduce(low) > np.fmin.reduce(low)
+    return differs & ((high > low).sum(axis=0) <= SLIPS * np.count_nonzero(np.bincount(subject) > 1))
+
+
+def describe_subjects(context: Context, dataset: Dataset) -> Dataset:
+    """Say what the subjects are, and set aside the columns that are constant within them."""
+    table, subject, account = dataset.nodes, dataset.rows.subject, context.account
+    if subject is None:
+        return dataset
+    constant, count = _constant_within(table, subject), len(np.unique(subject))
+    if np.count_nonzero(~constant) < 2:
+        raise InputError(
+            f"Fewer than two columns change within a subject ({account.subject!r}), so there is no graph "
+            "within subjects. Keep one row for each subject."
+        )
+    account.notes.append(
+        f"Repeated measures: {account.subject!r} names {count:,} subjects, and the graph is within subjects."
+    )
+    if constant.any():
+        account.between = table.names[constant].tolist()
+        account.treat(account.between, "judged between subjects")
+        judged = (
+            "judged between them" if count >= FEWEST_SUBJECTS else "left without edges, as they are too few"
+        )
+        account.notes.append(f"Constant within subjects, and so {judged}: {listing(account.between)}.")
+        columns = [Column(c.name, label=c.label) if constant[j] else c for j, c in enumerate(table.columns)]
+        nodes = rewrite(context.job, table, columns, lambda block, _: np.where(constant, 0.0, block))
+        return replace(dataset, nodes=nodes)
+    affordable = count <= min(FEW_SUBJECTS, table.n / MANY_VISITS) and dataset.rows.time is None
+    if affordable and context.logistic and (table.kinds == "binary").any():
+        levels = Column(str(account.subject), "nominal", tuple(range(subject.max() + 1)))
+        covariates = dataset.covariates + Terms(subject[:, None].astype(float), (levels,))
+        return replace(dataset, covariates=covariates, rows=replace(dataset.rows, subject=None))
+    return dataset
+
+
+def _means(table: Table, subject: np.ndarray) -> np.ndarray:
+    sums, counts = np.zeros((2, subject.max() + 1, table.p))
+    for rows, block in table.batches():
+        np.add.at(sums, subject[rows], np.nan_to_num(as_numbers(block, table.columns)))
+        np.add.at(counts, subject[rows], block == block)
+    return sums / np.where(counts, counts, np.nan)
+
+
+def between_subjects(whole: Table, recorded: Dataset, names: np.ndarray, account: Account) -> Dataset | None:
+    """One row for each subject, of those `recorded` nodes that have these names. None if it is not needed."""
+    if not account.between or account.subject is None:
+        return None
+    subject = subject_numbers(named_columns(whole, [account.subject], "--subject")[0].read()[:, 0])
+    table = only_columns(recorded.nodes, np.flatnonzero(np.isin(recorded.nodes.names, names)))
+    width = recorded.covariates.width
+    if subject.max() + 1 < FEWEST_SUBJECTS + width:
+        return None
+    constant = np.isin(table.names, account.between)
+    cells = np.where(constant, _ranges(table, subject)[0], _means(table, subject))
+    columns = [c if constant[j] else Column(c.name, label=c.label) for j, c in enumerate(table.columns)]
+    means = Dataset.of(Table(cells, tuple(columns)))
+    if not width:
+        return means
+    design = Terms.of(recorded.covariates.design())
+    return replace(means, covariates=Terms.of(_means(Table(design.cells, design.columns), subject)))
