@@ -17,6 +17,12 @@ _CUT_FLAGS = (
     ),
     click.option("--top", metavar="K", help="The K best edges."),
     click.option("--rule", metavar="R", help="How a node-wise method's neighbourhoods join: mean, and, or."),
+    click.option("--group", metavar="NAME", help="The graph of this group of rows, in a fit with --groups."),
+    click.option("--differences", is_flag=True, help="The pairs that differ between the groups of rows."),
+    click.option("--around", metavar="NAMES", multiple=True, help="Only the edges of these variables."),
+)
+_modules_flag = click.option(
+    "--modules", metavar="FILE", help="Your own groups of variables: a column of names and one of modules."
 )
 
 
@@ -30,12 +36,13 @@ def cut_flags(command: Any) -> Any:
 @click.argument("run")
 @cut_flags
 @click.option("--details", is_flag=True, help="Add the method's own columns, such as p-values.")
-def edges(run: str, **options: Any) -> None:
+def edges(run: str, details: bool, **cut: Any) -> None:
     """Print another cut of a finished run as CSV, with no refit."""
+    from dgm.results.cuts import Cut
     from dgm.results.result import load
     from dgm.results.sheets import formulas, write_csv
 
-    table = load(run, edges_only=True).edges(**options)
+    table = load(run, edges_only=True).edge_list(Cut.parse(cut), details)
     write_csv(table, sys.stdout.buffer)
     sys.stdout.buffer.flush()
     if risky := formulas(sorted({*table["source"], *table["target"]})):
@@ -58,12 +65,14 @@ def why(run: str, a: str, b: str) -> None:
 
 @click.command()
 @click.argument("run")
-def report(run: str) -> None:
+@cut_flags
+@_modules_flag
+def report(run: str, **options: Any) -> None:
     """Write RUN/report.html, an interactive page that works offline."""
-    from dgm.results.result import load
+    from dgm.results.result import REPORT_FILE, load
 
-    path = Path(run).expanduser() / "report.html"
-    load(run).export(path)
+    path = Path(run).expanduser() / REPORT_FILE
+    load(run).export(path, **options)
     click.echo(path)
 
 
@@ -71,10 +80,11 @@ def report(run: str) -> None:
 @click.argument("run")
 @click.argument("file")
 @cut_flags
+@_modules_flag
 @click.option(
     "--matrix",
     metavar="M",
-    help="What a .mtx file holds: weights (the default), probabilities, adjacency, partial-correlations, "
+    help="The matrix for a .mtx or .csv file: weights, probabilities, adjacency, partial-correlations, "
     "precision, or refit, the positive definite precision matrix on the selected graph.",
 )
 def export(run: str, file: str, **options: Any) -> None:
@@ -83,7 +93,7 @@ def export(run: str, file: str, **options: Any) -> None:
     \b
     Graphs    .graphml .dot .gv .json
     Tables    .csv .xlsx .parquet
-    Matrices  .mtx
+    Matrices  .mtx, or .csv with --matrix
     Networks  .bif
     Pictures  .png .svg .pdf .html
     """

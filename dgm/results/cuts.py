@@ -1,14 +1,21 @@
 """Choosing edges from the candidates that a run keeps, and putting them in order."""
 
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypedDict
+
 import click
 import numpy as np
 import pandas as pd
 
-from dgm.errors import InputError, log
-from dgm.model.estimate import SMALLEST_PROBABILITY, Estimate
+from dgm.data.names import select
+from dgm.errors import InputError, listing, log
+from dgm.model.estimate import SMALLEST_PROBABILITY, WEIGHT_IN, Estimate, edge_table
 from dgm.options import COUNT, FRACTION, choice, convert, flag
 
 EDGE_COLUMNS = ["source", "target", "probability", "weight", "lower", "upper", "directed"]
+LIMITS = ("threshold", "fdr", "top")
 PROBABILITY_DECIMALS = 6
 WEIGHT_DIGITS = 10  # significant ones: a regression coefficient can have any size
 
@@ -41,59 +48,130 @@ def ranked(edges: pd.DataFrame, names: np.ndarray, *, best_first: bool = False) 
     return pd.DataFrame({name: cells[order] for name, cells in columns.items()}, copy=False)
 
 
-def is_posterior(estimate: Estimate) -> bool:
-    """Whether the edges have posterior probabilities, which a bootstrap's shares are not."""
-    return estimate.has_probabilities and "bootstrap" not in estimate.info
+class CutKeywords(TypedDict, total=False):
+    """A `Cut` as callers give it. `Result.edges` describes each keyword."""
+
+    threshold: float | None
+    fdr: float | None
+    top: int | None
+    rule: str | None
+    group: str | None
+    differences: bool
+    around: str | Iterable[str] | None
 
 
-def is_calibrated(estimate: Estimate) -> bool:
-    """Whether 1 - probability is the chance that an edge is false. That takes a model that fits."""
-    return is_posterior(estimate) and "misfits" not in estimate.info
+@dataclass(frozen=True)
+class Cut:
+    """Which edges: from which of a run's lists, how far down it, and of which variables."""
+
+    threshold: float | None = None
+    fdr: float | None = None
+    top: int | None = None
+    rule: str | None = None
+    group: str | None = None
+    differences: bool = False
+    around: tuple[str, ...] = ()
+
+    @classmethod
+    def parse(cls, given: Mapping[str, Any]) -> "Cut":
+        if unknown := [name for name in given if name not in _TYPES]:
+            raise InputError(
+                f"There is no option {listing(unknown)} here. A cut takes {', '.join(_TYPES)}. "
+                "A picture also takes `modules`, your own groups of variables."
+            )
+        cut = cls(**{name: _TYPES[name](value) for name, value in given.items() if value is not None})
+        for rivals in (LIMITS, ("rule", "group", "differences")):
+            if len(both := [flag(name) for name in rivals if name in cut.given]) > 1:
+                raise InputError(f"Give only one of {' and '.join(both)}.")
+        return cut
+
+    @property
+    def given(self) -> dict[str, Any]:
+        return {
+            name: value
+            for name, value in vars(self).items()
+            if value is not None and value is not False and value != ()
+        }
 
 
-def candidates(estimate: Estimate, rule: str | None) -> pd.DataFrame:
-    if rule is None:
+_TYPES: dict[str, Callable[[Any], Any]] = {
+    "threshold": partial(convert, "threshold", click.FloatRange(0, 1)),
+    "fdr": partial(convert, "fdr", FRACTION),
+    "top": partial(convert, "top", COUNT),
+    "rule": str,
+    "group": str,
+    "differences": bool,
+    "around": lambda names: (names,) if isinstance(names, str) else tuple(map(str, names)),
+}
+
+
+def _differences(table: pd.DataFrame) -> pd.DataFrame:
+    """As a table of edges, whose weight is the range of the groups' weights."""
+    weights = {str(name): table[name].to_numpy(float) for name in table if str(name).startswith(WEIGHT_IN)}
+    return edge_table(
+        table["source"].to_numpy(),
+        table["target"].to_numpy(),
+        probability=table["probability"].to_numpy(),
+        weight=np.ptp(np.nan_to_num(list(weights.values())), axis=0),
+        selected=table["selected"].to_numpy(),
+        **{name: significant(cells, WEIGHT_DIGITS) for name, cells in weights.items()},
+    )
+
+
+def candidates(estimate: Estimate, cut: Cut) -> pd.DataFrame:
+    """The whole list that `cut` chooses from."""
+    if cut.rule is not None:
+        if not estimate.rules:
+            raise InputError("--rule joins the neighbourhoods of a node-wise method, and this run has none.")
+        return estimate.rules[convert("rule", choice(*estimate.rules), cut.rule)]
+    if cut.group is None and not cut.differences:
         return estimate.edges
-    if not estimate.rules:
-        raise InputError("--rule joins the neighbourhoods of a node-wise method, and this run has none.")
-    return estimate.rules[convert("rule", choice(*estimate.rules), rule)]
+    if estimate.differences is None:
+        raise InputError("This run has no groups of rows. Fit with --groups COLUMN to get them.")
+    if cut.differences:
+        return _differences(estimate.differences)
+    if cut.group not in estimate.groups:
+        raise InputError(
+            f"--group: there is no group {cut.group!r}. The groups are {listing(estimate.groups)}."
+        )
+    return estimate.groups[cut.group]
 
 
-def cut(
-    estimate: Estimate,
-    names: np.ndarray,
-    threshold: float | None = None,
-    fdr: float | None = None,
-    top: int | None = None,
-    rule: str | None = None,
-) -> pd.DataFrame:
-    """The chosen edges, between column numbers and in their final order."""
-    limits = {"threshold": threshold, "fdr": fdr, "top": top}
-    given = [flag(name) for name, value in limits.items() if value is not None]
-    if len(given) > 1:
-        raise InputError(f"Give only one of {' and '.join(given)}.")
-    edges = candidates(estimate, rule)
-    if not given:
-        return ranked(edges[edges["selected"]], names)
-    if top is not None:
+def _within_limit(estimate: Estimate, names: np.ndarray, cut: Cut) -> pd.DataFrame:
+    edges = candidates(estimate, cut)
+    if cut.top is not None:
         if len(edges) and edges.filter(["probability", "weight", "p_value"]).isna().all(axis=None):
             log.warning("This run has no figure to rank its edges by, so --top takes them by name.")
-        return ranked(ranked(edges, names, best_first=True).head(convert("top", COUNT, top)), names)
+        return ranked(ranked(edges, names, best_first=True).head(cut.top), names)
+    if cut.threshold is None and cut.fdr is None:
+        return ranked(edges[edges["selected"]], names)
     if not estimate.has_probabilities:
-        raise InputError(f"{given[0]} needs edge probabilities, and this run has none. Use --top.")
-    if fdr is not None and not is_posterior(estimate):
+        option = "--threshold" if cut.fdr is None else "--fdr"
+        raise InputError(f"{option} needs edge probabilities, and this run has none. Use --top.")
+    edges = ranked(edges, names)
+    probability = edges["probability"].to_numpy()
+    if cut.threshold is not None:
+        if cut.threshold < SMALLEST_PROBABILITY:
+            log.info(f"A run keeps only the edges with probability {SMALLEST_PROBABILITY} or more.")
+        return edges[probability > cut.threshold]
+    if not estimate.is_posterior:
         raise InputError(
             "--fdr needs posterior probabilities, and this run has bootstrap shares. Use --threshold."
         )
-    edges = ranked(edges, names)
-    probability = edges["probability"].to_numpy()
-    if fdr is not None:
-        if not is_calibrated(estimate):
-            log.warning("The model does not fit this table, so more edges may be false than --fdr says.")
-        # The expected share of false edges among the first k only rises with k (Newton et al., 2004).
-        false_share = np.cumsum(1 - probability) / np.arange(1, len(edges) + 1)
-        return edges[false_share <= convert("fdr", FRACTION, fdr) + 1e-12]
-    threshold = convert("threshold", click.FloatRange(0, 1), threshold)
-    if threshold < SMALLEST_PROBABILITY:
-        log.info(f"A run keeps only the edges with probability {SMALLEST_PROBABILITY} or more.")
-    return edges[probability > threshold]
+    if estimate.misfit:
+        log.warning("The model does not fit this table, so more edges may be false than --fdr says.")
+    # The expected share of false edges among the first k only rises with k (Newton et al., 2004).
+    false_share = np.cumsum(1 - probability) / np.arange(1, len(edges) + 1)
+    return edges[false_share - 1e-12 <= cut.fdr]
+
+
+def variables_around(cut: Cut, names: np.ndarray) -> list[int]:
+    return sorted(select(cut.around, names.tolist(), "--around"))
+
+
+def chosen(estimate: Estimate, names: np.ndarray, cut: Cut) -> pd.DataFrame:
+    """The edges of `cut`, between column numbers and in their final order."""
+    edges = _within_limit(estimate, names, cut)
+    if not cut.around:
+        return edges
+    return edges[np.isin(edges[["source", "target"]], variables_around(cut, names)).any(axis=1)]

@@ -3,67 +3,110 @@
 import json
 import re
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
 from dgm.engine.files import atomic_write
 from dgm.errors import InputError
 from dgm.options import choice, convert, flag
 from dgm.results import sheets
-from dgm.results.overwriting import require_replaceable
+from dgm.results.cuts import Cut, chosen
+from dgm.results.links import effect_sizes
+from dgm.results.nodes.grouping import Grouping
+from dgm.results.overwriting import MATRIX_CORNER, find_inputs, require_replaceable
+from dgm.results.record import Record
 
 if TYPE_CHECKING:
     import networkx
 
-    from dgm.results.result import Result
-
-Cut = dict[str, Any]
 JSON_VERSION = 1
 MATRICES = ("weights", "probabilities", "adjacency", "partial-correlations", "precision", "refit")
+_WIDEST_CSV = 16_383  # a spreadsheet's columns, beside the names
 
 
-def to_networkx(result: "Result", cut: Cut) -> "networkx.Graph":
+@dataclass(frozen=True)
+class Request:
+    """What to export."""
+
+    cut: Cut
+    matrix: str | None = None
+    modules: Grouping | None = None
+
+
+def to_networkx(result: Record, request: Request) -> "networkx.Graph":
     import networkx
 
     graph = networkx.DiGraph() if result.directed else networkx.Graph()
-    graph.add_nodes_from((column.name, {"kind": column.kind}) for column in result.columns)
-    for edge in result.edges(**cut).to_dict("records"):
+    for column, module in zip(result.columns, result.partition(request.modules).by_variable, strict=True):
+        label = {"label": column.label} if column.label else {}
+        graph.add_node(column.name, kind=column.kind, module=module, **label)
+    # Community detection and shortest paths take no negative weights.
+    size = np.abs(effect_sizes(chosen(result.estimate, result.names, request.cut)))
+    edges = result.edge_list(request.cut).assign(abs_weight=size, distance=1 / np.where(size, size, np.nan))
+    for edge in edges.to_dict("records"):
         ends = edge.pop("source"), edge.pop("target")
         graph.add_edge(*ends, **{name: value for name, value in edge.items() if value == value})
     return graph
 
 
-def _csv(result: "Result", file: IO[bytes], cut: Cut) -> None:
-    sheets.write_csv(result.edges(**cut), file, guard=True)
+def _labelled(result: Record, edges: pd.DataFrame) -> pd.DataFrame:
+    """With the labels of both ends, if the variables have any."""
+    labels = {column.name: column.label for column in result.columns}
+    if not any(labels.values()):
+        return edges
+    return edges.assign(source_label=edges["source"].map(labels), target_label=edges["target"].map(labels))
 
 
-def _excel(result: "Result", file: IO[bytes], cut: Cut) -> None:
-    edges = result.edges(**cut, details=True).drop(columns="selected")
-    if len(edges) > sheets.EXCEL_ROWS:
-        raise InputError(f"{len(edges):,} edges are more than an Excel sheet holds. Use --top or .parquet.")
-    sheets.write_excel({"edges": edges, "nodes": result.nodes}, file)
+def _csv(result: Record, file: IO[bytes], request: Request) -> None:
+    if request.matrix is None:
+        table = _labelled(result, result.edge_list(request.cut))
+    elif result.p > _WIDEST_CSV:
+        raise InputError(f"A matrix of {result.p:,} variables is too large for CSV. Use .mtx.")
+    else:
+        table = result.with_names(_matrix(result, request)[1]).reset_index(
+            names=MATRIX_CORNER, allow_duplicates=True
+        )
+    sheets.write_csv(table, file, guard=True)
 
 
-def _parquet(result: "Result", file: IO[bytes], cut: Cut) -> None:
-    result.edges(**cut).astype({"source": "string", "target": "string"}).to_parquet(file, index=False)
+def _excel(result: Record, file: IO[bytes], request: Request) -> None:
+    cut, lists = request.cut, {"edges": request.cut}
+    if result.estimate.differences is not None and not {"rule", "group", "differences"} & set(cut.given):
+        lists["differences"] = replace(cut, differences=True)
+    tables = {
+        title: _labelled(result, result.edge_list(each, details=True).drop(columns="selected"))
+        for title, each in lists.items()
+    }
+    if (count := max(map(len, tables.values()))) > sheets.EXCEL_ROWS:
+        raise InputError(f"{count:,} edges are more than an Excel sheet holds. Use --top or .parquet.")
+    nodes = result.nodes.assign(**result.centrality(modules=request.modules, group=cut.group, rule=cut.rule))
+    sheets.write_excel(tables | {"nodes": nodes}, file)
 
 
-def _graphml(result: "Result", file: IO[bytes], cut: Cut) -> None:
+def _parquet(result: Record, file: IO[bytes], request: Request) -> None:
+    edges = _labelled(result, result.edge_list(request.cut))
+    edges.astype({"source": "string", "target": "string"}).to_parquet(file, index=False)
+
+
+def _graphml(result: Record, file: IO[bytes], request: Request) -> None:
     import networkx
 
-    graph = result.to_networkx(**cut)
+    graph = to_networkx(result, request)
     if unsafe := {name: safe for name in graph if (safe := sheets.xml_safe(name)) != name}:
         graph = networkx.relabel_nodes(graph, unsafe)
     for name, attributes in graph.nodes.items():
-        attributes.update(name=name, label=name)  # what Cytoscape and Gephi show
+        label, module = sheets.xml_safe(attributes.get("label", name)), sheets.xml_safe(attributes["module"])
+        attributes.update(name=name, label=label, module=module)  # Cytoscape shows the name, Gephi the label
     networkx.write_graphml(graph, file, named_key_ids=True)
 
 
-def _json(result: "Result", file: IO[bytes], cut: Cut) -> None:
-    graph = result.to_networkx(**cut)
+def _json(result: Record, file: IO[bytes], request: Request) -> None:
+    graph = to_networkx(result, request)
     document = {
         "format_version": JSON_VERSION,
         "directed": result.directed,
@@ -86,12 +129,17 @@ def _dot_label(name: str) -> str:
     return '"' + text.replace('"', r"\"") + '"'
 
 
-def _dot(result: "Result", file: IO[bytes], cut: Cut) -> None:
+def _dot(result: Record, file: IO[bytes], request: Request) -> None:
     kind, link = ("digraph", "->") if result.directed else ("graph", "--")
     ids = {name: _dot_id(name) for name in result.names}
     lines = [f"{kind} dgm {{", "  overlap=false;"]
-    lines += [f"  {ids[name]} [label={_dot_label(name)}];" for name in result.names]
-    for edge in result.edges(**cut).itertuples():
+    for column, module in zip(result.columns, result.partition(request.modules).by_variable, strict=True):
+        label = _dot_label(column.label or column.name)
+        lines.append(f"  {ids[column.name]} [label={label}, module={_dot_id(module)}];")
+    edges = chosen(result.estimate, result.names, request.cut)
+    for edge in edges.assign(
+        source=result.names[edges["source"]], target=result.names[edges["target"]]
+    ).itertuples():
         # Graphviz takes `weight` as an order to its layout, and only if it is positive.
         figures = {
             "probability": edge.probability,
@@ -100,17 +148,19 @@ def _dot(result: "Result", file: IO[bytes], cut: Cut) -> None:
             "upper": edge.upper,
         }
         attributes = [f'{name}="{value}"' for name, value in figures.items() if value == value]
-        attributes += ["style=dashed"] * (edge.weight < 0)
-        attributes += ["dir=none"] * (result.directed and not edge.directed)
+        if edge.weight < 0:
+            attributes.append("style=dashed")
+        if edge.directed != result.directed:
+            attributes.append("dir=forward" if edge.directed else "dir=none")
         lines.append(f"  {ids[edge.source]} {link} {ids[edge.target]} [{', '.join(attributes)}];")
     file.write("\n".join([*lines, "}\n"]).encode())
 
 
-def _edge_matrix(result: "Result", matrix: str | None, cut: Cut) -> tuple[str, Any]:
+def _edge_matrix(result: Record, matrix: str | None, cut: Cut) -> tuple[str, Any]:
     """Entry (source, target) for each edge, and its mirror image unless the edge is directed."""
     from scipy.sparse import coo_array
 
-    edges = result.cut(**cut).assign(adjacency=1.0)
+    edges = chosen(result.estimate, result.names, cut).assign(adjacency=1.0)
     matrix = matrix or ("adjacency" if edges["weight"].isna().any() else "weights")
     values = edges[{"weights": "weight", "probabilities": "probability"}.get(matrix, matrix)].to_numpy()
     if np.isnan(values).any():
@@ -121,31 +171,42 @@ def _edge_matrix(result: "Result", matrix: str | None, cut: Cut) -> tuple[str, A
     return matrix, coo_array((np.concatenate([values, values[both]]), places), (result.p, result.p))
 
 
-def _matrix_market(result: "Result", file: IO[bytes], cut: Cut, matrix: str | None = None) -> None:
+def _matrix(result: Record, request: Request) -> tuple[str, Any]:
+    """Which matrix is meant, and its entries."""
+    matrix = request.matrix and convert("matrix", choice(*MATRICES), request.matrix)
+    if matrix == "partial-correlations":
+        return matrix, result.partial_correlations(**request.cut.given)
+    if matrix in ("precision", "refit"):
+        return matrix, result.precision(refit=matrix == "refit", **request.cut.given)
+    return _edge_matrix(result, matrix, request.cut)
+
+
+def _matrix_market(result: Record, file: IO[bytes], request: Request) -> None:
     from scipy.io import mmwrite
 
-    symmetric = True
-    if matrix == "partial-correlations":
-        values = result.partial_correlations(**cut)
-    elif matrix in ("precision", "refit"):
-        values = result.precision(refit=matrix == "refit", **cut)
-    else:
-        (matrix, values), symmetric = _edge_matrix(result, matrix, cut), not result.directed
+    matrix, values = _matrix(result, request)
+    symmetric = matrix not in MATRICES[:3] or not (result.directed or result.estimate.edges["directed"].any())
     names = (f" {row} {json.dumps(name)}" for row, name in enumerate(result.names, 1))
     comment = "\n".join([f" dgm: {matrix}. The rows and columns are:", *names])
     mmwrite(file, values, comment, symmetry="symmetric" if symmetric else "general")
 
 
-def _figure(result: "Result", file: IO[bytes], cut: Cut, format: str) -> None:
+def _matrix_names(result: Record, file: IO[bytes], request: Request) -> None:
+    """Programs that read Matrix Market skip its comments, so the names also go in a file beside it."""
+    modules = result.partition(request.modules).by_variable
+    sheets.write_csv(pd.DataFrame({MATRIX_CORNER: result.names, "module": modules}), file, guard=True)
+
+
+def _figure(result: Record, file: IO[bytes], request: Request, format: str) -> None:
     from dgm.results.pictures.figure import write_figure
 
-    write_figure(result, file, format, cut)
+    write_figure(result, file, format, request.cut, request.modules)
 
 
-def _report(result: "Result", file: IO[bytes], cut: Cut) -> None:
+def _report(result: Record, file: IO[bytes], request: Request) -> None:
     from dgm.results.pictures.report import report
 
-    file.write(report(result, cut).encode())
+    file.write(report(result, request.cut, request.modules).encode())
 
 
 WRITERS: dict[str, Callable[..., None]] = {
@@ -162,24 +223,32 @@ WRITERS: dict[str, Callable[..., None]] = {
 }
 
 
-def export(result: "Result", path: Path, matrix: str | None, cut: Cut) -> None:
+def _bif(result: Record, path: Path, cut: Cut) -> None:
+    from dgm.networks.files import write_network
+
+    if given := list(map(flag, cut.given)):
+        raise InputError(f"A .bif file holds the run's fitted network, which {given[0]} cannot change.")
+    if result.network().gaussian:
+        raise InputError("BIF holds only discrete variables. This run's network is in RUN/network.json.")
+    write_network(result.network(), path)
+
+
+def export(result: Record, path: Path, request: Request) -> None:
     suffix = path.suffix.lower()
     if suffix not in (*WRITERS, ".bif"):
         raise InputError(
             f"Cannot tell the format of {path}. End its name in one of: {' '.join(WRITERS)} .bif"
         )
-    require_replaceable(path, result.inputs)
-    if matrix is not None and suffix != ".mtx":
-        raise InputError("--matrix is for .mtx files.")
+    if request.matrix is not None and suffix not in (".mtx", ".csv"):
+        raise InputError("--matrix is for .mtx and .csv files.")
+    inputs = {**result.inputs, **find_inputs({"options": {"modules": request.modules}})}
+    require_replaceable(path, inputs)
     if suffix == ".bif":
-        from dgm.networks.files import write_network
-
-        if given := [flag(name) for name, value in cut.items() if value is not None]:
-            raise InputError(f"A .bif file holds the run's fitted network, which {given[0]} cannot change.")
-        if result.network().gaussian:
-            raise InputError("BIF holds only discrete variables. This run's network is in RUN/network.json.")
-        write_network(result.network(), path)
+        _bif(result, path, request.cut)
         return
-    options = {} if matrix is None else {"matrix": convert("matrix", choice(*MATRICES), matrix)}
     with atomic_write(path) as file:
-        WRITERS[suffix](result, file, cut, **options)
+        WRITERS[suffix](result, file, request)
+        if suffix == ".mtx":
+            require_replaceable(beside := path.with_suffix(".names.csv"), inputs)
+            with atomic_write(beside) as names:
+                _matrix_names(result, names, request)

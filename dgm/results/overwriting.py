@@ -17,6 +17,7 @@ from dgm.errors import InputError
 Inputs = Mapping[str, str]  # each file's path, and its `file_contents` or ""
 
 RESULT_FILES = ("result.npz", "network.json", "edges.csv", "edges.xlsx", "nodes.csv")
+MATRIX_CORNER = "dgm_variable"  # the heading of the names in a matrix that is exported as CSV
 _RUN_FILES = {"run.json", "progress.json", *RESULT_FILES}
 _RUN_FOLDERS = {"units", "slurm"}
 _STORE_MARKS = ("zarr.json", ".zarray", ".zgroup")
@@ -89,7 +90,7 @@ def _is_foreign_table(path: Path) -> bool:
         lines = file.read(1 << 22).splitlines()
         long = len(lines) >= _FEWEST_LINES or bool(file.read(1))
     return long and not (
-        lines[0].startswith(b"source,target,probability,weight,")
+        lines[0].startswith((b"source,target,probability,weight", f"{MATRIX_CORNER},".encode()))
         or b"".join(lines[1:2]).startswith(b"% dgm:")
     )
 

@@ -1,220 +1,55 @@
 """A finished fit."""
 
 import os
-import platform
-import sys
-import warnings
-from dataclasses import dataclass, field, fields, replace
-from functools import cached_property
+from dataclasses import fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Unpack
 
-import numpy as np
-import pandas as pd
-
-from dgm.data.moments import moments
-from dgm.data.table import BATCH_CELLS, Column, Table
-from dgm.errors import DgmWarning, InputError
-from dgm.methods.precision import matrices
-from dgm.methods.registry import METHODS
+from dgm.data.table import Column
+from dgm.engine.fingerprint import file_contents
+from dgm.errors import InputError
 from dgm.model.estimate import Estimate
-from dgm.results import cuts, sheets, storage, summary
-from dgm.results.correlations import edge_correlations, look_up
-from dgm.results.cuts import EDGE_COLUMNS
-from dgm.results.overwriting import RESULT_FILES, Inputs, find_inputs, recall_inputs, refuse_input
+from dgm.results import sheets, storage, summary
+from dgm.results.cuts import Cut, CutKeywords
+from dgm.results.nodes.grouping import Grouping
+from dgm.results.overwriting import RESULT_FILES, recall_inputs, refuse_input
+from dgm.results.record import Record
 
 if TYPE_CHECKING:
     import networkx
     from matplotlib.axes import Axes
 
     from dgm.methods.constraint.explain import Explanation
-    from dgm.networks.network import Network
 
-NETWORK_FILE = "network.json"
-_LIBRARIES = ("dgm", "numpy", "scipy", "numba", "pandas", "dask", "zarr")
+NETWORK_FILE, REPORT_FILE = "network.json", "report.html"
 _RECORD = ("n", "settings", "directed", "reading", "versions", "correlations", "deviations", "inputs")
 _BULKY = ("precision", "partial_correlations", "correlations", "tables")
 
 
-@dataclass(eq=False, repr=False)
-class Result:
+class Result(Record):
     """A learned graph. `dgm.fit` and `dgm.load` return one.
 
-    Where a method takes `**cut`, it takes the `threshold`, `fdr`, `top` and `rule` of `edges`.
+    Where a method takes `**cut`, it takes the keywords with which `edges` chooses edges.
     """
 
-    estimate: Estimate
-    columns: tuple[Column, ...]
-    n: int
-    settings: dict[str, Any]  # JSON: the method, the seed and every option
-    directed: bool = False  # whether the method learns arrows
-    reading: list[str] = field(default_factory=list)  # how the data was read
-    versions: dict[str, str] = field(default_factory=dict)
-    correlations: pd.DataFrame | None = None  # from `edge_correlations`
-    deviations: Any = None  # the sample ones, which a method's own `scale` may shrink
-    fitted: "Network | None" = None
-    pending: Table | None = None  # the data, until the network has been fitted to it
-    inputs: Inputs = field(default_factory=dict)  # the files that were read, which nothing may replace
+    def to_networkx(self, **cut: Unpack[CutKeywords]) -> "networkx.Graph":
+        """Every variable, and an edge for each row of `edges`.
 
-    @classmethod
-    def build(cls, estimate: Estimate, table: Table, settings: dict[str, Any]) -> "Result":
-        """Add to `estimate` all that is needed later from `table`, which may then change or go."""
-        versions = {name: sys.modules[name].__version__ for name in _LIBRARIES if name in sys.modules}
-        versions["python"] = platform.python_version()
-        directed = METHODS[settings["method"]].directed
-        result = cls(
-            replace(estimate), table.columns, table.n, settings, directed, list(table.notes), versions
-        )
-        result.inputs = find_inputs(settings)
-        if estimate.precision is not None:
-            result.deviations = table.cached(moments).sd
-        if estimate.precision is not None and not directed:
-            result.correlations = edge_correlations(estimate, table)
-        if estimate.dag is not None and table.n * table.p <= BATCH_CELLS:
-            # Fitting the network can cost more than finding the graph, so it waits until it is wanted.
-            result.pending = replace(table, values=table.read().copy())
-        elif estimate.dag is not None:
-            result.pending = table
-            result._fit_network()
-        return result
+        Returns
+        -------
+        networkx.Graph
+            A DiGraph for a directed method. There, an edge whose direction is open appears once, with the
+            attribute `directed=False`. `weight` has a sign, so give algorithms `abs_weight` or `distance`.
 
-    def _fit_network(self) -> None:
-        if self.pending is None:
-            return
-        from dgm.networks.learn import fit_network
-
-        try:
-            self.fitted = fit_network(self.pending, np.asarray(self.estimate.dag))
-        except InputError as error:  # the graph is still worth having
-            self.estimate.notes = [*self.estimate.notes, f"No network was fitted to the graph. {error}"]
-        self.pending = None
-
-    @property
-    def method(self) -> str:
-        return self.settings["method"]
-
-    @property
-    def p(self) -> int:
-        return len(self.columns)
-
-    @cached_property
-    def names(self) -> np.ndarray:
-        """The variables, in the order of the matrices' rows."""
-        return np.array([column.name for column in self.columns], dtype=object)
-
-    @property
-    def tables(self) -> dict[str, pd.DataFrame]:
-        """The method's further results, such as a penalty path or traces."""
-        return {name: table for name, table in self.estimate.tables.items() if not name.startswith("_")}
-
-    @property
-    def info(self) -> dict[str, Any]:
-        """What the method chose or learned, such as its penalty or prior."""
-        return self.estimate.info
-
-    @property
-    def nodes(self) -> pd.DataFrame:
-        """One row per variable: its name, kind and degree, then the method's own figures."""
-        edges = self.estimate.edges
-        kinds = [column.kind for column in self.columns]
-        nodes = pd.DataFrame(
-            {"name": self.names, "kind": kinds, "degree": self.degrees(edges[edges["selected"]])}
-        )
-        own = self.tables.get("nodes", pd.DataFrame())
-        repeated = {*nodes.columns, "node", "variable"}
-        return nodes.assign(**{name: cells.to_numpy() for name, cells in own.items() if name not in repeated})
-
-    def degrees(self, edges: pd.DataFrame) -> np.ndarray:
-        """How many of `edges`, which are between column numbers, meet each variable."""
-        return np.bincount(np.concatenate([edges["source"], edges["target"]]), minlength=self.p)
-
-    def cut(self, **cut: Any) -> pd.DataFrame:
-        """Like `edges`, with column numbers for names and with every detail."""
-        return cuts.cut(self.estimate, self.names, **cut)
-
-    def edges(
-        self,
-        *,
-        threshold: float | None = None,
-        fdr: float | None = None,
-        top: int | None = None,
-        rule: str | None = None,
-        details: bool = False,
-    ) -> pd.DataFrame:
-        """The method's own selection of edges or, with no refit, another one.
-
-        `threshold` takes those with a probability above it, `fdr` the largest set whose mean of
-        1 - probability is at most that, and `top` so many of the best. `rule` joins a node-wise
-        method's neighbourhoods in another way. `details` adds the method's own columns.
+        Examples
+        --------
+        >>> result = dgm.fit(dgm.simulate(n=500, p=8, graph="band").data, "inverse")
+        >>> result.to_networkx(top=5).number_of_edges()
+        5
         """
-        edges = self.cut(threshold=threshold, fdr=fdr, top=top, rule=rule)
-        columns = {name: edges[name].to_numpy() for name in (edges.columns if details else EDGE_COLUMNS)}
-        return pd.DataFrame(columns | {end: self.names[columns[end]] for end in ("source", "target")})
+        from dgm.results.export import Request, to_networkx
 
-    def _unit_precision(self) -> Any:
-        if self.estimate.precision is None:
-            raise InputError(
-                "This run has no precision matrix, which takes a Gaussian model of continuous columns. "
-                "The edges' weights are in `edges()`."
-            )
-        return self.estimate.precision
-
-    @cached_property
-    def positive_definite(self) -> bool:
-        """Whether the method's precision matrix is, leaving out constant columns."""
-        matrix = matrices.rescaled(self._unit_precision(), np.ones(self.p))
-        varying = np.flatnonzero(self.deviations)
-        return matrices.is_positive_definite(
-            matrix if len(varying) == self.p else matrix[varying][:, varying]
-        )
-
-    def _refit(self, cut: dict[str, Any]) -> Any:
-        from dgm.methods.precision.refit import refit
-
-        own, edges = matrices.rescaled(self._unit_precision(), np.ones(self.p)), self.cut(**cut)
-        if self.correlations is None:
-            raise InputError("Only the graph of an undirected method can be refitted.")
-        correlation = look_up(self.correlations, edges, self.p)
-        return refit(own, edges["source"].to_numpy(), edges["target"].to_numpy(), correlation)
-
-    def precision(self, *, refit: bool = False, **cut: Any) -> Any:
-        """The p x p inverse covariance in the (transformed) data's units: scipy.sparse if it is sparse.
-
-        `refit` gives the maximum likelihood estimate on the selected graph, which is positive definite.
-        """
-        matrix = self._refit(cut) if refit else self._uncut(cut)
-        if not refit and not self.positive_definite:
-            warnings.warn(summary.INDEFINITE, DgmWarning, stacklevel=2)
-        shrunk = None if refit else self.estimate.scale
-        return matrices.rescaled(matrix, self.deviations if shrunk is None else shrunk)
-
-    def partial_correlations(self, *, refit: bool = False, **cut: Any) -> Any:
-        """`precision` as each pair's correlation given all other variables. The diagonal is 1."""
-        matrix = self._refit(cut) if refit else self._uncut(cut)
-        own = None if refit else self.estimate.partial_correlations
-        return matrices.partial_correlations(matrix) if own is None else own.copy()
-
-    def _uncut(self, cut: dict[str, Any]) -> Any:
-        if any(value is not None for value in cut.values()):
-            raise InputError("The method's own matrix cannot be cut again. Ask for the refit as well.")
-        return self._unit_precision()
-
-    def to_networkx(self, **cut: Any) -> "networkx.Graph":
-        """Every variable, and an edge for each row of `edges`. A directed method gives a DiGraph.
-
-        There, an edge whose direction is open appears once, with the attribute `directed=False`.
-        """
-        from dgm.results.export import to_networkx
-
-        return to_networkx(self, cut)
-
-    def network(self) -> "Network":
-        """The Bayesian network of a directed method, with its parameters fitted to the data."""
-        self._fit_network()
-        if self.fitted is None:
-            remedy = "Its summary says why." if self.directed else "Use --method search, pc or dag-mcmc."
-            raise InputError(f"This {self.method} run has no Bayesian network. {remedy}")
-        return self.fitted
+        return to_networkx(self, Request(Cut.parse(cut)))
 
     def why(self, a: str, b: str) -> "Explanation":
         """Why the pc method did or did not join two variables."""
@@ -224,21 +59,63 @@ class Result:
             raise InputError(f"Only a pc run records why an edge is absent, and this one used {self.method}.")
         return why(self.estimate, self.names, a, b)
 
-    def plot(self, *, ax: "Axes | None" = None, labels: bool | None = None, **cut: Any) -> "Axes":
-        """Draw the graph with matplotlib. `labels` names all nodes or none; by default, those that fit."""
-        from dgm.results.pictures import figure
+    def plot(
+        self,
+        *,
+        ax: "Axes | None" = None,
+        labels: bool | None = None,
+        modules: Grouping | None = None,
+        **cut: Unpack[CutKeywords],
+    ) -> "Axes":
+        """Draw the graph with matplotlib, coloured by module.
 
-        if ax is None:
-            from matplotlib import pyplot
+        Parameters
+        ----------
+        ax : Axes, optional
+            Where to draw. By default, a new figure.
+        labels : bool, optional
+            Name all the variables, or none. By default, those that fit.
+        modules : dict, DataFrame or path, optional
+            Your own groups of variables, in place of those that dgm finds.
+        **cut
+            As in `edges`. `differences=True` draws what differs between the groups of rows.
 
-            ax = figure.new_axes(pyplot.figure(**figure.canvas(self)))
-        return figure.draw(self, ax, labels, cut)
+        Examples
+        --------
+        >>> result = dgm.fit(dgm.simulate(n=500, p=4, graph="band").data, "inverse")
+        >>> ax = result.plot(modules={"early": ["v0", "v1"], "late": ["v2", "v3"]})
+        """
+        from dgm.results.pictures.figure import plot
 
-    def export(self, file: str | os.PathLike[str], *, matrix: str | None = None, **cut: Any) -> None:
-        """Write a graph, table, matrix, network, figure or report, by the extension of `file`."""
-        from dgm.results.export import export
+        return plot(self, Cut.parse(cut), modules, ax, labels)
 
-        export(self, Path(file).expanduser(), matrix, cut)
+    def export(
+        self,
+        file: str | os.PathLike[str],
+        *,
+        matrix: str | None = None,
+        modules: Grouping | None = None,
+        **cut: Unpack[CutKeywords],
+    ) -> None:
+        """Write a graph, table, matrix, network, figure or report.
+
+        Parameters
+        ----------
+        file : path
+            Its extension chooses the format. `dgm export --help` lists them.
+        matrix : str, optional
+            Which p x p matrix a .mtx or .csv file holds.
+        modules, **cut
+            As in `plot`.
+
+        Examples
+        --------
+        >>> result = dgm.fit(dgm.simulate(n=500, p=8, graph="band").data, "inverse")
+        >>> result.export("graph.graphml", top=5)
+        """
+        from dgm.results.export import Request, export
+
+        export(self, Path(file).expanduser(), Request(Cut.parse(cut), matrix, modules))
 
     def summary(self) -> str:
         """What was found, with the notes and warnings."""
@@ -251,7 +128,7 @@ class Result:
         return summary.notebook_html(self)
 
     def save(self, run: str | os.PathLike[str]) -> None:
-        """Write the files that `load` reads, and then edges.csv."""
+        """Write the files that `load` reads, and then nodes.csv and edges.csv."""
         run = Path(run)
         for name in RESULT_FILES:
             refuse_input(run / name, self.inputs)
@@ -266,20 +143,46 @@ class Result:
         stored = {item.name: getattr(self.estimate, item.name) for item in fields(Estimate)}
         stored |= {name: getattr(self, name) for name in _RECORD}
         stored["columns"] = [(column.name, column.kind, column.levels) for column in self.columns]
+        stored["labels"] = {column.name: column.label for column in self.columns if column.label}
+        path, report = run / storage.FILE_NAME, run / REPORT_FILE
+        reported = file_contents(path) if report.exists() and path.exists() else None
         storage.write_fields(run, stored | {"has_network": self.fitted is not None})
-        sheets.write_edge_list(run, self.edges(), self.names)
+        if reported and reported != file_contents(path):  # the report shows a result that is gone
+            report.unlink()
+        sheets.write_lists(run, self.edges(), self.nodes)
+        self.folder = run
 
 
 def load(run: str | os.PathLike[str], *, edges_only: bool = False) -> Result:
-    """Open a finished run. `edges_only` saves time by leaving out matrices, tables and the network."""
+    """Open a finished run.
+
+    Parameters
+    ----------
+    run : path
+        The folder that a fit was given as `out`.
+    edges_only : bool
+        Save time by leaving out the matrices, the tables and the network.
+
+    Examples
+    --------
+    >>> _ = dgm.fit(dgm.simulate(n=500, p=8).data, "inverse", out="run")
+    >>> dgm.load("run").p
+    8
+    """
     run = Path(run).expanduser()
     stored = storage.read_fields(run, _BULKY if edges_only else ())
     stored["tables"] = stored["tables"] or {}
     if first_release := "inputs" not in stored:
         stored["inputs"] = recall_inputs(run, stored["settings"])
+        stored["resamples"] = stored["info"].get("bootstrap", 0)
+    labels = stored.get("labels", {})
     result = Result(
         Estimate(**{item.name: stored[item.name] for item in fields(Estimate) if item.name in stored}),
-        tuple(Column(name, kind, tuple(levels)) for name, kind, levels in stored["columns"]),
+        tuple(
+            Column(name, kind, tuple(levels), label=labels.get(name, ""))
+            for name, kind, levels in stored["columns"]
+        ),
+        folder=run,
         **{name: stored[name] for name in _RECORD if name in stored},
     )
     if stored["has_network"] and not edges_only:

@@ -1,4 +1,4 @@
-"""Edge lists as CSV for programs, and as CSV and Excel files for spreadsheets."""
+"""Tables as CSV for programs, and as CSV and Excel files for spreadsheets."""
 
 import re
 from collections.abc import Iterable
@@ -26,9 +26,12 @@ def xml_safe(text: str) -> str:
     return _NOT_XML.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
+def _guarded(text: str) -> str:
+    return "'" + text if _FORMULA.match(text) else text
+
+
 def _field(text: str, guard: bool) -> str:
-    if guard and _FORMULA.match(text):
-        text = "'" + text
+    text = _guarded(text) if guard else text
     return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
 
 
@@ -47,17 +50,20 @@ def write_csv(edges: pd.DataFrame, file: IO[bytes], *, guard: bool = False) -> N
 
     The bytes are fixed here because the quoting of `csv` and pandas varies with their versions.
     """
-    file.write((",".join(edges.columns) + "\n").encode())
+    file.write((",".join(_field(name, guard) for name in edges.columns) + "\n").encode())
     for start in range(0, len(edges), _CHUNK_ROWS):
         columns = [_fields(cells, guard) for _, cells in edges.iloc[start : start + _CHUNK_ROWS].items()]
         file.write(("\n".join(map(",".join, zip(*columns, strict=True))) + "\n").encode())
 
 
-def write_edge_list(run: Path, edges: pd.DataFrame, names: Iterable[str]) -> None:
-    """edges.csv, with the names as they are; and edges.xlsx, if a spreadsheet would run one of them."""
-    if formulas(names):
+def write_lists(run: Path, edges: pd.DataFrame, nodes: pd.DataFrame) -> None:
+    """nodes.csv and edges.csv, with the names as they are; and edges.xlsx, if a spreadsheet would run one."""
+    if formulas(nodes["name"].tolist()):
         with atomic_write(run / "edges.xlsx") as file:
-            write_excel({"edges": edges.head(EXCEL_ROWS)}, file)
+            write_excel({"edges": edges.head(EXCEL_ROWS), "nodes": nodes}, file)
+    with atomic_write(run / "nodes.csv", durable=False) as file:
+        # No program matches on a label, so one that looks like a formula is made safe here.
+        write_csv(nodes.assign(label=nodes["label"].map(_guarded)) if "label" in nodes else nodes, file)
     with atomic_write(run / "edges.csv") as file:
         write_csv(edges, file)
 

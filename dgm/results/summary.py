@@ -1,54 +1,74 @@
 """A few lines that say what a fit found."""
 
 import html
-from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
 from dgm.errors import listing
-from dgm.results.cuts import is_calibrated
+from dgm.results.nodes.centrality import HUB_SHARE, SURE_HUB
+from dgm.results.record import INDEFINITE, Record
 from dgm.results.sheets import formulas
-
-if TYPE_CHECKING:
-    from dgm.results.result import Result
-
-INDEFINITE = (
-    "The precision matrix is not positive definite. The graph stands; "
-    "`precision(refit=True)` or `dgm export --matrix refit` gives a matrix that is."
-)
 
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def headline(result: "Result") -> str:
+def headline(result: Record) -> str:
     edges = counted(int(result.estimate.edges["selected"].sum()), "edge")
     return f"{result.method}: {edges} among {counted(result.p, 'variable')}, from {counted(result.n, 'row')}."
 
 
-def findings(result: "Result") -> list[str]:
+def _hubs(central: pd.DataFrame) -> str:
+    """Name a hub only as surely as the data allow."""
+    if central["hub_probability"].isna().all():
+        best = central.nlargest(3, "degree").query("degree > 0")
+        named = ", ".join(
+            f"{name!r} ({degree})" for name, degree in zip(best["name"], best["degree"], strict=True)
+        )
+        return f"Most connected: {named}; this method does not say how surely."
+    sure = central[central["hub_probability"] >= SURE_HUB].sort_values(
+        "strength", ascending=False, kind="stable"
+    )
+    among = f"surely among the {HUB_SHARE:.0%} with the strongest edges"
+    return f"Hubs, {among}: {listing(sure['name'], 3)}." if len(sure) else f"No variable is {among}."
+
+
+def findings(result: Record) -> list[str]:
     edges = result.estimate.edges[result.estimate.edges["selected"]]
     if edges.empty:
         return ["No edge was selected."]
     lines = []
-    if is_calibrated(result.estimate):
+    if result.estimate.is_calibrated:
         false = (1 - edges["probability"]).sum()
         errors = "false or reversed arcs" if result.directed else "false edges"
         lines.append(f"Expected {errors}: {false:,.1f} ({false / len(edges):.1%}).")
-    elif resamples := result.info.get("bootstrap"):
+    elif resamples := result.estimate.resamples:
         lines.append(f"Probabilities are shares of {resamples:,} bootstrap resamples.")
     if result.directed and (reversible := int((~edges["directed"]).sum())):
         lines.append(f"The data leave the direction of {counted(reversible, 'edge')} open.")
-    degree = result.degrees(edges)
-    hubs = [
-        f"{str(result.names[j])!r} ({degree[j]})" for j in np.argsort(-degree, kind="stable")[:3] if degree[j]
-    ]
-    isolated = f" Without an edge: {count:,}." if (count := int((degree == 0).sum())) else ""
-    return [*lines, f"Most connected: {', '.join(hubs)}.{isolated}"]
+    central = result.centrality()
+    isolated = f" Without an edge: {count:,}." if (count := int((central["degree"] == 0).sum())) else ""
+    return [*lines, _hubs(central) + isolated]
 
 
-def notes(result: "Result") -> list[str]:
+def structure(result: Record) -> list[str]:
+    lines, modules, estimate = [], result.partition(), result.estimate
+    if len(modules.titles) > 1:
+        sizes = np.bincount(modules.number + 1)[1:]
+        span = f"{sizes[-1]:,}" if sizes[0] == sizes[-1] else f"{sizes[-1]:,} to {sizes[0]:,}"
+        held = f" Hidden factors hold {count:,} together." if (count := modules.by_factor.sum()) else ""
+        lines.append(f"Modules: {len(sizes):,}, of {span} variables.{held}")
+    if estimate.differences is not None:
+        counts = ", ".join(f"{name!r} {edges['selected'].sum():,}" for name, edges in estimate.groups.items())
+        lines.append(
+            f"Edges by group: {counts}. Pairs that differ: {estimate.differences['selected'].sum():,}."
+        )
+    return lines
+
+
+def notes(result: Record) -> list[str]:
     lines = list(result.estimate.notes)
     # Dense matrices come from methods that are definite by construction, or that report their rank.
     if hasattr(result.estimate.precision, "tocsr") and not result.positive_definite:
@@ -56,7 +76,7 @@ def notes(result: "Result") -> list[str]:
     return lines
 
 
-def cautions(result: "Result") -> list[str]:
+def cautions(result: Record) -> list[str]:
     lines = list(result.estimate.warnings)
     if risky := formulas(result.names):
         lines.append(
@@ -66,12 +86,12 @@ def cautions(result: "Result") -> list[str]:
     return lines
 
 
-def summary(result: "Result") -> str:
+def summary(result: Record) -> str:
     warned = [f"Warning: {line}" for line in cautions(result)]
-    return "\n".join([headline(result), *findings(result), *notes(result), *warned])
+    return "\n".join([headline(result), *findings(result), *structure(result), *notes(result), *warned])
 
 
-def notebook_html(result: "Result", rows: int = 10) -> str:
+def notebook_html(result: Record, rows: int = 10) -> str:
     first, *rest = map(html.escape, summary(result).split("\n"))
     edges = result.edges()
     shown = (

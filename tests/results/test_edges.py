@@ -117,7 +117,7 @@ def test_probability_cuts_need_probabilities(arrows, cut):
 
 
 def test_bootstrap_shares_give_no_false_discovery_rate(hostile):
-    hostile.info["bootstrap"] = 100
+    hostile.estimate.resamples = 100
     assert "false" not in hostile.summary() and "100 bootstrap resamples" in hostile.summary()
     with pytest.raises(dgm.InputError, match="Use --threshold"):
         hostile.edges(fdr=0.1)
@@ -126,7 +126,8 @@ def test_bootstrap_shares_give_no_false_discovery_rate(hostile):
 def test_nodes_join_the_methods_table(arrows):
     arrows.estimate.tables = {"nodes": pd.DataFrame({"name": list("abcde"), "rhat": range(5)}), "_own": None}
     assert list(arrows.tables) == ["nodes"]
-    assert arrows.nodes.iloc[0].to_dict() == {"name": "a", "kind": "continuous", "degree": 2, "rhat": 0}
+    first = arrows.nodes.iloc[0]
+    assert first[["name", "kind", "degree", "rhat"]].tolist() == ["a", "continuous", 2, 0]
 
 
 def test_summary_shows_notes_and_warnings(hostile):

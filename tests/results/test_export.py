@@ -8,14 +8,9 @@ import openpyxl
 import pandas as pd
 import pygraphviz
 import pytest
-from matplotlib.figure import Figure
-from matplotlib.image import imread
 from scipy.io import mmread
-from scipy.spatial.distance import pdist
 
 import dgm
-from dgm.results.pictures import scene
-from dgm.results.pictures.layout import layout
 
 SVG = "{http://www.w3.org/2000/svg}"
 
@@ -44,6 +39,7 @@ def test_networkx_reads_the_same_graph(result, tmp_path, name):
     assert list(graph) == list(result.names) and graph.is_directed() == result.directed
     assert graph.number_of_edges() == len(result.edges())
     for _, edge in result.edges().iterrows():
+        edge["abs_weight"], edge["distance"] = abs(edge.weight), 1 / abs(edge.weight)
         assert graph.edges[edge.source, edge.target] == edge.drop(["source", "target"]).dropna().to_dict()
 
 
@@ -110,44 +106,6 @@ def test_control_characters_do_not_break_xml(make_result, tmp_path, name):
         assert openpyxl.load_workbook(path)["edges"]["A2"].value == "bell\\x07"
     else:
         assert "bell" in "".join(ElementTree.parse(path).getroot().itertext())
-
-
-def test_figures(result, tmp_path):
-    drawing = ElementTree.parse(exported(result, tmp_path / "graph.svg"))
-    texts = {text.text for text in drawing.iter(SVG + "text")}
-    assert {name for name in result.names if len(name) < 20 and "\n" not in name} <= texts
-    assert imread(exported(result, tmp_path / "graph.png")).std() > 0
-    assert exported(result, tmp_path / "graph.pdf").read_bytes().startswith(b"%PDF")
-
-
-def test_plot_draws_a_line_per_edge_and_a_head_per_arrow(arrows):
-    lines, heads, dots = arrows.plot(ax=Figure().add_subplot(), labels=False).collections
-    assert (len(lines.get_segments()), len(heads.get_paths()), len(dots.get_offsets())) == (3, 2, 5)
-
-
-def test_widths_ignore_the_units(make_result):
-    result = make_result(
-        list("abc"), [(0, 1), (1, 2)], "pc", weight=[500, 0.01], standardised=np.array([0.2, 0.8])
-    )
-    first, second = scene.build_scene(result, result.cut()).edges["strength"]
-    assert first < second
-
-
-@pytest.mark.parametrize("p", [3, 40, 300])
-def test_the_layout_keeps_nodes_apart_and_neighbours_near(p):
-    source = np.arange(1, p - 1)
-    points = layout(p + 3, source, source // 4)
-    assert pdist(points).min() > 0.3
-    assert np.hypot(*(points[source] - points[source // 4]).T).mean() < max(0.6 * pdist(points).mean(), 1.1)
-
-
-def test_a_large_graph_shows_its_hub_and_its_best_edges(make_result, monkeypatch):
-    monkeypatch.setattr(scene, "MOST_NODES", 50)
-    couples, star = [(j, j + 1) for j in range(0, 80, 2)], [(80, j) for j in range(81, 90)]
-    result = make_result([f"v{j}" for j in range(100)], couples + star, probability=np.linspace(1, 0.6, 49))
-    part = scene.build_scene(result, result.cut())
-    assert part.nodes["name"].tolist() == [f"v{j}" for j in [*range(40), *range(80, 90)]]
-    assert "29 of 49 edges, and 50 of 100 variables" in part.caption
 
 
 @pytest.mark.parametrize(

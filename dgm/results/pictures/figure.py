@@ -1,147 +1,185 @@
-"""The graph as a matplotlib figure."""
+"""Figures for papers: a graph with its legend, or panels for the groups of rows and their differences."""
 
-from itertools import product
-from typing import IO, TYPE_CHECKING, Any
+from functools import cached_property
+from typing import IO, Any
 
 import matplotlib
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection, PolyCollection
-from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
+from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
 
-from dgm.results.pictures import scene as look
-from dgm.results.pictures.scene import Scene, build_scene
-
-if TYPE_CHECKING:
-    from dgm.results.result import Result
-
-_ALL_LABELS_UP_TO, _ONLY_HUBS_ABOVE = 40, 150  # nodes
-_HUB_LABELS = 30
-_SMALL_TYPE = 6  # points; smaller only to keep labels apart
-_NODES, _LABELS, _HEADS = 2.5, 3, 4  # from back to front: a hidden head would make an arrow read as an edge
-
-
-def _frame(ax: Axes, points: np.ndarray) -> float:
-    """Fit the axes to the points. Gives the printer's points per unit of the layout."""
-    low, high = points.min(axis=0), points.max(axis=0)
-    margin = 0.4 + 0.02 * (high - low).max()
-    ax.set(xlim=(low[0] - margin, high[0] + margin), ylim=(low[1] - margin, high[1] + margin), aspect="equal")
-    ax.set_axis_off()
-    ax.apply_aspect()
-    return ax.bbox.width / (high[0] - low[0] + 2 * margin) * 72 / ax.figure.dpi
+from dgm.results.cuts import Cut
+from dgm.results.nodes.grouping import Grouping
+from dgm.results.pictures import style
+from dgm.results.pictures.drawing import Drawing
+from dgm.results.pictures.labels import one_line, shortened
+from dgm.results.pictures.layout.arrangement import SMALL_GRAPH, arrange
+from dgm.results.pictures.scene import Scene
+from dgm.results.record import Record
+from dgm.results.summary import counted
 
 
-def _edges(ax: Axes, scene: Scene, points: np.ndarray, radius: np.ndarray, unit: float) -> np.ndarray:
-    """Draw them, and give the places of the arrows' heads."""
-    edges = scene.edges[::-1]  # the best on top
-    start, end = points[edges["source"]], points[edges["target"]]
-    along = (end - start) / np.hypot(*(end - start).T).clip(1e-9)[:, None]
-    widths = np.clip(unit / 28, 0.7, 2.2) * (0.3 + edges["strength"].to_numpy())
-    colours = to_rgba_array(edges["colour"].tolist(), edges["opacity"].to_numpy())
-    arrow = edges["directed"].to_numpy()
-    head = along * ((np.clip(unit / 12, 2, 4) + 1.8 * widths) / unit * arrow)[:, None]
-    tip = end - along * (radius[edges["target"]] / unit * arrow)[:, None]
-    base, wing = tip - head, 0.42 * head[:, ::-1] * (1, -1)
-    ax.add_collection(LineCollection(list(np.stack([start, base], 1)), colors=colours, linewidths=widths))
-    heads = np.stack([tip, base + wing, base - wing], 1)[arrow]
-    ax.add_collection(PolyCollection(list(heads), facecolors=colours[arrow], linewidths=0, zorder=_HEADS))
-    return heads.mean(axis=1)
+def _line(text: str, colour: str, width: float = 1.6, **look: Any) -> Line2D:
+    return Line2D([], [], label=text, color=colour, linewidth=width, **look)
 
 
-def _places(nodes: pd.DataFrame, marks: np.ndarray, size: float, unit: float) -> pd.DataFrame:
-    """In order, each label's centre: if possible `clear` of the others, and then over the fewest `marks`."""
-    taken, places = np.empty((0, 3)), []
-    for node in nodes.itertuples():
-        half_width, up = 0.34 * size * len(node.label), node.side * (node.radius + 0.7 * size)
-        beside = half_width + node.radius + 0.3 * size
-        steps = [(0, up), (0, -up), (beside, 0), (-beside, 0), *product((half_width, -half_width), (up, -up))]
-        spots = np.array([node.x, node.y]) * unit + steps
-        clashes = (abs(spots[:, None] - taken[:, :2]) < (half_width, size) + taken[:, 2:] * (1, 0)).all(
-            axis=2
-        )
-        covered = (abs(spots[:, None] - marks * unit) < (half_width + 2, size / 2 + 2)).all(axis=2)
-        best = np.lexsort((covered.sum(axis=1), clashes.any(axis=1)))[0]
-        places.append((*spots[best] / unit, not clashes[best].any(), covered[best].any()))
-        if not clashes[best].any():
-            taken = np.vstack([taken, (*spots[best], half_width)])
-    return pd.DataFrame(places, nodes.index, ["x", "y", "clear", "covers"]).astype({"clear": bool})
+def _mark(text: str, colour: str, marker: str = "o") -> Line2D:
+    outline = {"markeredgecolor": style.INK, "markeredgewidth": 0.5}
+    return Line2D([], [], label=text, linestyle="", marker=marker, markerfacecolor=colour, **outline)
 
 
-def _labels(ax: Axes, nodes: pd.DataFrame, marks: np.ndarray, unit: float, labels: bool | None) -> None:
-    """Best connected first, in the largest type that leaves room for all."""
-    nodes = nodes.sort_values("degree", ascending=False, kind="stable")
-    everyone = labels or len(nodes) <= _ALL_LABELS_UP_TO
-    if not everyone and len(nodes) > _ONLY_HUBS_ABOVE:
-        nodes = nodes[nodes["degree"] > nodes["degree"].iloc[_HUB_LABELS]]
-    for size in np.arange(np.clip(unit // 5, 5, 10), 4, -1):
-        places = _places(nodes, marks, size, unit)
-        if places["clear"].all() and (size <= _SMALL_TYPE or not places["covers"].any()):
-            break
-    for node in places.join(nodes[["label", "degree"]])[places["clear"] | everyone].itertuples():
-        ax.text(
-            node.x,
-            node.y,
-            node.label,
-            size=size,
-            color=look.INK if node.degree else look.UNSIGNED,
-            ha="center",
-            va="center",
-            parse_math=False,
-            usetex=False,
-            bbox={"boxstyle": "round,pad=0.1", "facecolor": "white", "linewidth": 0, "alpha": 0.7},
-            zorder=_LABELS,
+def _legend(ax: Axes, keys: list[Line2D], **place: Any) -> None:
+    legend = Legend(ax, keys, [str(key.get_label()) for key in keys], frameon=False, fontsize=7, **place)
+    for text in legend.get_texts():
+        text.set(parse_math=False, usetex=False)
+    ax.add_artist(legend).set_clip_on(False)
+
+
+class _Panels:
+    """The variables and the layout that all the panels of a figure share."""
+
+    def __init__(self, result: Record, cut: Cut, modules: Grouping | None) -> None:
+        self.result, self.scene = result, Scene.of(result, cut, modules)
+        self.links = self.scene.links()
+        self.drawn = np.flatnonzero(self._worth_drawing(cut))
+        self.module, tiers = self.scene.modules.number[self.drawn], result.estimate.tiers
+        self.layout = arrange(
+            self._renumbered(self.links), self.module, None if tiers is None else tiers[self.drawn]
         )
 
+    def _worth_drawing(self, cut: Cut) -> np.ndarray:
+        """Of many variables, those with an edge or a module; or just the few that a narrow cut joins."""
+        joined = np.isin(np.arange(self.result.p), self.links[["source", "target"]])
+        if not joined.any() or (self.result.p <= SMALL_GRAPH and not cut.around):
+            return np.ones(self.result.p, bool)
+        if cut.around or (cut.given and joined.sum() <= SMALL_GRAPH):
+            return joined
+        return joined | (self.scene.modules.number >= 0)
 
-def _legend(ax: Axes, scene: Scene) -> None:
-    signs = {look.POSITIVE: "positive", look.NEGATIVE: "negative"}
-    used = set(scene.edges["colour"])
-    keys = [Line2D([], [], color=c, linewidth=2, label=sign) for c, sign in signs.items() if c in used]
-    if keys:
-        ax.legend(
-            handles=keys, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=2, frameon=False, fontsize=8
-        )
-    ax.set_title(scene.caption or ("" if len(scene.edges) else "No edges"), size=8, color=look.UNSIGNED)
+    def _renumbered(self, edges: pd.DataFrame) -> pd.DataFrame:
+        return edges.assign(**{end: np.searchsorted(self.drawn, edges[end]) for end in ("source", "target")})
+
+    @cached_property
+    def size(self) -> tuple[float, float]:
+        """Of one panel, in inches: a column of a paper for a small graph, up to a page for a large one."""
+        width, height = np.ptp(self.layout.points, axis=0) + 1.6
+        longest = max(map(len, self.scene.texts[self.drawn]))
+        scale = min(0.5 + 0.03 * min(longest, 12), 7.5 / width, 7.5 / height)
+        return max(width * scale, 2), height * scale
+
+    def draw(self, ax: Axes, view: Cut, labels: bool | None) -> list[Line2D]:
+        """Gives the keys to the edges."""
+        edges, discs = self._renumbered(self.scene.edges(view)), self.layout.discs
+        degree = np.bincount(edges[["source", "target"]].to_numpy().ravel(), minlength=len(self.drawn))
+        drawing = Drawing(ax, self.layout, self.scene.texts[self.drawn], degree, labels)
+        keys = self._edge_keys(edges, view)
+        if self.layout.tiers is not None:
+            drawing.layers(self.layout.tiers)
+        if discs:
+            own = np.maximum(discs.module, -1)
+            by_factor = np.r_[self.scene.modules.by_factor, False][own]
+            titles = [style.disc_title(self.scene.modules.titles, module) for module in discs.module]
+            drawing.discs(discs, shortened(titles), self.scene.colours[own], by_factor)
+            if by_factor.any():
+                keys.append(_line("module of a hidden factor", style.QUIET, 0.8, linestyle="--"))
+            crossing = discs.of[edges["source"]] != discs.of[edges["target"]]
+            if crossing.sum() > style.MOST_CROSSING:
+                drawing.bands(discs, edges[crossing])
+                keys.append(
+                    _line(f"{crossing.sum():,} edges between modules, as bands", style.BAND, 4, alpha=0.4)
+                )
+                edges = edges[~crossing]
+            else:
+                edges = edges.assign(
+                    opacity=edges["opacity"]
+                    * np.where(crossing & (not view.differences), style.CROSSING_OPACITY, 1)
+                )
+        if len(edges) > style.MOST_DRAWN:
+            keys.append(_line(f"{len(edges) - style.MOST_DRAWN:,} weaker edges are not drawn", "none"))
+        if len(edges):
+            drawing.edges(edges.head(style.MOST_DRAWN), open_dashed=self.result.directed)
+        drawing.nodes(self.scene.colours[self.module])
+        return keys
+
+    def _edge_keys(self, edges: pd.DataFrame, view: Cut) -> list[Line2D]:
+        meanings = style.edge_meanings(list(self.result.estimate.groups) if view.differences else [])
+        keys = [
+            _line(one_line(text), colour) for colour, text in meanings if (edges["colour"] == colour).any()
+        ]
+        if self.result.directed and not edges["directed"].all():
+            keys.append(_line("direction open", style.UNSIGNED, 1, linestyle=(0, (2.5, 1.5))))
+        if (edges["directed"] & (edges["direction"] < style.SURE_DIRECTION)).any():
+            keys.append(_mark(f"direction {style.SURE_DIRECTION:.0%} sure or more", style.INK, ">"))
+            keys.append(_mark("less sure", "white", ">"))
+        return keys if len(edges) else [_line("No differences" if view.differences else "No edges", "none")]
+
+    def explain_edges(self, ax: Axes, keys: list[Line2D]) -> None:
+        columns = 4 if self.size[0] > 4.5 else 2
+        _legend(ax, keys, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=columns)
+
+    def explain_nodes(self, ax: Axes) -> None:
+        titles, colours = shortened(self.scene.modules.titles), self.scene.colours
+        if self.layout.discs:
+            leaders, sizes = self.scene.leaders(self.links), np.bincount(self.scene.modules.number + 1)[1:]
+            titles = [
+                f"{t} ({n:,}): {', '.join(each)}" for t, n, each in zip(titles, sizes, leaders, strict=True)
+            ]
+        present = np.unique(self.module)
+        listed = present[(present >= 0) & (present < len(style.MODULE_COLOURS))]
+        keys = [_mark(titles[module], colours[module]) for module in listed]
+        if others := np.count_nonzero(present >= len(style.MODULE_COLOURS)):
+            keys.append(_mark(counted(others, "other module"), style.OTHER_MODULE))
+        if keys and present[0] < 0:
+            keys.append(_mark("no module", colours[-1]))
+        if absent := self.result.p - len(self.drawn):
+            keys.append(_mark(f"Not drawn: {counted(absent, 'variable')}\nwith no edge here", "none", ""))
+        if len(keys) > 1 or absent:
+            _legend(ax, keys, loc="center left", bbox_to_anchor=(1, 0.5), handletextpad=0.1)
 
 
-def draw(result: "Result", ax: Axes, labels: bool | None, cut: dict[str, Any]) -> Axes:
-    scene = build_scene(result, result.cut(**cut).assign(selected=True))
-    points, degree = scene.nodes[["x", "y"]].to_numpy(), scene.nodes["degree"].to_numpy()
-    unit = _frame(ax, points)
-    radius = np.clip(unit / 10, 1.4, 6) * (0.7 + 0.9 * np.sqrt(degree / max(degree.max(), 8)))
-    heads = _edges(ax, scene, points, radius, unit) if len(scene.edges) else np.empty((0, 2))
-    colours = np.where(degree > 0, look.NODE, look.LOOSE_NODE)
-    ax.scatter(
-        scene.nodes["x"],
-        scene.nodes["y"],
-        s=(2 * radius) ** 2,
-        c=colours,
-        edgecolors="white",
-        linewidths=radius / 5,
-        zorder=_NODES,
-    )
-    if labels is not False:
-        _labels(ax, scene.nodes.assign(radius=radius), np.vstack([points, heads]), unit, labels)
-    _legend(ax, scene)
+def _draw_one(panels: _Panels, ax: Axes, cut: Cut, labels: bool | None) -> Axes:
+    panels.explain_edges(ax, panels.draw(ax, cut, labels))
+    panels.explain_nodes(ax)
     return ax
 
 
-def canvas(result: "Result") -> dict[str, Any]:
-    """Arguments for a new figure: a column of a paper for a small graph, up to a page for a large one."""
-    width = float(np.clip(2.5 + 0.75 * np.sqrt(result.p), 4, 10))
-    return {"figsize": (width, 0.78 * width)}
+def plot(result: Record, cut: Cut, modules: Grouping | None, ax: Axes | None, labels: bool | None) -> Axes:
+    panels = _Panels(result, cut, modules)
+    if ax is None:
+        from matplotlib import pyplot
+
+        (width, height), (right, below) = (
+            panels.size,
+            (2.6 if panels.layout.discs else 1.4, 0.6),
+        )  # for legends
+        figure = pyplot.figure(figsize=(width + right, height + below))
+        ax = figure.add_axes(
+            (0, below / (height + below), width / (width + right), height / (height + below))
+        )
+    return _draw_one(panels, ax, cut, labels)
 
 
-def new_axes(figure: Figure) -> Axes:
-    return figure.add_axes((0.02, 0.08, 0.96, 0.85))
-
-
-def write_figure(result: "Result", file: IO[bytes], format: str, cut: dict[str, Any]) -> None:
-    figure = Figure(**canvas(result))
-    draw(result, new_axes(figure), None, cut)
+def write_figure(result: Record, file: IO[bytes], format: str, cut: Cut, modules: Grouping | None) -> None:
+    panels = _Panels(result, cut, modules)
+    (whole, *parts), (width, height) = panels.scene.views, panels.size
+    if not parts or cut != whole or cut.rule:
+        figure = Figure(figsize=(width, height))
+        _draw_one(panels, figure.add_axes((0, 0, 1, 1)), cut, None)
+    else:
+        across = len(parts) if len(parts) <= 3 else 2 if len(parts) == 4 else 3
+        down = -(-len(parts) // across)
+        width, height = np.array([width, height]) * min(1, 5 / width)
+        figure = Figure(figsize=(across * width, down * (height + 0.8)))
+        margins = {"left": 0, "right": 1, "bottom": 0, "top": 1, "wspace": 0.04, "hspace": 0.8 / height}
+        grid = figure.add_gridspec(down, across, **margins)
+        for place, view in enumerate(parts):
+            ax = figure.add_subplot(grid[place])
+            ax.set_title(one_line(panels.scene.views[view]), size=10, weight="bold", parse_math=False, pad=10)
+            panels.explain_edges(ax, panels.draw(ax, view, None))
+        panels.explain_nodes(figure.axes[across - 1])
     # Text stays text, which journals and drawing programs want.
     with matplotlib.rc_context({"svg.fonttype": "none", "pdf.fonttype": 42}):
         figure.savefig(file, format=format, dpi=300, bbox_inches="tight")

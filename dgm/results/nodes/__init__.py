@@ -1,0 +1,1 @@
+"""What a graph says about its variables: their modules, and how central they are."""

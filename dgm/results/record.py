@@ -1,0 +1,325 @@
+"""What a finished fit holds, and the tables and matrices that follow from it."""
+
+import platform
+import sys
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, Unpack
+
+import numpy as np
+import pandas as pd
+
+from dgm.data.moments import moments
+from dgm.data.table import BATCH_CELLS, Column, Table
+from dgm.errors import DgmWarning, InputError
+from dgm.methods.precision import matrices
+from dgm.methods.registry import METHODS
+from dgm.model.estimate import WEIGHT_IN, Estimate
+from dgm.results.correlations import edge_correlations, look_up
+from dgm.results.cuts import EDGE_COLUMNS, Cut, CutKeywords, candidates, chosen
+from dgm.results.nodes.centrality import centralities, predictability
+from dgm.results.nodes.grouping import Grouping, read_modules
+from dgm.results.nodes.modules import Modules, find_modules
+from dgm.results.overwriting import Inputs, find_inputs
+
+if TYPE_CHECKING:
+    from dgm.networks.network import Network
+
+INDEFINITE = (
+    "The precision matrix is not positive definite. The graph stands; "
+    "`precision(refit=True)` or `dgm export --matrix refit` gives a matrix that is."
+)
+_LIBRARIES = ("dgm", "numpy", "scipy", "numba", "pandas", "dask", "zarr")
+
+
+@dataclass(eq=False, repr=False)
+class Record:
+    """The part of a `Result` that its summary, exports and pictures are made from."""
+
+    estimate: Estimate
+    columns: tuple[Column, ...]
+    n: int
+    settings: dict[str, Any]  # JSON: the method, the seed and every option
+    directed: bool = False  # whether the method learns arrows
+    reading: list[str] = field(default_factory=list)  # how the data was read
+    versions: dict[str, str] = field(default_factory=dict)
+    correlations: pd.DataFrame | None = None  # from `edge_correlations`
+    deviations: Any = None  # the sample ones, which a method's own `scale` may shrink
+    fitted: "Network | None" = None
+    pending: Table | None = None  # the data, until the network has been fitted to it
+    inputs: Inputs = field(default_factory=dict)  # the files that were read, which nothing may replace
+    folder: Path | None = None  # the run that it was loaded from or saved to
+
+    @classmethod
+    def build(cls, estimate: Estimate, table: Table, settings: dict[str, Any]) -> Self:
+        """Add to `estimate` all that is needed later from `table`, which may then change or go."""
+        versions = {name: sys.modules[name].__version__ for name in _LIBRARIES if name in sys.modules}
+        versions["python"] = platform.python_version()
+        directed = METHODS[settings["method"]].directed
+        result = cls(
+            replace(estimate), table.columns, table.n, settings, directed, list(table.notes), versions
+        )
+        result.inputs = find_inputs(settings)
+        if estimate.precision is not None:
+            result.deviations = table.cached(moments).sd
+        if estimate.precision is not None and not directed:
+            result.correlations = edge_correlations(estimate, table)
+        if estimate.dag is not None and table.n * table.p <= BATCH_CELLS:
+            # Fitting the network can cost more than finding the graph, so it waits until it is wanted.
+            result.pending = replace(table, values=table.read().copy())
+        elif estimate.dag is not None:
+            result.pending = table
+            result._fit_network()
+        return result
+
+    def _fit_network(self) -> None:
+        if self.pending is None:
+            return
+        from dgm.networks.learn import fit_network
+
+        try:
+            self.fitted = fit_network(self.pending, np.asarray(self.estimate.dag))
+        except InputError as error:  # the graph is still worth having
+            self.estimate.notes = [*self.estimate.notes, f"No network was fitted to the graph. {error}"]
+        self.pending = None
+
+    @property
+    def method(self) -> str:
+        return self.settings["method"]
+
+    @property
+    def p(self) -> int:
+        return len(self.columns)
+
+    @cached_property
+    def names(self) -> np.ndarray:
+        """The variables, in the order of the matrices' rows."""
+        return np.array([column.name for column in self.columns], dtype=object)
+
+    @property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """The method's further results, such as a penalty path or traces."""
+        return {name: table for name, table in self.estimate.tables.items() if not name.startswith("_")}
+
+    @property
+    def info(self) -> dict[str, Any]:
+        """What the method chose or learned, such as its penalty or prior."""
+        return self.estimate.info
+
+    @cached_property
+    def loadings(self) -> np.ndarray:
+        """p x K: each variable's correlation with each hidden factor."""
+        if (table := self.estimate.tables.get("loadings")) is None:
+            return np.empty((self.p, 0))
+        return table.set_index("name").reindex(self.names).fillna(0).to_numpy(float)
+
+    @cached_property
+    def _found_modules(self) -> Modules:
+        return find_modules(self.estimate.edges[self.estimate.edges["selected"]], self.loadings, self.n)
+
+    def partition(self, modules: Grouping | None = None) -> Modules:
+        """The modules that the edges and factors show, or else the given ones, by column number."""
+        return self._found_modules if modules is None else read_modules(modules, self.columns)
+
+    def centrality(
+        self, *, modules: Grouping | None = None, group: str | None = None, rule: str | None = None
+    ) -> pd.DataFrame:
+        """Each variable's module, and how central it is.
+
+        Parameters
+        ----------
+        modules : dict, DataFrame or path, optional
+            Your own groups of variables, for the bridge strength, in place of those that dgm finds.
+        group, rule : str, optional
+            As in `edges`.
+
+        Returns
+        -------
+        DataFrame
+            `name`, `module`, then `degree`, `strength`, `expected_influence`, `bridge_strength` and
+            `predictability`, each with its 95% interval, and `hub_probability`.
+
+        Examples
+        --------
+        >>> result = dgm.fit(dgm.simulate(n=500, p=4, graph="band").data, "inverse")
+        >>> result.centrality(modules={"early": ["v0", "v1"], "late": ["v2"]})["module"].tolist()
+        ['early', 'early', 'late', 'unassigned']
+        """
+        partition = self.partition(modules)
+        edges = candidates(self.estimate, Cut.parse({"group": group, "rule": rule}))
+        continuous = np.array([column.kind == "continuous" for column in self.columns])
+        explained = predictability(self.estimate, continuous) if group is None else np.full(self.p, np.nan)
+        table = pd.DataFrame({"name": self.names, "module": partition.by_variable})
+        return table.join(centralities(edges, partition.number, explained, self.n))
+
+    @property
+    def nodes(self) -> pd.DataFrame:
+        """One row per variable: its name, kind and label, its `centrality`, and the method's own figures."""
+        central, labels = self.centrality(), [column.label for column in self.columns]
+        columns: dict[Any, Any] = {"name": self.names, "kind": [column.kind for column in self.columns]}
+        columns |= {"degree": central["degree"]} | ({"label": labels} if any(labels) else {}) | dict(central)
+        for name, cells in self.tables.get("nodes", pd.DataFrame()).items():
+            if name not in (*columns, "node", "variable"):
+                columns[name] = cells.to_numpy()
+        return pd.DataFrame(columns)
+
+    def cut(self, **cut: Unpack[CutKeywords]) -> pd.DataFrame:
+        """Like `edges`, with column numbers for names and with every detail."""
+        return chosen(self.estimate, self.names, Cut.parse(cut))
+
+    def edge_list(self, cut: Cut, details: bool = False) -> pd.DataFrame:
+        """What `edges` and `differences` give, for a cut that has been checked."""
+        edges = chosen(self.estimate, self.names, cut)
+        headings = list(edges.columns) if details else EDGE_COLUMNS
+        if cut.differences:
+            weights = [name for name in edges.columns if name.startswith(WEIGHT_IN)]
+            headings = ["source", "target", "probability", *weights, *(["selected"] if details else [])]
+        columns = {name: edges[name].to_numpy() for name in headings}
+        return pd.DataFrame(columns | {end: self.names[columns[end]] for end in ("source", "target")})
+
+    def edges(
+        self,
+        *,
+        threshold: float | None = None,
+        fdr: float | None = None,
+        top: int | None = None,
+        rule: str | None = None,
+        group: str | None = None,
+        around: str | Iterable[str] | None = None,
+        details: bool = False,
+    ) -> pd.DataFrame:
+        """The method's own selection of edges or, with no refit, another one.
+
+        Parameters
+        ----------
+        threshold : float, optional
+            Take the edges with a probability above it.
+        fdr : float, optional
+            Take the largest set whose mean of 1 - probability is at most this.
+        top : int, optional
+            Take so many of the best.
+        rule : {"mean", "and", "or"}, optional
+            Join a node-wise method's neighbourhoods in another way.
+        group : str, optional
+            Take the graph of this group of rows, in a fit with `groups`.
+        around : str or list of str, optional
+            Of those edges, keep the ones that meet these variables.
+        details : bool
+            Add the method's own columns.
+
+        Returns
+        -------
+        DataFrame
+            `source`, `target`, `probability`, `weight`, `lower`, `upper` and `directed`, best first.
+
+        Examples
+        --------
+        >>> result = dgm.fit(dgm.simulate(n=500, p=8, graph="band").data, "inverse")
+        >>> len(result.edges(top=3))
+        3
+        """
+        limits = {"threshold": threshold, "fdr": fdr, "top": top}
+        return self.edge_list(Cut.parse(limits | {"rule": rule, "group": group, "around": around}), details)
+
+    def differences(self, *, details: bool = False, **cut: Unpack[CutKeywords]) -> pd.DataFrame:
+        """The pairs whose edge differs between the groups of a fit with `groups`.
+
+        Parameters
+        ----------
+        details : bool
+            Add `selected`.
+        **cut
+            The `threshold`, `fdr`, `top` and `around` of `edges`.
+
+        Returns
+        -------
+        DataFrame
+            `source`, `target`, the `probability` of a difference, and `weight_<group>` for each group.
+        """
+        return self.edge_list(Cut.parse({**cut, "differences": True}), details)
+
+    def _unit_precision(self) -> Any:
+        if self.estimate.precision is None:
+            raise InputError(
+                "This run has no precision matrix, which takes a Gaussian model of continuous columns. "
+                "The edges' weights are in `edges()`."
+            )
+        return self.estimate.precision
+
+    @cached_property
+    def positive_definite(self) -> bool:
+        """Whether the method's precision matrix is, leaving out constant columns."""
+        matrix = matrices.rescaled(self._unit_precision(), np.ones(self.p))
+        varying = np.flatnonzero(self.deviations)
+        return matrices.is_positive_definite(
+            matrix if len(varying) == self.p else matrix[varying][:, varying]
+        )
+
+    def _refit(self, cut: CutKeywords) -> Any:
+        from dgm.methods.precision.refit import refit
+
+        own, edges = matrices.rescaled(self._unit_precision(), np.ones(self.p)), self.cut(**cut)
+        if self.correlations is None:
+            raise InputError("Only the graph of an undirected method can be refitted.")
+        if cut.get("group") is not None or cut.get("differences"):
+            raise InputError(
+                "Only the graph of all the rows can be refitted. Fit a group's rows by themselves."
+            )
+        correlation = look_up(self.correlations, edges, self.p)
+        return refit(own, edges["source"].to_numpy(), edges["target"].to_numpy(), correlation)
+
+    def precision(self, *, refit: bool = False, names: bool = False, **cut: Unpack[CutKeywords]) -> Any:
+        """The p x p inverse covariance in the (transformed) data's units: scipy.sparse if it is sparse.
+
+        Parameters
+        ----------
+        refit : bool
+            Give the maximum likelihood estimate on the selected graph, which is positive definite.
+        names : bool
+            Give a dense DataFrame, with the variables' names on both axes.
+        **cut
+            The graph to refit, as in `edges`.
+
+        Examples
+        --------
+        >>> result = dgm.fit(dgm.simulate(n=500, p=3, graph="band").data, "inverse")
+        >>> list(result.precision(names=True).index)
+        ['v0', 'v1', 'v2']
+        """
+        matrix = self._refit(cut) if refit else self._uncut(cut)
+        if not refit and not self.positive_definite:
+            warnings.warn(INDEFINITE, DgmWarning, stacklevel=2)
+        shrunk = None if refit else self.estimate.scale
+        matrix = matrices.rescaled(matrix, self.deviations if shrunk is None else shrunk)
+        return self.with_names(matrix) if names else matrix
+
+    def partial_correlations(
+        self, *, refit: bool = False, names: bool = False, **cut: Unpack[CutKeywords]
+    ) -> Any:
+        """`precision` as each pair's correlation given all other variables. The diagonal is 1."""
+        matrix = self._refit(cut) if refit else self._uncut(cut)
+        own = None if refit else self.estimate.partial_correlations
+        matrix = matrices.partial_correlations(matrix) if own is None else own.copy()
+        return self.with_names(matrix) if names else matrix
+
+    def with_names(self, matrix: Any) -> pd.DataFrame:
+        """A p x p matrix, dense or sparse, as a DataFrame."""
+        return pd.DataFrame(
+            matrix if isinstance(matrix, np.ndarray) else matrix.toarray(), self.names, self.names
+        )
+
+    def _uncut(self, cut: CutKeywords) -> Any:
+        if Cut.parse(cut).given:
+            raise InputError("The method's own matrix cannot be cut again. Ask for the refit as well.")
+        return self._unit_precision()
+
+    def network(self) -> "Network":
+        """The Bayesian network of a directed method, with its parameters fitted to the data."""
+        self._fit_network()
+        if self.fitted is None:
+            remedy = "Its summary says why." if self.directed else "Use --method search, pc or dag-mcmc."
+            raise InputError(f"This {self.method} run has no Bayesian network. {remedy}")
+        return self.fitted
