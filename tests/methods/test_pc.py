@@ -2,6 +2,7 @@ import itertools
 import json
 import logging
 import math
+import re
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,7 @@ import dgm
 from dgm.graphs import Graph
 from dgm.graphs.equivalence import equivalence_class
 from dgm.independence import Oracle, ci_test
-from dgm.methods.constraint import batches, skeleton, units
+from dgm.methods.constraint import batches, budget, skeleton, units
 from dgm.methods.constraint.orientation import Orientation
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -278,16 +279,39 @@ def test_too_few_rows_stop_the_search():
     assert result.info["max_depth"] == 1
 
 
-def test_an_exploding_depth_is_announced_or_skipped(monkeypatch, caplog):
-    data, _ = sample(7, density=0.8, n=1000)
+def test_a_long_depth_that_was_asked_for_is_announced(monkeypatch, caplog):
     monkeypatch.setattr(skeleton, "NOTICE_SECONDS", 0)
-    monkeypatch.setattr(skeleton, "AFFORDABLE_SECONDS", -1)
-    with pytest.warns(dgm.DgmWarning, match=r"stopped after depth 0.* tests ahead.* --max-depth 1"):
-        stopped = pc(data)
-    assert graph_of(stopped) == graph_of(pc(data, max_depth=0))
     with caplog.at_level(logging.WARNING, "dgm"):
-        assert pc(data, max_depth=2).info["max_depth"] == 2
+        assert pc(sample(7, density=0.8, n=1000)[0], max_depth=2).info["max_depth"] == 2
     assert "--max-depth 1 would stop before it" in caplog.text
+
+
+@pytest.mark.filterwarnings("ignore::dgm.DgmWarning")
+@pytest.mark.parametrize("variant", ["stable", "classic"])
+def test_a_hub_is_cut_short_and_the_run_says_so(monkeypatch, tmp_path, variant):
+    monkeypatch.setattr(budget, "SECONDS", 0)
+    monkeypatch.setattr(budget, "SECONDS_PER_COLUMN", 0)
+    monkeypatch.setattr(budget, "PIECE_TARGETS", 4)
+    data = pd.DataFrame(np.random.default_rng(0).normal(size=(2000, 21))).add_prefix("v")
+    data.iloc[:, 1:19] += data[["v0"]].to_numpy()
+    data["v20"] += data["v19"]
+    options = {"alpha": 1e-4, "variant": variant}
+    result = pc(data, out=tmp_path, **options)
+    assert re.search(r"sets around 'v0'.* 18 of the 19 edges", " ".join(result.summary().split()))
+    edges = result.edges(details=True).set_index(["source", "target"])["fully_tested"]
+    assert edges.to_dict() == {("v0", f"v{j}"): False for j in range(1, 19)} | {("v19", "v20"): True}
+    assert "too many" in str(result.why("v0", "v1"))
+    assert result.tables["depths"]["untested"].sum() > 0
+
+    options["max_depth"] = result.info["max_depth"]
+    full = pc(data, out=tmp_path, **options)  # which must not reuse the bounded rounds
+    assert full.edges(details=True)["fully_tested"].all()
+    pd.testing.assert_frame_equal(full.edges(details=True), pc(data, **options).edges(details=True))
+
+
+def test_the_default_level_follows_the_number_of_variables():
+    noise = np.random.default_rng(0).normal(size=(200, 500))
+    assert [pc(noise[:, :p]).info["alpha"] for p in (5, 100, 500)] == [0.01, 0.01, 0.002]
 
 
 def test_a_deeper_run_continues_a_stored_one(tmp_path):

@@ -11,6 +11,7 @@ from dgm.kernels.jit import kernel
 
 UNIT_SECONDS = 0.3
 MOST_UNITS = 2_000  # per round; beyond that the units grow
+QUESTION_SECONDS = 3e-9  # to note what one set says of one triple
 CHUNK_TESTS = 60_000  # their scores stay in the processor's cache
 
 
@@ -37,10 +38,21 @@ class Piece(NamedTuple):
         )
         return Piece(self.star, self.candidates, self.targets, tuple(whole), self.questions)
 
-    def seconds(self, tester: Tester) -> float:
+    def set_seconds(self, tester: Tester, size: int) -> float:
         # Preparing a set costs as much as a few tests.
-        sets = sum((stop - start) * tester.seconds(size) for size, start, stop in self.stretches)
-        return tester.star_seconds(len(self.star.others)) + sets * (len(self.targets) + 3)
+        return tester.seconds(size) * (len(self.targets) + 3) + QUESTION_SECONDS * len(self.questions)
+
+    def seconds(self, tester: Tester) -> float:
+        sets = sum((stop - start) * self.set_seconds(tester, size) for size, start, stop in self.stretches)
+        return tester.star_seconds(len(self.star.others)) + sets
+
+    def tests(self) -> int:
+        """No target is tested given itself."""
+        inside = int(self.targets.searchsorted(self.candidates))
+        return sum(
+            len(self.targets) * stop - inside * stop * size // self.candidates
+            for size, _, stop in self.stretches
+        )
 
 
 def batches(pieces: Sequence[Piece], tester: Tester) -> tuple[list[list[Piece]], list[int]]:

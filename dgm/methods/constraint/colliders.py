@@ -15,9 +15,11 @@ from dgm.engine.job import Job
 from dgm.engine.unit import Unit
 from dgm.independence.choice import make_tester
 from dgm.independence.tester import NOT_TESTED, Star, Tester
+from dgm.kernels.groups import pairs_within
 from dgm.kernels.jit import kernel
 from dgm.kernels.pairs import pair_ends, pair_keys
-from dgm.methods.constraint.batches import CHUNK_TESTS, Piece, batches, chunks
+from dgm.methods.constraint.batches import CHUNK_TESTS, Piece, Stretch, batches, chunks
+from dgm.methods.constraint.budget import Budget
 from dgm.methods.constraint.options import PcOptions
 from dgm.methods.constraint.skeleton import Links, Skeleton
 
@@ -31,9 +33,7 @@ WITHOUT, WITH = 0, 1
 def unshielded_triples(skeleton: Skeleton, links: Links) -> np.ndarray:
     """Rows of (a, middle, b) with a < b."""
     middle = np.repeat(np.arange(len(skeleton.rank)), np.diff(links.starts))
-    later = links.starts[middle + 1] - np.arange(len(middle)) - 1
-    first = np.repeat(np.arange(len(middle)), later)
-    second = first + 1 + np.arange(len(first)) - np.repeat(np.cumsum(later) - later, later)
+    first, second = pairs_within(np.diff(links.starts)).T
     a, b = np.sort([links.other[first], links.other[second]], axis=0)
     return np.column_stack([a, middle[first], b])[~np.isin(pair_keys(a, b), pair_keys(*skeleton.pairs.T))]
 
@@ -63,9 +63,11 @@ def collider_evidence(
         depth = len(skeleton.separations) - 1
         limit = LARGEST_SET if options.max_depth is None else options.max_depth
         largest = min(LARGEST_SET, limit, tester.deepest, depth + skeleton.complete)
-        pieces, rows_of = _plan(links, original, triples, largest)
+        pieces, rows_of = _plan(links, original, triples)
+        pieces = _with_sets(pieces, largest, Budget.of(tester, options.max_depth), skeleton)
         units, origins = batches(pieces, tester)
-        found = job.map("colliders", partial(_unit, options), units, stamp=f"{depth}-{largest}")
+        stamp = f"{depth}-{largest}-bounded" if skeleton.bounded.any() else f"{depth}-{largest}"
+        found = job.map("colliders", partial(_unit, options), units, stamp=stamp)
         rows = np.concatenate([rows_of[origin] for origin in origins])
         for reduce, into, name in (
             (np.maximum, best, "best"),
@@ -85,9 +87,7 @@ def collider_evidence(
     return triples, np.sign(lead) * decided * (1 + np.maximum(np.sign(lead) * gap, 0))
 
 
-def _plan(
-    links: Links, original: np.ndarray, triples: np.ndarray, largest: int
-) -> tuple[list[Piece], list[np.ndarray]]:
+def _plan(links: Links, original: np.ndarray, triples: np.ndarray) -> tuple[list[Piece], list[np.ndarray]]:
     """A piece for each node that ends a triple, and the triples that its `questions` are about."""
     near, middle, far = np.concatenate([triples, triples[:, ::-1]]).T
     p = len(links.candidates)
@@ -110,9 +110,21 @@ def _plan(
             [links.other[links.starts[node] :][:count], fars[far_starts[node] : far_starts[node + 1]]]
         )
         piece = Piece(Star(node, others), count, np.arange(count, len(others)), questions=questions[own])
-        pieces.append(piece.of_sizes(range(largest + 1)))
+        pieces.append(piece)
         rows_of.append(rows[own])
     return pieces, rows_of
+
+
+def _with_sets(pieces: Sequence[Piece], largest: int, budget: Budget, skeleton: Skeleton) -> list[Piece]:
+    """Give the pieces the sets of each size that the budget allows. The skeleton notes who is cut short."""
+    stretches: list[list[Stretch]] = [[] for _ in pieces]
+    for size in range(largest + 1):
+        for piece, own, candidates in zip(pieces, stretches, budget.affordable(pieces, size), strict=True):
+            if size <= candidates:
+                own.append(Stretch(size, 0, math.comb(candidates, size)))
+            if candidates < piece.candidates:
+                skeleton.bounded[piece.star.centre] = skeleton.bounded[piece.star.centre] or size
+    return [piece._replace(stretches=tuple(own)) for piece, own in zip(pieces, stretches, strict=True)]
 
 
 def _unit(options: PcOptions, unit: Unit, pieces: Sequence[Piece]) -> Arrays:

@@ -67,6 +67,8 @@ def why(estimate: Estimate, names: np.ndarray, a: Any, b: Any) -> Explanation:
         if np.isnan(p_value):
             return Explanation(True, f"{both} are joined because the prior knowledge requires it.")
         reason = f"{both} are joined: no test separated them (largest p = {p_value:.3g}, {alpha})."
+        if not edges.iloc[rows[0]].get("fully_tested", True):
+            reason += " There were too many conditioning sets to try them all."
         return Explanation(True, reason, p_value=p_value)
     if len(_rows(tables["_forbidden"], *ends)):
         return Explanation(False, f"{both} were not tested: the prior knowledge forbids the edge.")

@@ -20,11 +20,19 @@ from dgm.model.estimate import Estimate, edge_table
 
 EDGE_BYTES = 250  # for each edge left after depth 0, over all the arrays of a depth
 MANY_CHANCE_NEIGHBOURS = 20
+SHALLOW = 3  # sets up to this size remove nearly all the edges that PC ever removes
+
+
+def default_alpha(p: int) -> float:
+    """The level at which chance alone gives a variable at most one neighbour at depth 0, to two digits."""
+    return min(0.01, float(f"{1 / p:.2g}"))
 
 
 def fit(job: Job, options: PcOptions) -> Estimate:
     table = job.table
-    options = replace(options, test=chosen_test(table, options))
+    options = replace(
+        options, test=chosen_test(table, options), alpha=options.alpha or default_alpha(table.p)
+    )
     tester = make_tester(table, options)
     if tester.deepest < 0:
         raise InputError(f"The test needs at least {table.n - tester.deepest} rows, and there are {table.n}.")
@@ -48,16 +56,33 @@ def fit(job: Job, options: PcOptions) -> Estimate:
     if chance_neighbours > MANY_CHANCE_NEIGHBOURS:
         estimate.warnings.append(
             f"Among {table.p:,} variables, alpha {options.alpha:g} lets many edges through by chance. "
-            f"Try --alpha {1 / table.p:.0e}."
+            f"Try --alpha {default_alpha(table.p):g}."
         )
     graph = _orient(job, options, tester, skeleton, estimate)
     arcs, edges = graph.arcs(), graph.edges()
     pairs = np.concatenate([arcs, edges])
     p_value = np.where(job.knowledge.requires(*pairs.T), np.nan, np.exp(skeleton.log_p_of(*pairs.T)))
-    estimate.edges = edge_table(*pairs.T, directed=np.arange(len(pairs)) < len(arcs), p_value=p_value)
+    directed, tested = np.arange(len(pairs)) < len(arcs), ~skeleton.bounded[pairs].any(axis=1)
+    estimate.edges = edge_table(*pairs.T, directed=directed, p_value=p_value, fully_tested=tested)
+    _report_untested(estimate, table.names, skeleton)
     if not skeleton.crowded:
         _add_model(job, options, graph, skeleton, estimate)
     return estimate
+
+
+def _report_untested(estimate: Estimate, names: np.ndarray, skeleton: Skeleton) -> None:
+    edges = estimate.edges
+    degrees = np.bincount(edges[["source", "target"]].to_numpy().ravel(), minlength=len(names))
+    nodes = np.flatnonzero(skeleton.bounded * degrees)
+    if not len(nodes):
+        return
+    hubs = names[nodes[np.lexsort((skeleton.rank[nodes], -degrees[nodes]))]]
+    depth, doubtful = skeleton.bounded[nodes].min(), (~edges["fully_tested"]).sum()
+    (estimate.warnings if depth <= SHALLOW else estimate.notes).append(
+        f"There were too many conditioning sets around {listing(hubs, 3)}. From depth {depth} on, only those "
+        f"of the most dependent neighbours were tried, so {doubtful:,} of the {len(edges):,} edges may be "
+        f"indirect: see the detail 'fully_tested'. A new run with --max-depth {depth} tries all to that size."
+    )
 
 
 def _orient(job: Job, options: PcOptions, tester: Tester, skeleton: Skeleton, estimate: Estimate) -> Pdag:
@@ -66,7 +91,7 @@ def _orient(job: Job, options: PcOptions, tester: Tester, skeleton: Skeleton, es
     if skeleton.crowded:
         estimate.warnings.append(
             "The graph is too dense to look for colliders, so it has no arrows from the data and no network. "
-            "Give a larger --max-depth or a smaller --alpha."
+            "Give a larger --max-depth or a smaller --alpha, or use --method search."
         )
     else:
         triples, evidence = collider_evidence(job, options, tester, skeleton)

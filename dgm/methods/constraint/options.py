@@ -10,11 +10,13 @@ from dgm.options import FRACTION, choice, option
 
 @dataclass(frozen=True)
 class PcOptions(IndependenceOptions):
-    alpha: float = option(0.01, FRACTION, "A p-value above this removes an edge. The default is 0.01.")
+    alpha: float = option(
+        None, FRACTION, "A p-value above this removes an edge. The default is 0.01, or 1 / p if that is less."
+    )
     max_depth: int | None = option(
         None,
         click.IntRange(min=0),
-        "The largest conditioning set. By default the search goes on while the tests are affordable.",
+        "Try every conditioning set up to this size. By default any size, but not all of a hub's sets.",
         extends=True,
     )
     variant: str = option(

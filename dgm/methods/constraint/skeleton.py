@@ -20,12 +20,12 @@ from dgm.graphs.order import as_pairs
 from dgm.independence.tester import NOT_TESTED, Star, Tester
 from dgm.kernels.pairs import edge_keys, pair_keys
 from dgm.methods.constraint.batches import UNIT_SECONDS, Piece, batches
+from dgm.methods.constraint.budget import Budget, narrowed
 from dgm.methods.constraint.options import PcOptions
 from dgm.methods.constraint.units import classic_unit, marginal_unit, stable_unit
 from dgm.model.knowledge import Knowledge
 
 NOTICE_SECONDS = 20
-AFFORDABLE_SECONDS = 600  # for one depth, unless --max-depth asks for it; and a tenth of a second a column
 
 
 class Separations(NamedTuple):
@@ -59,6 +59,7 @@ class Skeleton:
     pairs: np.ndarray  # sorted, with the lower number first
     log_p: np.ndarray  # each edge's largest so far
     separations: list[Separations]  # by depth
+    bounded: np.ndarray  # per column, the first depth at which some of its sets were not tried; else 0
     depths: list[dict[str, float]] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     complete: bool = False  # whether the search ran out of sets, rather than being stopped
@@ -97,25 +98,36 @@ class Skeleton:
 
 
 def find_skeleton(job: Job, options: PcOptions, tester: Tester) -> Skeleton:
-    skeleton = _marginal_skeleton(job, options, tester)
+    skeleton, budget = _marginal_skeleton(job, options, tester), Budget.of(tester, options.max_depth)
     for depth in range(1, job.table.p):
-        pieces, edges, tests = _plan(skeleton, job.knowledge, depth)
-        if not tests:
+        pieces, edges = _plan(skeleton, job.knowledge, depth)
+        if not (wanted := sum(piece.tests() for piece in pieces)):
             break
         if depth > (math.inf if options.max_depth is None else options.max_depth):
             return skeleton
-        if warning := _obstacle(job, options, tester, pieces, depth, tests):
-            skeleton.warnings.append(warning)
+        if depth > tester.deepest:
+            skeleton.warnings.append(
+                f"PC stopped after depth {depth - 1}, so some edges may be indirect. "
+                f"{job.table.n} rows are too few for tests given {depth} variables."
+            )
             return skeleton
-        job.require_memory("PC", *tester.memory(len(pieces[0].star.others)), "Give a smaller --alpha.")
+        pieces, edges = _within(budget, skeleton, pieces, edges, depth)
+        if not (tests := sum(piece.tests() for piece in pieces)):
+            break
+        if options.max_depth is not None:
+            _announce(job, tester, pieces, depth, tests)
+        widest = max(len(piece.star.others) for piece in pieces)
+        job.require_memory("PC", *tester.memory(widest), "Give a smaller --alpha.")
+        name = f"depth-{depth}-bounded" if skeleton.bounded.any() else f"depth-{depth}"
         if options.variant == "classic":
-            found = job.map(f"depth-{depth}", partial(classic_unit, options), [pieces])
+            found = job.map(name, partial(classic_unit, options), [pieces])
         else:
             units, origins = batches(pieces, tester)
-            found = job.map(f"depth-{depth}", partial(stable_unit, options), units)
+            found = job.map(name, partial(stable_unit, options), units)
             edges = [edges[origin] for origin in origins]
         _remove(skeleton, np.concatenate(edges), found, options.alpha)
-        skeleton.depths.append({"depth": depth, "tests": float(tests), "edges": len(skeleton.pairs)})
+        counts = {"tests": float(tests), "untested": float(wanted - tests), "edges": len(skeleton.pairs)}
+        skeleton.depths.append({"depth": depth} | counts)
     skeleton.complete = True
     return skeleton
 
@@ -136,46 +148,52 @@ def _marginal_skeleton(job: Job, options: PcOptions, tester: Tester) -> Skeleton
     log_p = np.append(log_p[free & ~apart], np.full(len(knowledge.always_adjacent), NOT_TESTED))
     order = np.argsort(pair_keys(*pairs.T), kind="stable")
     rank = np.argsort(np.argsort(job.table.names))
-    depths = [{"depth": 0, "tests": p * (p - 1) / 2, "edges": len(pairs)}]
-    return Skeleton(rank, original, pairs[order], log_p[order], [removed], depths)
+    depths = [{"depth": 0, "tests": p * (p - 1) / 2, "untested": 0.0, "edges": len(pairs)}]
+    return Skeleton(rank, original, pairs[order], log_p[order], [removed], np.zeros(p, int), depths)
 
 
-def _plan(skeleton: Skeleton, knowledge: Knowledge, depth: int) -> tuple[list[Piece], list[np.ndarray], int]:
-    """A piece per node with work to do, the widest first; their targets as edges; and the test count."""
+def _plan(skeleton: Skeleton, knowledge: Knowledge, depth: int) -> tuple[list[Piece], list[np.ndarray]]:
+    """A piece per node with work to do, the widest first, and their targets as edges."""
     links = skeleton.links(knowledge)
     degree = np.diff(links.starts)
     optional = ~knowledge.requires(*skeleton.pairs.T)[links.edge]
     nodes = np.flatnonzero((links.candidates >= depth) & (degree > depth))
-    pieces, edges, tests = [], [], 0
+    pieces, edges = [], []
     for node in nodes[np.lexsort((skeleton.rank[nodes], -degree[nodes]))].tolist():
         own, candidates = slice(*links.starts[node : node + 2]), int(links.candidates[node])
         targets = optional[own].nonzero()[0]
         if len(targets):
             pieces.append(Piece(Star(node, links.other[own]), candidates, targets).of_sizes([depth]))
             edges.append(links.edge[own][targets])
-            inside = int(targets.searchsorted(candidates))
-            tests += inside * math.comb(candidates - 1, depth)
-            tests += (len(targets) - inside) * math.comb(candidates, depth)
-    return pieces, edges, tests
+    return pieces, edges
 
 
-def _obstacle(
-    job: Job, options: PcOptions, tester: Tester, pieces: Sequence[Piece], depth: int, tests: int
-) -> str:
-    """Why the search must stop before this depth, if it must. A long depth is announced."""
-    stopped = f"PC stopped after depth {depth - 1}, so some edges may be indirect."
-    if depth > tester.deepest:
-        return f"{stopped} {job.table.n} rows are too few for tests given {depth} variables."
+def _within(
+    budget: Budget, skeleton: Skeleton, pieces: Sequence[Piece], edges: Sequence[np.ndarray], depth: int
+) -> tuple[list[Piece], list[np.ndarray]]:
+    """As much of a plan as the budget allows. The skeleton notes the nodes that are cut short."""
+    kept, kept_edges = [], []
+    for piece, own, candidates in zip(pieces, edges, budget.affordable(pieces, depth), strict=True):
+        if candidates == piece.candidates:
+            kept.append(piece)
+            kept_edges.append(own)
+            continue
+        skeleton.bounded[piece.star.centre] = skeleton.bounded[piece.star.centre] or depth
+        if candidates >= depth:
+            parts = narrowed(piece, candidates)
+            kept += [part.of_sizes([depth]) for part in parts]
+            kept_edges += np.array_split(own, len(parts))
+    return kept, kept_edges
+
+
+def _announce(job: Job, tester: Tester, pieces: Sequence[Piece], depth: int, tests: int) -> None:
     seconds, hub = sum(piece.seconds(tester) for piece in pieces), pieces[0].star
-    ahead = (
-        f"Depth {depth} has up to {tests:,} tests ahead, about {seconds / 60:,.1f} minutes on one core: "
-        f"{job.table.names[hub.centre]!r} still has {len(hub.others):,} neighbours."
-    )
-    if options.max_depth is None and seconds > AFFORDABLE_SECONDS + job.table.p / 10:
-        return f"{stopped} {ahead} Give --max-depth {depth} to run them, or a smaller --alpha for fewer."
     if seconds > NOTICE_SECONDS:
-        log.warning("%s --max-depth %d would stop before it.", ahead, depth - 1)
-    return ""
+        log.warning(
+            f"Depth {depth} has up to {tests:,} tests ahead, about {seconds / 60:,.1f} minutes on one core: "
+            f"{job.table.names[hub.centre]!r} still has {len(hub.others):,} neighbours. "
+            f"--max-depth {depth - 1} would stop before it."
+        )
 
 
 def _remove(skeleton: Skeleton, tested: np.ndarray, found: Sequence[Arrays], alpha: float) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from dgm.engine.unit import Unit
 from dgm.methods.scored.dag import TOLERANCE, Dag
 from dgm.methods.scored.joining import join
-from dgm.methods.scored.scanning import best_additions
+from dgm.methods.scored.scanning import best_additions, is_linear
 from dgm.methods.scored.search.orders import Sweeper
 from dgm.scores.scorer import Scorer
 
@@ -48,7 +48,8 @@ def anneal(unit: Unit, scorer: Scorer, dag: Dag, *key: int | str) -> Dag:
         elif round == COOLING_ROUNDS or (gains > TOLERANCE).any():
             _freeze(Sweeper(scorer, np.concatenate([pairs, dag.moral()])), dag, SWEEPS, rng)
             arcs = dag.arcs()
-        elif failures < reheats(dag.sizes) and effort < REHEATING_EFFORT * p:
+        elif failures < max(reheats(dag.sizes), is_linear(scorer)) and effort < REHEATING_EFFORT * p:
+            # Linear families are cheap enough to try even a sparse graph once.
             sweeper = Sweeper(scorer, np.concatenate([pairs, dag.within_two_steps()]))
             effort += sum(sweeper.sweep(dag, temperature, rng) for temperature in REHEATING)
             effort += _freeze(sweeper, dag, SWEEPS, rng)
