@@ -36,6 +36,11 @@ class Method:
     def fit(self, job: "Job", options: Any) -> "Estimate":
         return import_module(f"dgm.methods.{self.module}").fit(job, options)
 
+    def refit(self, job: "Job", options: Any, info: dict[str, Any]) -> "Estimate":
+        """Fit a bootstrap resample. A module's own `refit` may keep what the first fit chose, in `info`."""
+        own = getattr(import_module(f"dgm.methods.{self.module}"), "refit", None)
+        return own(job, options, info) if own else self.fit(job, options)
+
     def modelled(self, column: "Column") -> bool:
         """Whether an undirected method can take this column as its levels, rather than as numbers."""
         return bool(self.families and import_module(f"dgm.{self.families}").has_family(column))

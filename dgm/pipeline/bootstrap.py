@@ -13,17 +13,18 @@ from dgm.data.table import Table
 from dgm.engine.files import Arrays
 from dgm.engine.job import Job
 from dgm.engine.unit import Unit
+from dgm.kernels.pairs import edge_keys, pair_ends, pair_keys
 from dgm.methods.penalised.options import PenaltyOptions
 from dgm.methods.registry import Method
 from dgm.model.dataset import Dataset
 from dgm.model.estimate import SMALLEST_PROBABILITY, Estimate, edge_table
-from dgm.model.knowledge import Knowledge, pair_keys
+from dgm.model.knowledge import Knowledge
 from dgm.options import specs
 from dgm.prepare.adjustment import residuals
 
 
 def _pairs(edges: pd.DataFrame) -> np.ndarray:
-    return pair_keys(np.minimum(edges.source, edges.target), np.maximum(edges.source, edges.target))
+    return edge_keys(edges.source, edges.target)
 
 
 def _resample(dataset: Dataset, rng: np.random.Generator) -> Dataset:
@@ -35,10 +36,12 @@ def _resample(dataset: Dataset, rng: np.random.Generator) -> Dataset:
     return replace(resample, residuals=dataset.residuals and residuals(Job(resample), resample))
 
 
-def _refit(method: Method, options: Any, knowledge: Knowledge, unit: Unit, number: int) -> Arrays:
+def _refit(
+    method: Method, options: Any, info: dict[str, Any], knowledge: Knowledge, unit: Unit, number: int
+) -> Arrays:
     rng = unit.rng("bootstrap", number)
     resample = _resample(unit.dataset, rng)
-    found = method.fit(Job(resample, int(rng.integers(2**32)), knowledge), options)
+    found = method.refit(Job(resample, int(rng.integers(2**32)), knowledge), options, info)
     chosen = {name: edges[edges.selected] for name, edges in {"own": found.edges, **found.rules}.items()}
     arrows = chosen["own"][chosen["own"].directed]
     return {name: _pairs(edges) for name, edges in chosen.items()} | {
@@ -53,7 +56,7 @@ def _frequencies(parts: list[Arrays], name: str) -> pd.Series:
 def _with_frequencies(edges: pd.DataFrame, frequency: pd.Series) -> pd.DataFrame:
     """The method's edges, and then those that only resamples chose."""
     new = np.setdiff1d(frequency.index[frequency >= SMALLEST_PROBABILITY], _pairs(edges))
-    added = edge_table(new >> 32, new & 0xFFFFFFFF, selected=False)
+    added = edge_table(*pair_ends(new), selected=False)
     for name in edges.columns.difference(added.columns):
         added[name] = {"b": False, "O": ""}.get(edges[name].dtype.kind, np.nan)
     edges = pd.concat([edges, added], ignore_index=True) if len(new) else edges
@@ -71,7 +74,9 @@ def bootstrap(job: Job, method: Method, options: Any, found: Estimate, count: in
             options, **dict.fromkeys(specs(PenaltyOptions)) | {"penalty": found.info["penalty"]}
         )
     stamp = "-".join(str(getattr(options, name)) for name, spec in specs(options).items() if spec.extends)
-    parts = job.map("bootstrap", partial(_refit, method, options, job.knowledge), range(count), stamp=stamp)
+    parts = job.map(
+        "bootstrap", partial(_refit, method, options, found.info, job.knowledge), range(count), stamp=stamp
+    )
     found.edges = edges = _with_frequencies(found.edges, _frequencies(parts, "own"))
     found.rules = {
         name: _with_frequencies(one, _frequencies(parts, name)) for name, one in found.rules.items()

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
+from math import lgamma, log, tau
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,16 @@ BARRED, FREE, REQUIRED = -1, 0, 1  # a column's role in a node's regression
 def gaussian_deviance(variance: float, size: int, n: int) -> float:
     """-2 log likelihood ratio against no neighbours, with Bartlett's correction for small samples."""
     return (n - 2 - size / 2) * np.log(variance)
+
+
+def binary_gain_limit(n: int, ones: float) -> float:
+    """The most deviance that a binary node's neighbours can honestly gain.
+
+    One of C(n, ones) shuffles of the node is separated as perfectly, in either direction. This is the square
+    of the normal deviate with that tail. With few rows or few ones it is far below the null deviance.
+    """
+    twice_log = max(2 * (lgamma(n + 1) - lgamma(ones + 1) - lgamma(n - ones + 1)), 3)
+    return max(twice_log - log(tau * twice_log), 0.5)
 
 
 @dataclass

@@ -20,11 +20,12 @@ from dgm.engine.unit import Unit
 from dgm.errors import InputError
 from dgm.kernels.cholesky import ROUNDING
 from dgm.methods.penalised.options import PenaltyOptions
-from dgm.methods.penalised.regressions import Regressions
+from dgm.methods.penalised.regressions import Regressions, binary_gain_limit
 
 NAMES = {"ebic": "the extended BIC", "cv": "cross-validation", "stars": "StARS"}
 STAGE = 6  # penalties in a round; the dense end of a path costs the most, so look before going on
 BY_CHANCE = 0.1  # a graph is clearly no noise if noise would have at most this share of its edges
+STARS_BY_CHANCE = 0.5  # and StARS takes none where noise would have more than this share
 DEPTH = 1e-4  # the smallest penalty tried, as a share of the largest
 
 
@@ -36,9 +37,9 @@ class GraphPath:
     top: float  # a penalty that leaves no optional edge
     nodes: int  # how many `fit` fits
     ebic: tuple[float, float]  # the default gamma, and how far below `noise_gain` a cost may be
+    chance: Callable[[np.ndarray], np.ndarray]  # the parameters that noise alone has at some penalties
     joint: bool = False  # an edge is one parameter, which its two nodes share
     logistic: bool = False
-    chance: Callable[[np.ndarray], np.ndarray] | None = None  # the edges that noise alone has at penalties
 
 
 def model_cost(size: np.ndarray, possible: float, n: int, gamma: float, least: Any = 0) -> np.ndarray:
@@ -63,7 +64,7 @@ def _costs(job: Job, options: PenaltyOptions, graphs: GraphPath, penalties: Any,
     if options.ebic_gamma is not None:
         return model_cost(sizes, possible, job.table.n, options.ebic_gamma)
     least = noise_gain(np.arange(1, sizes.max() + 1), possible) - slack
-    if graphs.chance:
+    if graphs.joint:
         least[: sizes[graphs.chance(penalties) <= BY_CHANCE * sizes].max(initial=0)] = 0
     return model_cost(sizes, possible, job.table.n, gamma, least)
 
@@ -78,7 +79,11 @@ def _by_penalty(fits: Regressions, values: np.ndarray, graphs: GraphPath) -> np.
 
 
 def _score_whole(graphs: GraphPath, penalties: np.ndarray, unit: Unit, _: int) -> Arrays:
-    fits = graphs.fit(unit.table, penalties)
+    table = unit.table
+    fits, limits = graphs.fit(table, penalties), np.full(table.p, np.inf)
+    for j in np.flatnonzero(table.kinds == "binary"):
+        limits[j] = binary_gain_limit(table.n, table.cached(moments).mean[j] * table.n)
+    fits.deviance = np.maximum(fits.deviance, -limits[fits.node])
     return {name: _by_penalty(fits, getattr(fits, name), graphs).sum(1) for name in ("size", "deviance")}
 
 
@@ -150,6 +155,16 @@ def _best(criterion: np.ndarray, options: PenaltyOptions, p: int) -> int:
     return int(np.flatnonzero(criterion <= criterion.min() + 1e-6)[-1])  # of equal graphs, the least shrunk
 
 
+def _beyond_chance(job: Job, graphs: GraphPath, penalties: np.ndarray) -> int:
+    """The last of the penalties whose graph is not mostly what noise would give, or else the first.
+
+    StARS allows a fixed instability, and in a table with few edges it spends that on false ones.
+    """
+    (whole,) = job.map("chance", partial(_score_whole, graphs, penalties), [0])
+    sizes = whole["size"] / (1 + graphs.joint)
+    return int(np.flatnonzero(graphs.chance(penalties) <= STARS_BY_CHANCE * sizes).max(initial=0))
+
+
 def choose_penalty(job: Job, options: PenaltyOptions, graphs: GraphPath) -> tuple[float, pd.DataFrame]:
     """The penalty, and the path that was tried: penalty, edges, criterion, chosen."""
     selection = options.selection or "ebic"
@@ -183,6 +198,8 @@ def choose_penalty(job: Job, options: PenaltyOptions, graphs: GraphPath) -> tupl
                 np.geomspace(penalties[best], penalties[best + 1], STAGE + 2)[1:-1]
             )
             best = _best(criterion, options, job.table.p)
+    if selection == "stars" and options.instability is None:
+        best = _beyond_chance(job, graphs, penalties[: best + 1])
     # A node-wise model counts neighbours, of some nodes only. Scale that to edges of the whole graph.
     edges = sizes if graphs.joint else sizes * job.table.p / graphs.nodes / 2
     path = pd.DataFrame({"penalty": penalties, "edges": edges, "criterion": criterion})

@@ -2,14 +2,16 @@ from math import comb, log
 
 import numpy as np
 import pytest
+from scipy import stats
 
 import dgm
+from dgm.methods.penalised.regressions import binary_gain_limit
 from dgm.methods.penalised.selection import model_cost
 
 penalised = pytest.mark.parametrize("method", ["lasso", "scaled-lasso", "glasso"])
 
 
-def test_the_charge_is_the_extended_bics():
+def test_the_cost_is_the_extended_bics():
     expected = [k * log(50) + 2 * 0.7 * log(comb(40, k)) for k in (0, 1, 9)]
     np.testing.assert_allclose(model_cost(np.array([0, 1, 9]), 40, 50, 0.7), expected)
 
@@ -85,3 +87,23 @@ def test_options_that_conflict_are_refused(fit, chain, options, message):
 def test_a_covariance_matrix_cannot_be_resampled(fit, chain, method):
     with pytest.raises(dgm.InputError, match="resamples rows"):
         fit(np.cov(chain(50, 5).T), method, covariance=50, selection="cv")
+
+
+@penalised
+def test_stars_finds_next_to_nothing_in_noise_and_keeps_a_lone_edge(fit, pairs, method):
+    x = np.random.default_rng(0).standard_normal((50, 100))
+    assert len(fit(x, method, selection="stars").edges()) <= 2
+    x[:, 1] += 2 * x[:, 0]
+    found = pairs(fit(x, method, selection="stars"))
+    assert (0, 1) in found and len(found) <= 4
+
+
+@pytest.mark.parametrize(("n", "p"), [(10, 30), (14, 100)])
+def test_columns_that_agree_by_chance_are_not_joined(fit, n, p):
+    for seed in range(5):
+        assert fit(np.random.default_rng(seed).integers(2, size=(n, p)), "lasso").edges().empty
+
+
+@pytest.mark.parametrize(("n", "ones"), [(10, 5), (30, 3), (200, 100)])
+def test_a_binary_nodes_gain_is_limited_by_the_exact_test(n, ones):
+    assert binary_gain_limit(n, ones) == pytest.approx(stats.chi2.isf(2 / comb(n, ones), 1), abs=0.25)

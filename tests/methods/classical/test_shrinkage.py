@@ -117,3 +117,18 @@ def test_a_singular_inverse_gives_its_rank_and_no_tests(fit, chain, noise):
     assert "p_value" not in result.estimate.edges
     assert (len(result.edges()), len(result.edges(top=3))) == (0, 3)
     np.testing.assert_allclose(result.precision(), np.linalg.pinv(np.cov(x.T), rtol=1e-10), atol=1e-9)
+
+
+def test_no_number_of_false_edges_is_stated(fit, chain):
+    result = fit(chain(100, 300, strength=0.75), "shrinkage")
+    assert len(result.edges()) > 400  # of which 299 are true
+    assert "Expected false" not in result.summary() and "may be indirect" in result.summary()
+
+
+def test_sure_edges_recur_in_the_bootstrap_and_others_do_not(fit):
+    x = np.random.default_rng(0).standard_normal((100, 40))
+    x[:, 1::2] += 0.7 * x[:, ::2]
+    edges = fit(x, "shrinkage", bootstrap=30).estimate.edges
+    true = (edges.source % 2 == 0) & (edges.target == edges.source + 1)
+    assert true.sum() == 20 and edges.probability[true].mean() > 0.85
+    assert edges.probability[~true].sum() < 0.02 * 760

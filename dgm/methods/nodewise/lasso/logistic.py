@@ -97,9 +97,13 @@ def trace(
     costs: np.ndarray,
     patience: float,
     limit: int,
+    most_gain: float,
     tolerance: float,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Like `homotopy.trace` for one node, numbered 0, with penalties a factor `STEP` apart for knots."""
+    """Like `homotopy.trace` for one node, numbered 0, with penalties a factor `STEP` apart for knots.
+
+    In a scan, a gain in deviance is damped so that a perfect fit gains `most_gain`.
+    """
     m, n = design.shape
     beta, refit, l1, gradient, none = np.zeros(m), np.zeros(m), weights.copy(), np.zeros(m), np.zeros(m)
     share, ridge = max(_mean_product(y, y), 1e-12), RIDGE / n  # a subsample may have no 1s
@@ -145,7 +149,8 @@ def trace(
             _descend(design, y, members, none, ridge, refit, refit_rows, 0.1)
             deviance, changed = _deviance(refit_rows[1]) - null, False
         if scanning:
-            criterion = (deviance + _deviance(rows[1]) - null) / 2 + costs[size]
+            gain = (null - deviance - _deviance(rows[1])) / 2
+            criterion = costs[size] - gain / (1 + gain * max(1 / most_gain - 1 / null, 0))
             for value in (0.0, penalty, float(size), criterion):
                 path.append(value)
             if criterion > best + patience or size > limit:

@@ -13,7 +13,7 @@ from dgm.engine.job import Job, blocks
 from dgm.engine.unit import Unit
 from dgm.errors import listing
 from dgm.methods.nodewise.lasso.graph import graph_of
-from dgm.methods.nodewise.lasso.nodes import LassoPlan, fit_nodes, regress
+from dgm.methods.nodewise.lasso.nodes import LassoPlan, fit_nodes, logistic_units, regress
 from dgm.methods.nodewise.lasso.options import LassoOptions
 from dgm.methods.penalised.regressions import Regressions
 from dgm.methods.penalised.selection import NAMES, GraphPath, choose_penalty, model_cost, noise_gain
@@ -41,6 +41,18 @@ def _fit_pilot(plan: LassoPlan, nodes: np.ndarray, table: Table, penalties: np.n
     return Regressions.join([vars(regress(table, block, plan)[0]) for block in _blocks(table, nodes, plan)])
 
 
+def _chance_neighbours(table: Table, nodes: np.ndarray, logistic: bool, penalties: np.ndarray) -> np.ndarray:
+    """How many neighbours the nodes would take at each penalty if all columns were independent."""
+    from dgm.independence.partial import correlation_p_values
+
+    units = np.ones(1)
+    if logistic:  # the penalty bounds a covariance, so take the columns' spreads at a few quantiles
+        spreads, shares = table.cached(logistic_units), np.linspace(0.025, 0.975, 20)
+        units = np.outer(np.quantile(spreads[nodes], shares), np.quantile(spreads, shares)).ravel()
+    tails = correlation_p_values(np.minimum(penalties[:, None] / units, 1), table.n - 2)
+    return len(nodes) * (table.p - 1) * tails.mean(axis=1)
+
+
 def _common_penalty(
     job: Job, options: LassoOptions, plan: LassoPlan, nodes: np.ndarray
 ) -> tuple[float, pd.DataFrame]:
@@ -50,7 +62,10 @@ def _common_penalty(
         job = replace(job, dataset=Dataset.of(job.dataset.regressors))
     pilot = np.sort(job.rng("pilot").permutation(nodes)[:PILOT])
     top = 0.5 if plan.logistic else 1.0  # the largest covariance with a standardised column
-    graphs = GraphPath(partial(_fit_pilot, plan, pilot), top, len(pilot), COMMON_EBIC, logistic=plan.logistic)
+    chance = partial(_chance_neighbours, job.table, pilot, plan.logistic)
+    graphs = GraphPath(
+        partial(_fit_pilot, plan, pilot), top, len(pilot), COMMON_EBIC, chance, logistic=plan.logistic
+    )
     penalty, path = choose_penalty(job, options, graphs)
     return penalty, path.assign(edges=path.edges * (p / job.table.p) - plan.covariates * p / 2)
 

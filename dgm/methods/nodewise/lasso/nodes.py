@@ -14,7 +14,7 @@ from dgm.data.correlations import correlations, is_dense
 from dgm.data.moments import correlation_matrix, moments
 from dgm.data.table import Table
 from dgm.methods.nodewise.lasso import homotopy
-from dgm.methods.penalised.regressions import BARRED, FREE, REQUIRED, Regressions
+from dgm.methods.penalised.regressions import BARRED, FREE, REQUIRED, Regressions, binary_gain_limit
 from dgm.methods.penalised.selection import model_cost
 from dgm.model.dataset import Dataset
 from dgm.model.knowledge import Knowledge
@@ -117,10 +117,9 @@ class _Logistic(_Gaussian):
             design[0] = 1
             weights = (role == FREE) / units[columns]
             patience = PATIENCE * self.costs[1 + self.plan.covariates]
+            limits = self.limit(role), binary_gain_limit(len(y), y.sum())
             traced.append(
-                trace(
-                    design, y, weights, self.plan.penalties, self.costs, patience, self.limit(role), tolerance
-                )
+                trace(design, y, weights, self.plan.penalties, self.costs, patience, *limits, tolerance)
             )
         return traced
 

@@ -84,7 +84,7 @@ def fit(job: Job, options: GlassoOptions) -> Estimate:
     level, path = options.penalty, None
     if level is None:
         top, chance = _emptying_level(correlation, penalty), partial(_chance_edges, penalty, table.n, p)
-        graphs = GraphPath(partial(follow, penalty), top, p, EBIC, joint=True, chance=chance)
+        graphs = GraphPath(partial(follow, penalty), top, p, EBIC, chance, joint=True)
         level, path = choose_penalty(job, options, graphs)
     penalty = replace(penalty, level=level)
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from dgm.data.moments import correlation_matrix, moments
+from dgm.data.table import Table
 from dgm.engine.files import Arrays
 from dgm.engine.job import Job
-from dgm.engine.unit import Unit
 from dgm.independence.partial import correlation_p_values, spectrum
 from dgm.methods.precision.matrices import partial_correlations
 from dgm.methods.precision.shrinkage.options import InverseOptions
@@ -15,10 +15,10 @@ from dgm.model.estimate import Estimate
 KEPT = 50_000  # the strongest pairs that a run keeps, selected or not
 
 
-def _invert(unit: Unit, _: int) -> Arrays:
-    sd = unit.table.cached(moments).sd
+def _invert(table: Table) -> Arrays:
+    sd = table.cached(moments).sd
     varying, sd = sd > 0, sd[sd > 0]
-    correlation = unit.table.cached(correlation_matrix)[varying][:, varying]
+    correlation = table.cached(correlation_matrix)[varying][:, varying]
     values, vectors = spectrum(correlation)
     root = vectors / np.sqrt(values)
     found = {"precision": embedded(root @ root.T, varying), "eigenvalues": values}
@@ -53,7 +53,7 @@ def fit(job: Job, options: InverseOptions) -> Estimate:
     job.require_memory(
         "The inverse", 64 * table.p**2, remedy="The methods lasso and quasi-bayes need far less."
     )
-    (found,) = job.map("invert", _invert, [0])
+    found = _invert(table)
     varying, values = table.cached(moments).sd > 0, found["eigenvalues"]
     rank, size, condition = len(values), int(varying.sum()), float(values[-1] / values[0])
     partial = found["partial"] if "partial" in found else partial_correlations(found["precision"])

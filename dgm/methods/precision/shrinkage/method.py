@@ -5,21 +5,24 @@ intensity is the estimates' summed sampling variance over their summed squared d
 """
 
 from dataclasses import asdict
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
 
 from dgm.data.moments import correlation_matrix, moments
 from dgm.data.table import Table
-from dgm.engine.files import Arrays
 from dgm.engine.job import Job
-from dgm.engine.unit import Unit
 from dgm.methods.precision.matrices import partial_correlations
-from dgm.methods.precision.shrinkage.null import Rates, false_discovery_rates
+from dgm.methods.precision.shrinkage.null import Rates, false_discovery_rates, magnitude_at
 from dgm.methods.precision.shrinkage.options import ShrinkageOptions
 from dgm.methods.precision.shrinkage.pairs import edges_among, open_pairs
 from dgm.model.estimate import SMALLEST_PROBABILITY, Estimate
 
+INDIRECT = (
+    "Shrinkage adjusts for the other columns only in part, so an edge may be indirect. Its probability "
+    "allows for chance but not for that, so no number of false edges is stated."
+)
 _LEAST_INTENSITY = 1e-10  # keeps the matrix invertible when the formula gives 0
 
 
@@ -65,8 +68,15 @@ def _tall_inverse(correlation: np.ndarray, intensity: float) -> np.ndarray:
     return inverse
 
 
-def _shrink(unit: Unit, _: int) -> Arrays:
-    table, spread = unit.table, unit.table.cached(moments)
+class _Shrunk(NamedTuple):
+    precision: np.ndarray
+    scale: np.ndarray
+    intensity: float  # of the correlations
+    pooling: float  # and of the variances
+
+
+def _shrink(table: Table, intensity: float | None = None) -> _Shrunk:
+    spread = table.cached(moments)
     varying = spread.sd > 0
     if wide := table.p > table.n and not table.covariance_of:
         z = spread.standardise(table.read(), table.n)
@@ -76,7 +86,7 @@ def _shrink(unit: Unit, _: int) -> Arrays:
         correlation = table.cached(correlation_matrix)
         squares = np.vdot(correlation, correlation) - table.p
     noise, relative_noise = _noise(table, squares)
-    intensity = _intensity(noise, squares if squares > 1e-12 else 0)
+    intensity = intensity or _intensity(noise, squares if squares > 1e-12 else 0)
     precision = _wide_inverse(z, gram, intensity) if wide else _tall_inverse(correlation, intensity)
 
     variances = (spread.sd[varying] / spread.sd.max()) ** 2  # in a unit whose squares cannot overflow
@@ -84,7 +94,7 @@ def _shrink(unit: Unit, _: int) -> Arrays:
     pooling = _intensity(variances**2 @ relative_noise[varying], np.square(variances - median).sum())
     scale = np.zeros(table.p)
     scale[varying] = spread.sd.max() * np.sqrt(pooling * median + (1 - pooling) * variances)
-    return {"precision": precision, "scale": scale, "intensities": np.array([intensity, pooling])}
+    return _Shrunk(precision, scale, intensity, pooling)
 
 
 def _sampling_kappa(precision: np.ndarray, varying: np.ndarray, intensity: float, n: int) -> float:
@@ -104,17 +114,19 @@ def fit(job: Job, options: ShrinkageOptions) -> Estimate:
     job.require_memory(
         "Shrinkage", 44 * table.p**2, remedy="The methods lasso and quasi-bayes need far less."
     )
-    (shrunk,) = job.map("shrink", _shrink, [0])
-    intensity, pooling = shrunk["intensities"].tolist()
-    info = {"correlation_shrinkage": intensity, "variance_shrinkage": pooling}
-    notes = [f"Correlations were shrunk by {intensity:.3g}, and variances by {pooling:.3g}."]
+    precision, scale, intensity, pooling = _shrink(table)
+    info: dict[str, Any] = {"correlation_shrinkage": intensity, "variance_shrinkage": pooling}
+    notes = [f"Correlations were shrunk by {intensity:.3g}, and variances by {pooling:.3g}.", INDIRECT]
 
-    partial, marks = partial_correlations(shrunk["precision"]), open_pairs(shrunk["scale"] > 0, job.knowledge)
+    partial, marks = partial_correlations(precision), open_pairs(scale > 0, job.knowledge)
     rates, warnings = Rates(np.empty(0, int), *np.empty((3, 0))), []
     if intensity < 1 and marks.any():
-        theory = _sampling_kappa(shrunk["precision"], shrunk["scale"] > 0, intensity, table.n)
-        null, rates = false_discovery_rates(partial[marks], theory, 1 - SMALLEST_PROBABILITY)
-        info |= asdict(null)
+        theory = _sampling_kappa(precision, scale > 0, intensity, table.n)
+        values = partial[marks]
+        null, rates = false_discovery_rates(values, theory, 1 - SMALLEST_PROBABILITY)
+        sure = magnitude_at(null.kappa, 1 - 0.05 / np.count_nonzero(marks))  # Bonferroni's bound
+        selected = np.abs(values[rates.kept[rates.local < options.local_fdr]])
+        info |= asdict(null) | {"least_weight": float(selected.min(initial=sure))}
         origin = "from theory, as there are few pairs" if null.cutoff is None else "fitted to the data"
         notes.append(
             f"The null is {origin}: kappa is {null.kappa:.4g}, and {null.eta0:.1%} of pairs are null."
@@ -130,9 +142,18 @@ def fit(job: Job, options: ShrinkageOptions) -> Estimate:
     return Estimate(
         edges,
         has_probabilities=True,
-        precision=shrunk["precision"],
-        scale=shrunk["scale"],
+        misfit=True,
+        precision=precision,
+        scale=scale,
         info=info,
         notes=notes,
         warnings=warnings,
     )
+
+
+def refit(job: Job, options: ShrinkageOptions, info: dict[str, Any]) -> Estimate:
+    """A resample, at the first fit's intensity and cut. Its repeated rows would widen a null of its own."""
+    shrunk = _shrink(job.table, info["correlation_shrinkage"])
+    partial, marks = partial_correlations(shrunk.precision), open_pairs(shrunk.scale > 0, job.knowledge)
+    kept = np.flatnonzero(np.abs(partial[marks]) >= info.get("least_weight", np.inf))
+    return Estimate(edges_among(partial, marks, kept, job.knowledge))

@@ -32,7 +32,7 @@ class Rates(NamedTuple):
     local: np.ndarray
 
 
-def _magnitude(kappa: float, share: float | np.ndarray) -> np.ndarray:
+def magnitude_at(kappa: float, share: float | np.ndarray) -> np.ndarray:
     """The |r| below which this share of the null lies."""
     return np.sqrt(special.betaincinv(0.5, (kappa - 1) / 2, share))
 
@@ -52,7 +52,7 @@ def _cutoff(values: np.ndarray, magnitudes: np.ndarray) -> float:
     half_range = (_quantile(ordered, 0.75) - _quantile(ordered, 0.25)) / 2
     kappa = np.clip(1 + 2 * special.btdtrib(0.5, 0.5, max(half_range**2, 1e-16)), *np.exp(_KAPPAS))
     inner = 1 - np.arange(19) / 20
-    shares = np.searchsorted(magnitudes, _magnitude(kappa, inner), "right") / count / inner
+    shares = np.searchsorted(magnitudes, magnitude_at(kappa, inner), "right") / count / inner
     eta0 = np.quantile(np.minimum(shares, 1), 0.1)
 
     def unexplained(cutoff: float) -> float:
