@@ -23,15 +23,18 @@ def check_roles(table: Table, knowledge: Knowledge, preparation: PrepareOptions,
         )
     if preparation.bootstrap and method.posterior:
         raise InputError("--bootstrap is for methods with no posterior. This one gives probabilities itself.")
-    if preparation.discretise and adjusting:
-        raise InputError(f"--discretise makes categories, which {adjusting[0]} cannot adjust. Use only one.")
+    ordering = [flag(name) for name in ("subject", "time") if getattr(preparation, name) is not None]
+    if preparation.discretise and (given := adjusting + ordering):
+        raise InputError(f"--discretise makes categories, which {given[0]} cannot adjust. Use only one.")
     if table.covariance_of:
-        needing = adjusting + [
-            flag(name) for name in ("discretise", "bootstrap") if getattr(preparation, name)
-        ]
+        needing = (
+            adjusting
+            + ordering
+            + [flag(name) for name in ("discretise", "bootstrap") if getattr(preparation, name)]
+        )
         if needing := needing + ["--transform rank"] * (preparation.transform == "rank"):
             raise InputError(f"{needing[0]} needs the observations, and a covariance matrix has none.")
-    dataset = assign_roles(table, preparation.covariates)
+    dataset = assign_roles(table, preparation.covariates, preparation.subject, preparation.time)
     levelled = [column for column in dataset.nodes.columns if len(column.levels) > 1]
     if not method.directed and (nominal := [column.name for column in levelled if column.kind == "nominal"]):
         raise InputError(
@@ -57,7 +60,7 @@ def check_variation(table: Table, account: Account) -> None:
         raise InputError(
             "Every column is constant, so there is no graph to learn. Check how the data was read."
         )
-    if constant.any():
+    if (constant := constant & ~np.isin(table.names, account.between)).any():
         account.warnings.insert(
             0, f"Constant columns stay as isolated nodes: {listing(table.names[constant])}."
         )

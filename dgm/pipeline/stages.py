@@ -10,16 +10,24 @@ from dgm.methods.registry import METHODS, Method
 from dgm.model.dataset import Dataset
 from dgm.model.estimate import Estimate
 from dgm.pipeline.annotation import annotate
+from dgm.pipeline.between import join_levels
 from dgm.pipeline.bootstrap import bootstrap
 from dgm.pipeline.checks import check_roles, check_variation, knowledge_of_nodes
 from dgm.pipeline.commits import commit_prepared, load_prepared
 from dgm.pipeline.pilots import fit_pilot
 from dgm.pipeline.settings import Settings
+from dgm.prepare.account import Account
 from dgm.prepare.adjustment import adjust
 from dgm.prepare.columns.stage import model_columns
 from dgm.prepare.context import Context
+from dgm.prepare.derived.dummies import bring_back, uncouple_dummies
+from dgm.prepare.derived.stage import model_derived
 from dgm.prepare.factors import model_factors
 from dgm.prepare.options import PrepareOptions
+from dgm.prepare.rewriting import shareable
+from dgm.prepare.rows.recognition import recognise_rows
+from dgm.prepare.rows.repeats import count_repeats_once
+from dgm.prepare.rows.subjects import between_subjects
 from dgm.results.result import Result
 
 
@@ -29,9 +37,25 @@ def run_stages(
     """From the table as it was read to the method's estimate, and the dataset that the method saw."""
     # 1. Say which columns are nodes and which are covariates, and refuse what cannot work.
     dataset = check_roles(job.table, job.knowledge, preparation, method)
-    if not dataset.covariates and not preparation.discretise:  # these change the columns
+    if dataset.nodes is job.table and not preparation.discretise:  # else the columns change
         method.check(job, options)
+    estimate, prepared, account = _learn(job, dataset, preparation, method, options)
 
+    # Columns that are constant within subjects go through the stages again, with a row for each subject.
+    if means := between_subjects(job.table, dataset, prepared.nodes.names, account):
+        preparation = replace(preparation, subject=None, time=None)
+        knowledge = knowledge_of_nodes(job.knowledge, job.table, means.nodes)
+        inner = job.within(
+            "between", dataset=Dataset.of(shareable(job, means.nodes, "subjects")), knowledge=knowledge
+        )
+        found, own, _ = _learn(inner, replace(means, nodes=inner.table), preparation, method, options)
+        join_levels(estimate, prepared.nodes.names, found, own.nodes.names, account.between)
+    return estimate, prepared
+
+
+def _learn(
+    job: Job, dataset: Dataset, preparation: PrepareOptions, method: Method, options: Any
+) -> tuple[Estimate, Dataset, Account]:
     # 2. Model what stands between the recorded values and the graph.
     if (prepared := load_prepared(job)) is None:
         logistic = method.logistic and not preparation.remove_factors
@@ -39,8 +63,13 @@ def run_stages(
             job, preparation, partial(fit_pilot, job), method.directed, logistic, method.modelled
         )
         if not job.table.covariance_of:
+            dataset = count_repeats_once(context, dataset)
+            dataset = recognise_rows(context, dataset)  # subjects and time
+            dataset = model_derived(context, dataset)  # totals, copies, proportions and dummies
+            context = replace(context, logistic=logistic and not dataset.rows.are_dependent)
             dataset = model_columns(context, dataset)  # scales, outliers, and missing or tied cells
-            dataset = adjust(context, dataset)  # the covariates' part in every linear regression
+            dataset = adjust(context, bring_back(context, dataset))  # covariates, dependence and scales
+            dataset = uncouple_dummies(context, dataset)
             dataset = model_factors(context, dataset)  # hidden causes that move many columns
         check_variation(dataset.table, context.account)
         prepared = commit_prepared(job, dataset, context.account)
@@ -57,7 +86,7 @@ def run_stages(
     if job.knowledge:
         account.notes.append(job.knowledge.describe())
     annotate(estimate, dataset.nodes, account, method.directed)
-    return estimate, dataset
+    return estimate, dataset, account
 
 
 def solve(job: Job, settings: Settings) -> Result:

@@ -19,6 +19,10 @@ class Account:
     information: dict[str, float] = field(default_factory=dict)
     restored: list[list[str]] = field(default_factory=list)
     factors: list[dict[str, object]] = field(default_factory=list)
+    subject: str | None = None  # the columns that were given or recognised as such
+    time: str | None = None
+    between: list[str] = field(default_factory=list)  # the columns that are constant within subjects
+    dummies: list[list[str]] = field(default_factory=list)  # each full set
 
     def treat(self, names: Iterable[str], treatment: str) -> None:
         for name in names:

@@ -36,7 +36,7 @@ def _copies(z: np.ndarray) -> Iterator[np.ndarray]:
     a, b = np.random.default_rng(0).integers(z.shape[1], size=(2, 64))
     steps = z[:, a] - z[:, b]
     rises = steps * steps[np.arange(len(z)), np.argmax(steps != 0, axis=1), None] > 0
-    keys, pairs = np.packbits(rises, axis=1).view(np.uint64).ravel(), []
+    keys, pairs = np.packbits(rises.ravel()).view(np.uint64), []
     for turn in (0, 21, 42):  # rounding may flip a leading bit
         order = np.argsort(keys << turn | keys >> (64 - turn) % 64, kind="stable")
         differing = np.unpackbits((keys[order[1:]] ^ keys[order[:-1]]).view(np.uint8)).reshape(-1, 64).sum(1)

@@ -67,7 +67,7 @@ def are_repeated_measures(dataset: Dataset, subject: np.ndarray) -> bool:
     later = np.flatnonzero(visit)
     later = later[spread_over(len(later), ROWS)]
     rows = np.concatenate([order[later], order[later - 1], rng.integers(table.n, size=len(later))])
-    if not len(columns := some_columns(table.kinds != "nominal", COLUMNS)):
+    if len(later) < FEWEST_ROWS or not len(columns := some_columns(table.kinds != "nominal", COLUMNS)):
         return False
     cells = given(cells_at(table, rows, columns), design_at(dataset.covariates, rows))
     return _alike(cells, Triples(*np.arange(len(rows)).reshape(3, -1)), 2)
