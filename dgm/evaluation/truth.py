@@ -9,14 +9,12 @@ import pandas as pd
 from scipy import sparse
 from scipy.io import mmread
 
-from dgm.data.readers.delimited import read_rows
-from dgm.errors import InputError, listing
+from dgm.data.readers.records import read_records
+from dgm.errors import InputError
 from dgm.evaluation.simulate import PRECISION_FILE, TRUTH_FILE, Simulation, network_truth
+from dgm.graphs.graph import TRUTH_VALUES
 
 _ENDS, _NUMBERS, _FLAGS = ("source", "target"), ("weight", "probability"), ("directed", "selected")
-_TRUTH_VALUES = dict.fromkeys(("true", "t", "1", "yes", "y"), 1) | dict.fromkeys(
-    ("false", "f", "0", "no", "n"), 0
-)
 
 
 @dataclass(frozen=True)
@@ -25,34 +23,9 @@ class Truth:
     precision: sparse.csr_array | None = None  # of the variables v0, v1...
 
 
-def _read_table(path: str | os.PathLike[str]) -> pd.DataFrame:
-    """The rows below the first one that names both ends, by line number."""
-    rows = read_rows(path)
-    for place, (_, header) in enumerate(rows):
-        if {"source", "target"} <= set(map(_heading, header)):
-            for line, fields in rows[place + 1 :]:
-                if len(fields) > len(header):
-                    raise InputError(
-                        f"{path}, line {line}: {len(fields)} fields under {len(header)} headings."
-                    )
-            body = [(line, fields) for line, fields in rows[place + 1 :] if fields != header]
-            cells = [fields + [""] * (len(header) - len(fields)) for _, fields in body]
-            return pd.DataFrame(cells, [line for line, _ in body], header, dtype=object)
-    raise InputError(f"{path} needs a header with the columns source and target.")
-
-
-def _heading(name: object) -> str:
-    heading = str(name).strip().lower()
-    return {"from": "source", "to": "target"}.get(heading, heading)
-
-
 def read_edges(source: Any) -> pd.DataFrame:
     """`source` and `target` as text, and those of `_NUMBERS` and `_FLAGS` that are filled in."""
-    is_file = not isinstance(source, pd.DataFrame)
-    table = (_read_table(source) if is_file else source).rename(columns=_heading)
-    where = f"{source}, line" if is_file else "The table of edges, row"
-    if any(list(table).count(name) > 1 for name in (*_ENDS, *_NUMBERS, *_FLAGS)) or {*_ENDS} - {*table}:
-        raise InputError(f"A table of edges needs source and target, once each. It has {listing(table, 12)}.")
+    table, where = read_records(source, _ENDS, (*_NUMBERS, *_FLAGS), "The table of edges")
 
     def require(good: pd.Series, name: str, wanted: str) -> None:
         if not good.all():
@@ -61,12 +34,12 @@ def read_edges(source: Any) -> pd.DataFrame:
 
     edges = table[list(_ENDS)].astype(str)
     for name in _ENDS:
-        require(table[name].notna() & (edges[name] != ""), name, "a variable's name")
+        require(edges[name] != "", name, "a variable's name")
     require(edges.source != edges.target, "target", "a variable other than the source")
-    for name in (name for name in (*_NUMBERS, *_FLAGS) if name in table):
-        text = table[name].astype(object).where(table[name].notna(), "").astype(str).str.lower()
+    for name in (*_NUMBERS, *_FLAGS):
+        text = table[name].astype(str).str.lower()
         if name in _FLAGS:
-            values, wanted = text.map(_TRUTH_VALUES), "true or false"
+            values, wanted = text.map(TRUTH_VALUES), "true or false"
         else:  # a comma can only be a decimal mark in numbers this small
             values, wanted = pd.to_numeric(text.str.replace(",", "."), errors="coerce"), "a number"
         require(values.notna() | text.isin(["", "na", "nan"]), name, wanted)

@@ -12,6 +12,9 @@ from dgm.graphs.order import topological_order
 from dgm.graphs.pdag import Pdag
 
 Pair = tuple[Any, Any]
+TRUTH_VALUES = dict.fromkeys(("true", "t", "1", "1.0", "yes", "y"), True) | dict.fromkeys(
+    ("false", "f", "0", "0.0", "no", "n"), False
+)
 
 
 class Graph:
@@ -39,7 +42,10 @@ class Graph:
         if missing := [name for name in ("source", "target") if name not in table]:
             raise InputError(f"A table of edges needs the column {listing(missing)}.")
         pairs = list(zip(table["source"], table["target"], strict=True))
-        flags = [str(flag).lower() in ("true", "1") for flag in table.get("directed", [True] * len(pairs))]
+        words = [str(flag).strip().lower() for flag in table.get("directed", [True] * len(pairs))]
+        if unclear := sorted(set(words) - {*TRUTH_VALUES, "", "na", "nan", "none", "<na>"}):
+            raise InputError(f"The column directed holds {listing(unclear, 3)}, where true or false belongs.")
+        flags = [TRUTH_VALUES.get(word, False) for word in words]
         arcs = [pair for pair, flag in zip(pairs, flags, strict=True) if flag]
         return cls(arcs, [pair for pair, flag in zip(pairs, flags, strict=True) if not flag], nodes)
 

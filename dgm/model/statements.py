@@ -3,33 +3,24 @@
 import difflib
 import os
 from collections.abc import Iterator, Mapping
-from functools import lru_cache
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from dgm.data.names import clean
-from dgm.data.readers.delimited import read_rows
-from dgm.data.readers.files import WORKBOOKS
-from dgm.data.readers.workbook import read_worksheet
+from dgm.data.readers.records import keyword, read_records
 from dgm.data.table import Table
 from dgm.errors import InputError, listing
 from dgm.graphs.order import CycleError, as_pairs, topological_order
-from dgm.model.knowledge import Knowledge, pair_keys
+from dgm.kernels.pairs import pair_ends, pair_keys
+from dgm.model.knowledge import Knowledge
 
 COLUMNS = ("rule", "source", "target", "value")
 RULES = ("required edge", "required arc", "forbidden edge", "forbidden arc", "tier", "probability")
 EVERY = "*"
 EMPTY = ("", "NA")  # in a cell that the rule does not use; R writes the second
-_SPELLINGS = {
-    "from": "source",
-    "to": "target",
-    "required": "required edge",
-    "forbidden": "forbidden edge",
-    "probabilitie": "probability",
-}
+_RULE_SPELLINGS = {"required": "required edge", "forbidden": "forbidden edge"}
 
 
 class Statement(NamedTuple):
@@ -43,52 +34,23 @@ class Statement(NamedTuple):
         return InputError(f"{self.where}: {cause}")
 
 
-@lru_cache(maxsize=64)
-def _word(text: str) -> str:
-    """A heading or rule, whatever its letter case, spacing or number."""
-    word = " ".join(text.lower().replace("_", " ").replace("-", " ").split()).removesuffix("s")
-    return _SPELLINGS.get(word, word)
+def _rule(text: Any) -> str:
+    word = keyword(str(text))
+    return _RULE_SPELLINGS.get(word, word)
 
 
 def statements(source: Any) -> Iterator[Statement]:
-    if isinstance(source, str | os.PathLike):
-        rows = file_rows(Path(source).expanduser())
-        return _from_rows([(f"{source}, line {line}", row) for line, row in rows], str(source))
-    if isinstance(source, pd.DataFrame):
-        cells = [list(source.columns), *source.astype(object).where(source.notna(), "").to_numpy().tolist()]
-        origin = "The knowledge table"
-        return _from_rows([(f"{origin}, row {number}", row) for number, row in enumerate(cells)], origin)
+    if isinstance(source, str | os.PathLike | pd.DataFrame):
+        table, where = read_records(source, COLUMNS[:2], COLUMNS[2:], "The knowledge table")
+        filled = table[(table != "").any(axis=1)]
+        return (Statement(f"{where} {line}", *cells) for line, *cells in filled.itertuples())
     if isinstance(source, Mapping):
         return (statement for key, items in source.items() for statement in _from_entry(key, items))
     raise InputError(f"Prior knowledge is a file, a DataFrame or a dict, not {type(source).__name__}.")
 
 
-def file_rows(path: Path) -> list[tuple[int, list[str]]]:
-    if path.suffix.lower() not in WORKBOOKS:
-        return read_rows(path)
-    lines, fields = read_worksheet(path, None)[0]
-    return list(zip(lines.tolist(), fields.to_pylist(), strict=True))
-
-
-def _from_rows(rows: list[tuple[str, list[Any]]], origin: str) -> Iterator[Statement]:
-    header = next(
-        (i for i, (_, row) in enumerate(rows) if {"rule", "source"} <= set(map(_word, map(str, row)))), None
-    )
-    if header is None:
-        raise InputError(f"{origin} has no header. Its first row should be: {','.join(COLUMNS)}")
-    headings = [_word(str(cell)) for cell in rows[header][1]]
-    for where, row in rows[header + 1 :]:
-        if len(row) > len(headings):
-            raise InputError(
-                f"{where} has more cells than the header. Quote any cell that holds a separator."
-            )
-        cells = dict(zip(headings, row, strict=False))
-        if any(cell != "" for cell in row):
-            yield Statement(where, *(cells.get(heading, "") for heading in COLUMNS))
-
-
 def _from_entry(key: Any, items: Any) -> Iterator[Statement]:
-    where, rule = f"knowledge[{key!r}]", _word(str(key))
+    where, rule = f"knowledge[{key!r}]", _rule(key)
     if isinstance(items, pd.DataFrame):
         items = items.to_numpy()
     try:
@@ -129,7 +91,7 @@ class _Gathered:
         self.priors: dict[tuple[int, int], float] = {}
 
     def add(self, statement: Statement) -> None:
-        rule = _word(str(statement.rule))
+        rule = _rule(statement.rule)
         if rule not in RULES:
             raise statement.refused(f"{statement.rule!r} is not a rule. The rules are {listing(RULES)}.")
         if rule == "tier":
@@ -191,7 +153,7 @@ def _with_reverses(arcs: Any, edges: Any) -> np.ndarray:
     keys = np.unique(
         pair_keys(*np.concatenate([as_pairs(arcs), as_pairs(edges), as_pairs(edges)[:, ::-1]]).T)
     )
-    return np.column_stack(np.divmod(keys, 1 << 32))
+    return np.column_stack(pair_ends(keys))
 
 
 def reconcile(stated: Iterator[Statement], names: list[str]) -> Knowledge:

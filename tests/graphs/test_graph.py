@@ -92,6 +92,9 @@ def test_hamming_distance_counts_each_changed_pair_once():
 def test_a_table_of_edges():
     table = pd.DataFrame({"source": ["a", "b"], "target": ["b", "c"], "directed": [True, False]})
     assert Graph.from_edges(table) == Graph([("a", "b")], [("c", "b")])
+    assert Graph.from_edges(table.assign(directed=["Yes", "no"])) == Graph.from_edges(table)
+    with pytest.raises(ValueError, match="'maybe'"):
+        Graph.from_edges(table.assign(directed="maybe"))
 
 
 def test_a_cycle_is_named():

@@ -43,7 +43,7 @@ def _from_rows(rows: list[list[str]], known: Mapping[str, Any], origin: str) -> 
 def _pairs(given: Grouping, known: Mapping[str, Any]) -> list[tuple[str, str]]:
     """(variable, module), as they were given."""
     if isinstance(given, str | os.PathLike):
-        from dgm.model.statements import file_rows  # with the readers, which take a while to import
+        from dgm.data.readers.records import file_rows  # the readers take a while to import
 
         return _from_rows([row for _, row in file_rows(Path(given).expanduser())], known, str(given))
     if isinstance(given, pd.DataFrame):

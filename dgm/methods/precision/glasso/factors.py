@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from dgm.data.names import clean
-from dgm.data.readers.delimited import read_rows
+from dgm.data.readers.records import read_records
 from dgm.data.table import Table
 from dgm.errors import InputError, listing
 from dgm.model.knowledge import Knowledge
@@ -19,18 +19,15 @@ _FORM = f"Give a table with the header {','.join(HEADER)} or, in Python, a symme
 Factors = dict[tuple[int, int], float]
 
 
-def _listed(rows: list[list[str]], origin: str, names: list[str]) -> Factors:
-    headings = [[cell.strip().lower() for cell in row] for row in rows]
-    header = next((i for i, row in enumerate(headings) if set(HEADER) <= set(row)), None)
-    if header is None:
-        raise InputError(f"{origin} has no header. {_FORM}")
+def _listed(source: Any, names: list[str]) -> Factors:
+    table, origin = read_records(source, HEADER, (), "--penalty-factors")
     numbers, factors = {name: j for j, name in enumerate(names)}, Factors()
-    for row in rows[header + 1 :]:
-        *ends, text = (dict(zip(headings[header], row, strict=False)).get(name, "") for name in HEADER)
-        where = f"{origin}, in the row {','.join(row)!r}"
+    for line, *cells in table.itertuples():
+        *ends, text = (clean(str(cell)) for cell in cells)
+        where = f"{origin} {line}"
         if unknown := [end for end in ends if end not in numbers]:
             raise InputError(f"{where}: there is no variable {listing(unknown)}. They are {listing(names)}.")
-        if len(row) > len(headings[header]) or re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
+        if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
             raise InputError(f"{where}: the comma in the factor is ambiguous. Write it as 1.5 or 1500.")
         factor = pd.to_numeric(text.replace(",", "."), errors="coerce")
         a, b = sorted(numbers[end] for end in ends)
@@ -58,13 +55,9 @@ def _from_matrix(source: Any, names: list[str]) -> Factors:
 
 
 def _given(source: Any, names: list[str]) -> Factors:
-    if isinstance(source, str | os.PathLike):
-        return _listed([row for _, row in read_rows(source)], str(source), names)
-    if isinstance(source, pd.DataFrame) and "factor" in {str(name).lower() for name in source.columns}:
-        rows = [
-            [clean(str(cell)) for cell in row] for row in [source.columns, *source.astype(object).to_numpy()]
-        ]
-        return _listed(rows, "--penalty-factors", names)
+    is_list = isinstance(source, pd.DataFrame) and "factor" in {str(name).lower() for name in source.columns}
+    if is_list or isinstance(source, str | os.PathLike):
+        return _listed(source, names)
     return {} if source is None else _from_matrix(source, names)
 
 
