@@ -25,10 +25,17 @@ class ReadKeywords(TypedDict, total=False):
     categorical: Names | None
     levels: Names | None
     missing: str | float | Iterable[str | float] | None
+    not_missing: str | float | Iterable[str | float] | None
+    zero: Names | None
     transpose: bool | None
+    sample_sheet: File | Any | None
+    layer: str | None
+    most_variable: int | None
+    labels: File | Any | None
     header: int | None
     sheet: str | None
     decimal: Literal["point", "comma"] | None
+    percent: Literal["fraction", "whole"] | None
     date_order: Literal["dmy", "mdy", "ymd"] | None
     encoding: str | None
     covariance: int | None

@@ -57,10 +57,10 @@ def run_dgm():
 @pytest.fixture
 def small_memory(monkeypatch):
     """Make tiny tables take the paths of those that are too large to hold."""
-    from dgm.data import sources, spool, store, subsets, table
-    from dgm.data.readers import files, objects, sheet
+    from dgm.data import spool, store, subsets, table
+    from dgm.data.readers import files, objects, sheet, tabulate
 
-    for module in (files, objects, sheet, sources, store, spool, table, subsets):
+    for module in (files, objects, sheet, tabulate, store, spool, table, subsets):
         for name in {"BATCH_CELLS", "HELD_CELLS"} & set(vars(module)):
             monkeypatch.setattr(module, name, 100)
     monkeypatch.setattr(subsets, "FEWEST_SAMPLED", subsets.FEWEST_SAMPLED)  # restored if a test sets it

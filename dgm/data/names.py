@@ -45,6 +45,11 @@ def find(entries: Iterable[str], names: Sequence[str]) -> dict[str, list[int]]:
     return found
 
 
+def named(entries: Iterable[str], names: Sequence[str]) -> set[int]:
+    """The positions that any of these names or patterns stands for."""
+    return {j for positions in find(entries, names).values() for j in positions}
+
+
 def select(entries: Iterable[str], names: Sequence[str], flag: str) -> set[int]:
     """The positions of the columns that an option names. One that names nothing is an error."""
     found = find(entries, names)

@@ -19,7 +19,7 @@ import numpy as np
 from dgm.data.table import BATCH_CELLS, Column, Digest, Table
 from dgm.errors import InputError
 
-FORMAT_VERSION = 2  # version 1 had no annotations and no labels
+FORMAT_VERSION = 2  # version 1 had no annotations, labels or declared levels
 CHUNK_CELLS = 500_000
 # zarr reads a lost chunk as the fill value, so the fill value is one that no table holds.
 LOST = np.inf
@@ -107,6 +107,8 @@ def open_store(path: Path) -> Table:
         columns[j] = Column(names[j], kind, tuple(levels), tuple(map(tuple, knots)))
     for j, label in about.get("labels", ()):
         columns[j] = replace(columns[j], label=label)
+    for j, levels in about.get("declared_levels", ()):
+        columns[j] = replace(columns[j], declared_levels=tuple(levels))
     cells = Stored(path.absolute(), (shape[0], shape[1]), about["digest"])
     annotations = _open_annotations(cells, about["annotations"]) if about.get("annotations") else None
     return Table(cells, tuple(columns), about["covariance_of"], tuple(about["notes"]), annotations)
@@ -159,6 +161,7 @@ def _write(table: Table, path: Path) -> None:
             if column.levels or column.knots
         ],
         "labels": [(j, column.label) for j, column in enumerate(table.columns) if column.label],
+        "declared_levels": [(j, c.declared_levels) for j, c in enumerate(table.columns) if c.declared_levels],
         "annotations": annotations
         and {
             "digest": annotations.digest,
@@ -193,7 +196,7 @@ def _differences(new: Path, old: Path) -> set[str]:
     now, before = _description(new) or {}, _description(old) or {}
     parts = [
         part
-        for part in ("digest", "annotations", "labels")
+        for part in ("digest", "annotations", "labels", "declared_levels")
         if (now.get(part) or None) != (before.get(part) or None)
     ]
     return {"changed" if before.get(part) or part == "digest" else "added" for part in parts}

@@ -1,5 +1,7 @@
 """Parts of a table: some of its columns, or a sample of its rows that fits in memory."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from dgm.data.spool import HELD_CELLS
@@ -48,3 +50,31 @@ def only_columns(table: Table, which: np.ndarray) -> Table:
     chosen = Lazy((table.n, len(which)), read)
     small = table.n * len(which) <= HELD_CELLS
     return Table(chosen[:, :] if small else chosen, tuple(table.columns[j] for j in which), notes=table.notes)
+
+
+def recoded(table: Table, values: dict[int, np.ndarray]) -> Lazy:
+    """The cells, with level k of column j as `values[j][k]`, and a missing one as the last of those."""
+
+    def read(rows: slice) -> np.ndarray:
+        block = table.read(rows).copy()
+        for j, new in values.items():
+            block[:, j] = new[np.nan_to_num(block[:, j], nan=-1).astype(np.intp)]
+        return block
+
+    return Lazy(table.values.shape, read)
+
+
+def with_declared_levels(table: Table) -> Table:
+    """The same table, with the levels that its source declares and that no row has."""
+    positions = {
+        j: np.array([*map(column.declared_levels.index, column.levels), np.nan])
+        for j, column in enumerate(table.columns)
+        if column.levels and set(column.levels) < set(column.declared_levels)
+    }
+    if not positions:
+        return table
+    columns = list(table.columns)
+    for j in positions:
+        kind = "nominal" if columns[j].kind == "binary" else columns[j].kind
+        columns[j] = replace(columns[j], kind=kind, levels=columns[j].declared_levels, declared_levels=())
+    return Table(recoded(table, positions), tuple(columns))

@@ -34,6 +34,7 @@ class Column:
     # Why the reader took an annotation for no variable: "identifiers", "identifiers or free text",
     # "row names", "many categories" (all nominal, with no levels), "dates" (in seconds) or "row numbers".
     content: str = ""
+    declared_levels: tuple[Label, ...] = ()  # if the source declares levels that no row has: all of them
     # The share of its variance that the cells leave out. It shrinks its correlations, with no noise added.
     unseen: float = 0.0
 

@@ -82,7 +82,8 @@ def test_digest_tells_tables_apart():
     [
         ([True, False], {}, "binary", (False, True)),
         (["yes", "no"], {}, "binary", ("no", "yes")),
-        (["+", "-"], {}, "binary", ("+", "-")),
+        (["+", "-"], {}, "binary", ("-", "+")),
+        (["ER+", "ER\u2212"], {}, "binary", ("ER\u2212", "ER+")),
         ([0.5, 2.5], {}, "binary", (0.5, 2.5)),
         (["01", "00"], {}, "binary", ("00", "01")),
         (["case", "control"], {"levels": "control,case"}, "binary", ("control", "case")),
@@ -103,7 +104,7 @@ def test_digest_tells_tables_apart():
 def test_kinds(cells, options, kind, levels):
     column = pd.concat([pd.Series(cells)] * 60, ignore_index=True)[:60]
     table = read(FRAME.assign(x=column), **options)
-    assert repr(table.columns[-1]) == repr(Column("x", kind, levels))
+    assert repr((table.columns[-1].kind, table.columns[-1].levels)) == repr((kind, levels))
     if levels:
         assert [levels[int(code)] for code in table.read()[:, -1]] == column.tolist()
 

@@ -125,7 +125,7 @@ def test_compressed(read, suffix):
 
 
 def test_named_rows_get_a_pointer_to_transposing(read):
-    assert f"Rows such as {IDS[0]!r}" in " ".join(read(FRAME.set_axis(IDS).to_csv()).notes)
+    assert "use --transpose" in " ".join(read(FRAME.set_axis(IDS).to_csv()).notes)
     assert "--transpose" not in " ".join(read(FRAME.to_csv()).notes)
 
 
@@ -186,13 +186,13 @@ def test_header_line_can_be_given(read):
     assert_clean(read("a,b,c,d,e\nf,g,h,i,j\n" + CLEAN, header=3))
 
 
-def test_gaps(read):
-    table = read(CLEAN + "NA,,-,n/a,?\n#DIV/0!,-999,1,no,red\n", missing=())
+def test_missing_values(read):
+    table = read(CLEAN + "NA,,-,n/a,?\n#DIV/0!,-5,1,no,red\n")
     assert table.n == 31  # the row with no value at all is left out
     assert np.isnan(table.read()[-1]).tolist() == [True, False, False, False, False]
     table = read(CLEAN + "NA,-999,1,no,NA\n", missing=("-999",))
-    assert np.isnan(table.read()[-1]).tolist() == [True, True, False, False, False]
-    assert "NA" in table.columns[4].levels
+    assert np.isnan(table.read()[-1]).tolist() == [True, True, False, False, True]
+    assert "NA" in read(CLEAN + "0,3000,1,no,NA\n", not_missing=("NA",)).columns[4].levels
 
 
 def test_transpose_keeps_names_as_typed(read):

@@ -33,7 +33,7 @@ def annotations_of(
     chosen = [j for j, content in left_out.items() if content != "empty"]
     if not chosen:
         return None
-    tokens = np.vstack([block[:, chosen] for _, block in sheet.batches()])
+    tokens = sheet.take_columns(chosen)
     columns, cells = [], []
     for j, values in zip(chosen, tokens.T, strict=True):
         name, content = sheet.title(j), left_out[j]

@@ -53,7 +53,7 @@ def _check(matrix: np.ndarray, names: list[str], origin: str) -> None:
         raise InputError(
             f"{origin} is indefinite (not positive semi-definite), so it is not a covariance matrix: as "
             f"correlations, it has the eigenvalue {np.linalg.eigvalsh(scaled)[0]:.3g}. Rounding and pairwise "
-            "deletion of gaps do this. Give the data itself, or a matrix with all its digits."
+            "deletion of missing values do this. Give the data itself, or a matrix with all its digits."
         ) from None
 
 

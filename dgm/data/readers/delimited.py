@@ -11,7 +11,7 @@ import zlib
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
@@ -50,25 +50,25 @@ def _open_zipped(path: Path, mode: str, encoding: str) -> TextIO:
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open, ".zip": _open_zipped}
 
 
-@contextmanager
-def _open_text(path: Path, encoding: str) -> Iterator[TextIO]:
-    try:
-        with _OPENERS.get(path.suffix.lower(), open)(path, "rt", encoding=encoding) as file:
-            yield file
-    except UnicodeError:
-        raise InputError(
-            f"{path} is not {encoding.removesuffix('-sig').upper()} text. Save it as UTF-8 (in Excel, "
-            "'CSV UTF-8'). For a data table you can instead name its --encoding, such as cp1252 or utf-16."
-        ) from None
-    except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
-        raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from None
-
-
 def _lines(file: TextIO, path: Path) -> Iterator[str]:
     while line := file.readline(LONGEST_LINE):
         if len(line) == LONGEST_LINE:
             raise InputError(f"{path} has a line longer than the limit of {LONGEST_LINE:,} characters.")
         yield line
+
+
+@contextmanager
+def open_lines(path: Path, encoding: str | None) -> Iterator[Iterator[str]]:
+    try:
+        with _OPENERS.get(path.suffix.lower(), open)(path, "rt", encoding=encoding or "utf-8-sig") as file:
+            yield _lines(file, path)
+    except UnicodeError:
+        raise InputError(
+            f"{path} is not {(encoding or 'UTF-8').upper()} text. Save it as UTF-8 (in Excel, "
+            "'CSV UTF-8'). For a data table you can instead name its --encoding, such as cp1252 or utf-16."
+        ) from None
+    except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+        raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from None
 
 
 def _take(lines: Iterator[str], characters: int, at_least: int = 1) -> list[str]:
@@ -117,19 +117,21 @@ def _split(lines: list[str], rest: Iterator[str], separator: str, first: int, pa
     return Rows.of(starts, rows), reader.line_num
 
 
-def read_blocks(path: Path, encoding: str | None = None) -> tuple[str, Iterator[Rows]]:
-    """The separator, and every row of the file, a bounded number at a time."""
+def read_blocks(
+    path: Path, encoding: str | None = None, separator: str | None = None, start: int = 1
+) -> tuple[str, Iterator[Rows]]:
+    """The separator, and every row from the line `start` on, a bounded number at a time."""
 
     def parts() -> Iterator[Any]:
-        with _open_text(path, encoding or "utf-8-sig") as file:
-            rest = _lines(file, path)
-            lines, first = _take(rest, BLOCK_CHARACTERS, at_least=16), 1
+        with open_lines(path, encoding) as whole:
+            rest = islice(whole, start - 1, None)
+            lines, first = _take(rest, BLOCK_CHARACTERS, at_least=16), start
             if hint := lines and _HINT.match(lines[0]):
-                lines, first = lines[1:], 2
-            separator = hint[1] if hint else _separator(lines)
-            yield separator
+                lines, first = lines[1:], first + 1
+            mark = separator or (hint[1] if hint else _separator(lines))
+            yield mark
             while lines:
-                rows, used = _split(lines, rest, separator, first, path)
+                rows, used = _split(lines, rest, mark, first, path)
                 yield rows
                 lines, first = _take(rest, BLOCK_CHARACTERS), first + used
 

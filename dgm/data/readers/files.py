@@ -6,31 +6,26 @@ import numpy as np
 import pyarrow as pa
 
 from dgm.data.options import ReadOptions
-from dgm.data.readers.delimited import read_blocks
-from dgm.data.readers.objects import describe_frame, frame_tokens, from_array, from_frame
+from dgm.data.readers.arrays import from_npy, from_zarr
+from dgm.data.readers.cells import from_10x_folder, from_h5, matrices_in
+from dgm.data.readers.delimited import read_blocks, read_rows
+from dgm.data.readers.dialects import from_dialect
+from dgm.data.readers.objects import describe_frame, frame_tokens, from_frame
+from dgm.data.readers.packages import READSTAT, from_arff, from_readstat
 from dgm.data.readers.sheet import Declared, Sheet, require_size
 from dgm.data.readers.text import read_text
 from dgm.data.readers.vocabulary import Vocabulary
-from dgm.data.spool import Mapped, spool
-from dgm.data.store import DamagedStore
-from dgm.data.table import BATCH_CELLS, Lazy, Table
-from dgm.errors import InputError
+from dgm.data.readers.workbook import read_worksheet
+from dgm.data.spool import spool
+from dgm.data.subsets import recoded
+from dgm.data.table import BATCH_CELLS, Table
+from dgm.errors import InputError, listing
 
+READERS = {".npy": from_npy, ".h5ad": from_h5, ".h5": from_h5, ".arff": from_arff}
+READERS |= dict.fromkeys(READSTAT, from_readstat)
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-UNREAD = (".h5ad", ".h5", ".rds", ".rdata", ".rda", ".sav", ".dta", ".mat", ".mtx", ".npz", ".pkl", ".json")
+UNREAD = (".rds", ".rdata", ".rda", ".mat", ".mtx", ".loom", ".npz", ".pkl", ".json")
 SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
-
-
-def _npy(path: Path, options: ReadOptions) -> Sheet:
-    try:
-        array = np.lib.format.open_memmap(path, mode="r")
-    except (ValueError, EOFError, OSError) as error:
-        raise InputError(f"Cannot read {path} as a NumPy array of numbers or text: {error}") from None
-    sheet = from_array(array, options, str(path))
-    if sheet.cells is array:
-        order = "C" if array.flags.c_contiguous else "F"
-        sheet.cells = Mapped(path.absolute(), array.shape, array.dtype, array.offset, order)
-    return sheet
 
 
 def _parquet(path: Path, options: ReadOptions, scratch: Path | None) -> Sheet:
@@ -40,62 +35,52 @@ def _parquet(path: Path, options: ReadOptions, scratch: Path | None) -> Sheet:
         with ParquetFile(path, buffer_size=1 << 16, pre_buffer=False) as file:
             require_size(str(path), file.metadata.num_rows, file.metadata.num_columns)
             rows = BATCH_CELLS // max(file.metadata.num_columns, 1)
-            if options.transpose or file.metadata.num_rows <= max(rows, 2000):
+            named_rows = options.transpose or options.sample_sheet is not None
+            if named_rows or file.metadata.num_rows <= max(rows, 2000):
                 return from_frame(file.read().to_pandas(), options, str(path))
             vocabulary = Vocabulary(options)
             names, declared = describe_frame(next(file.iter_batches(1)).to_pandas(), vocabulary)
-            blocks = (frame_tokens(part.to_pandas(), vocabulary) for part in file.iter_batches(rows))
+            blocks = (frame_tokens(part.to_pandas(), vocabulary, options) for part in file.iter_batches(rows))
             cells = spool(blocks, len(names), scratch)
     except pa.ArrowException as error:
         raise InputError(f"Cannot read {path} as Parquet: {error}") from None
     return Sheet(str(path), names, cells, vocabulary, declared=declared)
 
 
-def _zarr(path: Path, options: ReadOptions) -> Sheet:
-    """An array that another program wrote, alone or as the one table of a group."""
-    import zarr
-
-    if (path / "values").is_dir() and (path / "variable").is_dir():
-        raise DamagedStore(path, "its zarr.json is missing or unreadable")
-    try:
-        found = zarr.open(path, mode="r")
-        arrays = dict(found.arrays()) if isinstance(found, zarr.Group) else {"": found}
-    except (ValueError, TypeError, KeyError, FileNotFoundError):
-        raise InputError(f"{path} is a folder, and not a readable zarr store. Name a file in it.") from None
-    tables = [array for array in arrays.values() if array.ndim == 2 or len(arrays) == 1]
-    if len(tables) != 1:
-        raise InputError(f"{path} holds {len(tables)} two-dimensional arrays. Give the path of one.")
-    array = tables[0]
-    sheet = from_array(array, options, str(path))
-    dimensions = getattr(array.metadata, "dimension_names", None) or array.attrs.get("_ARRAY_DIMENSIONS")
-    if isinstance(dimensions, tuple | list):  # xarray keeps names in an array named after the dimension
-        rows, columns = (list(map(str, np.asarray(arrays.get(name, [])[:]).tolist())) for name in dimensions)
-        sheet.names, sheet.row_names = columns or sheet.names, rows
-    if absent := array.nchunks - array.nchunks_initialized:
-        sheet.notes.append(
-            f"{absent:,} of the array's {array.nchunks:,} chunks are not stored, and hold its fill value, "
-            f"{array.fill_value}. If they were lost instead, the result is wrong."
-        )
-    return sheet
-
-
 def from_store(table: Table, options: ReadOptions) -> Sheet:
     """A stored table as a sheet again, so that its columns can be chosen or retyped."""
     vocabulary = Vocabulary(options)
-    declared = {
-        j: Declared(column.kind, tuple(vocabulary.typed_tokens(j, column.levels, declared=True)))
-        for j, column in enumerate(table.columns)
-    }
-    tokens = {j: np.array([*about.order, np.nan]) for j, about in declared.items() if about.order}
+    declared, tokens = {}, {}
+    for j, column in enumerate(table.columns):
+        order = vocabulary.typed_tokens(j, column.declared_levels or column.levels, declared=True)
+        declared[j] = Declared(column.kind, tuple(order))
+        if order:
+            tokens[j] = np.array([*vocabulary.typed_tokens(j, column.levels, declared=True), np.nan])
+    return Sheet(
+        str(table.path),
+        table.names.tolist(),
+        recoded(table, tokens),
+        vocabulary,
+        declared=declared,
+        labels={column.name: column.label for column in table.columns if column.label},
+        annotations=table.annotations,
+    )
 
-    def decode(rows: slice) -> np.ndarray:
-        block = table.read(rows)
-        for j, order in tokens.items():
-            block[:, j] = order[np.nan_to_num(block[:, j], nan=-1).astype(np.intp)]
-        return block
 
-    cells = Lazy(table.values.shape, decode)
-    return Sheet(str(table.path), table.names.tolist(), cells, vocabulary, declared=declared)
+def small_table(path: Path) -> list[tuple[int, list[str]]]:
+    """The line number and the fields of each row of a text file or a workbook."""
+    if path.suffix.lower() not in WORKBOOKS:
+        return read_rows(path)
+    lines, fields = read_worksheet(path, None)[0]
+    return list(zip(lines.tolist(), fields.to_pylist(), strict=True))
+
+
+def _folder(path: Path, options: ReadOptions) -> Sheet:
+    matrices = matrices_in(path)
+    if len(matrices) > 1:
+        names = sorted(matrix.name for matrix in matrices)
+        raise InputError(f"{path} holds several matrices: {listing(names)}. Name one.")
+    return from_10x_folder(matrices[0], options) if matrices else from_zarr(path, options)
 
 
 def from_file(path: Path, options: ReadOptions, scratch: Path | None) -> Sheet:
@@ -104,9 +89,11 @@ def from_file(path: Path, options: ReadOptions, scratch: Path | None) -> Sheet:
     if not path.exists():
         raise InputError(f"There is no file {path}.")
     if path.is_dir():
-        return _zarr(path, options)
-    if suffix == ".npy":
-        return _npy(path, options)
+        return _folder(path, options)
+    if path.name.endswith(("matrix.mtx", "matrix.mtx.gz")):
+        return from_10x_folder(path, options)
+    if suffix in READERS:
+        return READERS[suffix](path, options)
     if suffix in (".parquet", ".pq"):
         return _parquet(path, options, scratch)
     if suffix in UNREAD:
@@ -115,13 +102,15 @@ def from_file(path: Path, options: ReadOptions, scratch: Path | None) -> Sheet:
             "or .npy, or load it in Python and pass it to dgm.fit."
         )
     if suffix in WORKBOOKS:
-        from dgm.data.readers.workbook import read_worksheet
-
         rows, notes = read_worksheet(path, options.sheet)
         sheet = read_text(iter([rows]), "", str(path), options, scratch)
+    elif dialect := from_dialect(path, options, scratch):
+        return dialect
     else:
         separator, blocks = read_blocks(path, options.encoding)
         sheet = read_text(blocks, separator, str(path), options, scratch)
-        notes = [f"Fields are separated by {SEPARATORS.get(separator, separator)}."] * (separator != ",")
+        notes = (
+            [] if separator == "," else [f"Fields are separated by {SEPARATORS.get(separator, separator)}."]
+        )
     sheet.notes[:0] = notes
     return sheet

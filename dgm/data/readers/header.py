@@ -2,11 +2,14 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
 from dgm.data.names import numbered
-from dgm.data.readers.vocabulary import PLACEHOLDERS, parse_number
+from dgm.data.readers.labels import IDENTIFIER
+from dgm.data.readers.numbers import parse_number
+from dgm.data.readers.vocabulary import PLACEHOLDERS
 from dgm.errors import InputError, listing
 
 JUDGED_COLUMNS = 60  # enough to tell names from data
@@ -17,7 +20,7 @@ class Header(NamedTuple):
     names: list[str]  # "" for a column without one
     body: int  # the position of the first row of data
     line: int | None  # the position of the names, if there are any
-    units: bool = False  # a row of units lies between
+    labels: Sequence[str] = ()  # a second header in sentences, such as a survey's questions
 
 
 def _number(cell: str) -> float | None:
@@ -68,14 +71,37 @@ class _Body:
         written = [row[j] for j in self.numeric if row[j] and row[j].casefold() not in ("na", "nan")]
         return len(written) > 1 or (bool(written) and _filled(row) == 1)
 
+    def holds_titles(self, row: Row) -> bool:
+        """Whether `row` has words of its own in every column of a few categories."""
+        if len(row) != self.width or self.likeness(row) > 0:
+            return False
+        few = [j for j, counts in self.labels.items() if 4 * len(counts) <= counts.total()]
+        return len(few) > 2 and not any(_is_blank(row[j]) for j in few)
+
+    def is_beyond(self, row: Row) -> bool:
+        """Whether nearly all numbers of `row` lie far from those of their columns."""
+        far = []
+        for j, column in self.numeric.items():
+            if (number := _number(row[j])) is not None and len(others := set(column) - {number}) > 2:
+                low, high = min(others), max(others)
+                far.append(max(low - number, number - high) > 5 * (high - low))
+        return len(far) > 2 and sum(far) >= 0.8 * len(far)
+
+    def is_named(self) -> bool:
+        """Whether the first column could hold the rows' names."""
+        first = [row[0] for row in self.rows[1:]]
+        are_whole = not any(number % 1 for number in self.numeric.get(0, ()))
+        return are_whole and all(first) and len(set(first)) == len(first)
+
 
 def _is_data(row: Row, body: _Body, origin: str) -> bool:
     """Whether the first full row is an observation. Names can be numbers: years, wavelengths, gene IDs."""
-    if body.likeness(row) < 1:
+    if body.likeness(row) < 1 or ((not row[0] or IDENTIFIER.fullmatch(row[0])) and body.is_named()):
         return False
     cells = [row[j] for j in body.numeric]
     numbers = [number for cell in cells if (number := _number(cell)) is not None]
-    if len(set(row)) < len(row) or any(number < 0 for number in numbers):
+    beyond = body.is_beyond(row)
+    if len(set(row)) < len(row) or (any(number < 0 for number in numbers) and not beyond):
         return True
     rising = len(numbers) == len(cells) and all(a < b for a, b in pairwise(numbers))
     whole = all(number.is_integer() for number in numbers)
@@ -84,7 +110,7 @@ def _is_data(row: Row, body: _Body, origin: str) -> bool:
         return False
     if numbers and whole and (not whole_below or (len(numbers) > 2 and numbers == list(range(len(numbers))))):
         return False
-    if not whole:
+    if not whole and not beyond:
         return True
     raise InputError(
         f"The first row of {origin} ({listing(row, 4)}) may be column names or data. "
@@ -104,8 +130,11 @@ def _names(row: Row, body: _Body) -> list[str]:
     return names
 
 
-def find_header(rows: list[Row], given: bool | None, origin: str) -> Header:
-    """`rows` are the first that are not blank. `given` says whether the first is the header, if known."""
+def find_header(rows: list[Row], given: bool | None, origin: str, guessing: bool) -> Header:
+    """`rows` are the first that are not blank. `given` says whether the first is the header, if known.
+
+    If `guessing`, further headers below the names are skipped.
+    """
     body = _Body(rows)
     if given is False:
         return Header(numbered(body.used[-1] + 1), 0, None)
@@ -123,5 +152,10 @@ def find_header(rows: list[Row], given: bool | None, origin: str) -> Header:
         at += 1
     if not given and len(rows) > at + 1 and _is_data(rows[at], body, origin):
         return Header(numbered(body.used[-1] + 1), at, None)
-    units = len(rows) > at + 2 and body.holds_units(rows[at + 1])
-    return Header(_names(rows[at], body), at + 1 + units, at, units)
+    names, below = _names(rows[at], body), rows[at + 1 : -1][:2]
+    if len(below) == 2 and any(cell.startswith('{"ImportId"') for cell in below[1]):  # from Qualtrics
+        return Header(names, at + 3, at, below[0])
+    if guessing and below and (body.holds_units(below[0]) or body.holds_titles(below[0])):
+        in_sentences = 2 * sum(cell.count(" ") > 1 for cell in below[0]) > len(below[0])
+        return Header(names, at + 2, at, below[0] if in_sentences else ())
+    return Header(names, at + 1, at)

@@ -12,6 +12,7 @@ _NUMBERED = "sample|subject|patient|participant|respondent|donor|record|row|user
 IDENTIFIER = re.compile(
     rf"(?i:(.*[\W_])?id|({_NUMBERED})([\W_]*(id|no|nr|number|code))?[\W_]*|barcode)|.*[a-z]I[dD]"
 )
+_SIGNS = str.maketrans("+\u2212\u2013", ".--")  # the point follows the hyphen
 _QUANTITY = re.compile(r"([<>~(\u2264\u2265]?)\s*[-+]?\d[\d.,]*(\s*[^\d\s]{1,8}|)")
 
 
@@ -22,10 +23,10 @@ def are_quantities(words: Sequence[str]) -> bool:
 
 
 def natural(label: Any) -> tuple[Any, ...]:
-    """A sort key: numbers first, then words whatever their case, with s2 before s10."""
+    """A sort key: numbers first, then words whatever their case, with s2 before s10 and - before +."""
     if not isinstance(label, str):
         return 0, label
-    parts = re.split(r"([0-9]{1,18})", label.casefold())
+    parts = re.split(r"([0-9]{1,18})", label.casefold().translate(_SIGNS))
     return 1, [int(part) if k % 2 else part for k, part in enumerate(parts)], label
 
 

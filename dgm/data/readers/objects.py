@@ -1,26 +1,30 @@
 """DataFrames, arrays and AnnData become sheets."""
 
+import re
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from dgm.data.names import clean, numbered
+from dgm.data.names import clean, named, numbered
 from dgm.data.options import ReadOptions
 from dgm.data.readers.dates import seconds_of
 from dgm.data.readers.sheet import Declared, Sheet
 from dgm.data.readers.vocabulary import Vocabulary, as_tokens
 from dgm.data.spool import HELD_CELLS
 from dgm.data.table import Lazy
-from dgm.errors import InputError
+from dgm.errors import InputError, listing
+
+_SYMBOLS = re.compile(r"(gene|feature|hgnc)?[ ._]?(symbol|name)s?|label", re.IGNORECASE)  # columns of var
 
 
 def _names(labels: Iterable[Any]) -> list[str]:
     return [clean("_".join(map(str, label)) if isinstance(label, tuple) else str(label)) for label in labels]
 
 
-def _coded(j: int, cells: pd.Series, vocabulary: Vocabulary) -> tuple[np.ndarray, np.ndarray]:
+def _coded(j: int, cells: pd.Series, vocabulary: Vocabulary, verbatim: bool) -> tuple[np.ndarray, np.ndarray]:
     """A column that does not hold plain numbers, as its distinct tokens and each row's place among them."""
     if declared := isinstance(cells.dtype, pd.CategoricalDtype):
         codes, labels = cells.array.codes, cells.dtype.categories
@@ -36,17 +40,25 @@ def _coded(j: int, cells: pd.Series, vocabulary: Vocabulary) -> tuple[np.ndarray
         except (TypeError, NotImplementedError):
             raise InputError(f"The column {cells.name!r} holds lists or the like. Leave it out.") from None
         codes = codes.astype(np.min_scalar_type(-len(labels) - 1))
-    return np.array([*vocabulary.typed_tokens(j, labels.tolist(), declared=declared), np.nan]), codes
+    tokens = vocabulary.typed_tokens(j, labels.tolist(), codes=verbatim, declared=declared)
+    return np.array([*tokens, np.nan]), codes
 
 
-def _token_reader(frame: pd.DataFrame, vocabulary: Vocabulary) -> Callable[[slice], np.ndarray]:
+def _token_reader(
+    frame: pd.DataFrame, vocabulary: Vocabulary, options: ReadOptions
+) -> Callable[[slice], np.ndarray]:
     """From rows to their tokens. Labels are looked up once, however often the rows are read."""
     types = frame.dtypes.tolist()
     numeric = np.array([dtype.kind in "fiu" for dtype in types], bool)
     if numeric.all():
-        gaps = {} if all(isinstance(dtype, np.dtype) for dtype in types) else {"na_value": np.nan}
-        return lambda rows: frame.iloc[rows].to_numpy(float, **gaps)
-    coded = {j: _coded(j, cells, vocabulary) for j, (_, cells) in enumerate(frame.items()) if not numeric[j]}
+        nullable = {} if all(isinstance(dtype, np.dtype) for dtype in types) else {"na_value": np.nan}
+        return lambda rows: frame.iloc[rows].to_numpy(float, **nullable)
+    verbatim = named(options.categorical, _names(frame.columns))
+    coded = {
+        j: _coded(j, cells, vocabulary, j in verbatim)
+        for j, (_, cells) in enumerate(frame.items())
+        if not numeric[j]
+    }
 
     def read(rows: slice) -> np.ndarray:
         numbers = frame.iloc[rows, numeric].to_numpy(float, na_value=np.nan)
@@ -59,8 +71,8 @@ def _token_reader(frame: pd.DataFrame, vocabulary: Vocabulary) -> Callable[[slic
     return read
 
 
-def frame_tokens(frame: pd.DataFrame, vocabulary: Vocabulary) -> np.ndarray:
-    return _token_reader(frame, vocabulary)(slice(None))
+def frame_tokens(frame: pd.DataFrame, vocabulary: Vocabulary, options: ReadOptions) -> np.ndarray:
+    return _token_reader(frame, vocabulary, options)(slice(None))
 
 
 def describe_frame(frame: pd.DataFrame, vocabulary: Vocabulary) -> tuple[list[str], dict[int, Declared]]:
@@ -79,17 +91,34 @@ def describe_frame(frame: pd.DataFrame, vocabulary: Vocabulary) -> tuple[list[st
 
 def from_frame(frame: pd.DataFrame, options: ReadOptions, origin: str = "The DataFrame") -> Sheet:
     row_names = None
-    if options.transpose:
-        if isinstance(frame.index, pd.RangeIndex) and frame.size and frame.dtypes.iloc[0].kind == "O":
-            frame = frame.iloc[:, 1:].set_axis(frame.iloc[:, 0].tolist())
+    is_numbered = isinstance(frame.index, pd.RangeIndex)
+    if options.transpose and is_numbered and frame.size and frame.dtypes.iloc[0].kind == "O":
+        frame = frame.iloc[:, 1:].set_axis(frame.iloc[:, 0].tolist())
+    if options.transpose or (options.sample_sheet is not None and not is_numbered):
         row_names = _names(frame.index.tolist())
     vocabulary = Vocabulary(options)
     names, declared = describe_frame(frame, vocabulary)
     if frame.size <= HELD_CELLS or options.transpose:
-        cells: Any = frame_tokens(frame, vocabulary)
+        cells: Any = frame_tokens(frame, vocabulary, options)
     else:
-        cells = Lazy(frame.shape, _token_reader(frame, vocabulary))
-    return Sheet(origin, names, cells, vocabulary, row_names, declared)
+        cells = Lazy(frame.shape, _token_reader(frame, vocabulary, options))
+    about_rows = None if options.transpose else _index(frame.index, options, origin)
+    return Sheet(origin, names, cells, vocabulary, row_names, declared, about_rows=about_rows)
+
+
+def about_sheet(frame: pd.DataFrame, options: ReadOptions, origin: str) -> Sheet | None:
+    """A frame of facts about another table's rows or columns."""
+    if frame.empty:
+        return None
+    return from_frame(frame.reset_index(drop=True), replace(options, transpose=False), origin).held()
+
+
+def _index(index: pd.Index, options: ReadOptions, origin: str) -> Sheet | None:
+    """An index that has a name, or holds dates, says something about the rows."""
+    if not (any(index.names) or isinstance(index, pd.DatetimeIndex)):
+        return None
+    levels = {name or "index": index.get_level_values(k) for k, name in enumerate(index.names)}
+    return about_sheet(pd.DataFrame(levels), options, origin)
 
 
 def from_array(array: Any, options: ReadOptions, origin: str = "The array") -> Sheet:
@@ -110,14 +139,55 @@ def from_array(array: Any, options: ReadOptions, origin: str = "The array") -> S
     return Sheet(origin, numbered(array.shape[1]), cells, Vocabulary(options))
 
 
+def require_layer(layer: str | None, layers: list[str | None], origin: str) -> None:
+    """None stands for X."""
+    if layer not in layers:
+        others = [name for name in layers if name]
+        remedy = f"--layer can be {listing(others)}." if others else "It has none: leave out --layer."
+        raise InputError(f"{origin} has no {f'layer {layer!r}' if layer else 'matrix X'}. {remedy}")
+
+
+def _distinct(names: list[str]) -> list[str]:
+    """Gene symbols can repeat. The second TBCE becomes TBCE-1, as in Scanpy."""
+    taken, numbers, distinct = set(names), dict[str, int](), []
+    for name in names:
+        new = name
+        while name in numbers and new in taken:
+            numbers[name] += 1
+            new = f"{name}-{numbers[name]}"
+        numbers.setdefault(name, 0)
+        taken.add(new)
+        distinct.append(new)
+    return distinct
+
+
+def from_anndata(data: Any, layer: str | None, options: ReadOptions, origin: str = "The AnnData") -> Sheet:
+    """`data` needs only `X` and `var_names`."""
+    layers, raw = dict(getattr(data, "layers", {})), getattr(data, "raw", None)
+    parts = {"raw": raw, None: data}
+    layers |= {name: part.X for name, part in parts.items() if part is not None and part.X is not None}
+    require_layer(layer, list(layers), origin)
+    genes = raw if layer == "raw" and raw is not None else data
+    sheet, names = from_array(layers[layer], options, origin), _names(genes.var_names.tolist())
+    sheet.names, sheet.has_layers = _distinct(names), True
+    if renamed := [new for new, old in zip(sheet.names, names, strict=True) if new != old]:
+        sheet.notes.append(f"Numbered the names that repeat: {listing(renamed)}.")
+    var, obs = getattr(genes, "var", pd.DataFrame()), getattr(data, "obs", pd.DataFrame())
+    if symbols := [name for name in var.columns if _SYMBOLS.fullmatch(str(name))]:
+        labels = zip(sheet.names, var[symbols[0]].tolist(), strict=True)
+        sheet.labels = {name: str(label) for name, label in labels if not pd.isna(label) and label != name}
+    if options.transpose or options.sample_sheet is not None:
+        sheet.row_names = _names(obs.index.tolist())
+    sheet.about_rows = about_sheet(obs, options, f"obs of {origin}")
+    sheet.about_columns = about_sheet(var, options, f"var of {origin}") if options.transpose else None
+    return sheet
+
+
 def from_object(data: Any, options: ReadOptions) -> Sheet:
     if isinstance(data, pd.DataFrame):
         return from_frame(data, options)
-    if hasattr(data, "var_names") and data.X is not None:
-        sheet = from_array(data.X, options, "The AnnData")
-        sheet.names = _names(data.var_names.tolist())
-        sheet.row_names = _names(data.obs_names.tolist()) if options.transpose else None
-        return sheet
+    if hasattr(data, "var_names"):
+        return from_anndata(data, options.layer, options)
     if hasattr(data, "to_pandas"):  # Arrow, Polars and xarray
         return from_object(data.to_pandas(), options)
     if hasattr(data, "compute_chunk_sizes") and np.isnan(data.shape).any():  # a filtered Dask array

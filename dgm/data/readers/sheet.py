@@ -1,16 +1,16 @@
 """A source as it was found: names and tokens, not yet typed or checked."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from dgm.data.names import find, numbered
-from dgm.data.readers.vocabulary import Vocabulary
+from dgm.data.readers.vocabulary import WORD, Vocabulary
 from dgm.data.spool import HELD_CELLS
 from dgm.data.table import Lazy, Table, row_batches
-from dgm.errors import InputError
+from dgm.errors import InputError, listing
 
 MAX_ROWS = 1_000_000_000
 MAX_COLUMNS = 2_000_000
@@ -32,7 +32,8 @@ def _dense(cells: Any) -> np.ndarray:
 class Declared(NamedTuple):
     """What the source itself says of a column's type."""
 
-    kind: str  # "continuous", "ordinal", "nominal", or "dates" for seconds since 1970
+    # "continuous", "ordinal", "nominal", "identifiers", "dates" (in seconds), or "text" that describes a row
+    kind: str
     order: tuple[float, ...] = ()  # of its tokens
 
 
@@ -42,10 +43,17 @@ class Sheet:
     names: list[str]
     cells: Any  # a two-dimensional array of tokens, in memory or not
     vocabulary: Vocabulary
-    row_names: list[str] | None = None  # kept only for transposing
+    row_names: list[str] | None = None  # kept only for transposing, or for joining a sample sheet
     declared: dict[int, Declared] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
-    annotations: Table | None = None  # those that the source keeps apart from its variables
+    labels: dict[str, str] = field(default_factory=dict)  # of the variables, by their names
+    about_rows: "Sheet | None" = None  # such as AnnData's obs, with a row for each row...
+    about_columns: "Sheet | None" = None  # ...or for each column
+    annotations: Table | None = None  # those of a store, which are typed already
+    has_layers: bool = False
+    variables_in_rows: bool = False  # the format says so
+    covariance_of: int | None = None  # likewise
+    sentinels: dict[int, np.ndarray] = field(default_factory=dict)  # by column, numbers that mean missing
 
     def __post_init__(self) -> None:
         require_size(self.origin, *self.cells.shape)
@@ -53,6 +61,10 @@ class Sheet:
     @property
     def n(self) -> int:
         return int(self.cells.shape[0])
+
+    @property
+    def is_sparse(self) -> bool:
+        return getattr(self.cells, "format", None) == "csr"
 
     def title(self, j: int) -> str:
         return self.names[j] or f"column {j + 1}"
@@ -62,27 +74,81 @@ class Sheet:
 
     def read(self, rows: slice) -> np.ndarray:
         block = _dense(self.cells[rows, :])
-        gaps = self.vocabulary.gap_numbers
-        return np.where(np.isin(block, gaps), np.nan, block) if gaps else block
+        if self.vocabulary.missing_numbers or self.sentinels:
+            block = np.where(np.isin(block, self.vocabulary.missing_numbers), np.nan, block)
+        for j, codes in self.sentinels.items():
+            block[np.isin(block[:, j], codes), j] = np.nan
+        return block
+
+    def split(self, rows: slice) -> list[slice]:
+        """These rows, in parts that hold a bounded number of cells."""
+        start, stop, _ = rows.indices(self.n)
+        return [
+            slice(start + part.start, start + part.stop)
+            for part in row_batches(stop - start, len(self.names))
+        ]
 
     def batches(self) -> Iterator[tuple[slice, np.ndarray]]:
-        for rows in row_batches(self.n, len(self.names)):
+        for rows in self.split(slice(None)):
             yield rows, self.read(rows)
+
+    def take_columns(self, which: Sequence[int]) -> np.ndarray:
+        return np.vstack([block[:, which] for _, block in self.batches()])
 
     def held(self) -> "Sheet":
         """The same sheet, in memory if it is small, so that it is fetched or converted only once."""
         small = self.n * len(self.names) <= HELD_CELLS
         return replace(self, cells=_dense(self.cells[:, :])) if small else self
 
+    def with_rows(self, which: np.ndarray) -> "Sheet":
+        """Some rows of a small sheet, in any order."""
+        return replace(self, cells=_dense(self.cells[:, :])[which], row_names=None, about_rows=None)
+
     def transposed(self, drop: tuple[str, ...]) -> tuple["Sheet", tuple[str, ...]]:
         """Rows become columns. Also returns those entries of `drop` that named none of the old columns."""
         found = find(drop, self.names)
         kept = np.setdiff1d(np.arange(len(self.names)), [j for some in found.values() for j in some])
-        cells = Lazy((len(kept), self.n), lambda rows: self._columns(kept[rows]))
-        self.vocabulary.typed.clear()  # it spoke of the old columns
-        notes = [*self.notes, "Transposed the table: each of its rows is a variable."]
-        sheet = Sheet(self.origin, self.row_names or numbered(self.n), cells, self.vocabulary, notes=notes)
+        names, notes = (
+            self.row_names or numbered(self.n),
+            ["Transposed the table: each of its rows is a variable."],
+        )
+        labels = {}
+        if texts := self._descriptions(kept):
+            kept = np.setdiff1d(kept, texts)
+            tokens = self._columns(np.array(texts))
+            best = int(np.argmax(np.count_nonzero(tokens == tokens, axis=1) > self.n / 2))
+            labels = {
+                name: str(self.vocabulary.label(token))
+                for name, token in zip(names, tokens[best].tolist(), strict=True)
+                if token == token
+            }
+            notes.append(f"These describe the variables: {listing(map(self.title, texts))}.")
+        if self.is_sparse:
+            cells = self.cells[:, :].T.tocsr()[kept]
+        else:
+            cells = Lazy((len(kept), self.n), lambda rows: self._columns(kept[rows]))
+        self.vocabulary.forget_columns()
+        sheet = Sheet(
+            self.origin,
+            names,
+            cells,
+            self.vocabulary,
+            [self.names[j] for j in kept],
+            notes=self.notes + notes,
+            labels=labels,
+            about_rows=self.about_columns and self.about_columns.with_rows(kept),
+        )
         return sheet, tuple(entry for entry, some in found.items() if not some)
+
+    def _descriptions(self, among: np.ndarray) -> list[int]:
+        """The few columns of text, such as gene symbols, in a table of numbers whose rows are variables."""
+        declared = [j for j in among.tolist() if self.is_declared(j, "text")]
+        if not self.vocabulary.words:
+            return declared
+        first = self.read(row_batches(self.n, len(self.names))[0])[:, among]
+        is_text = 2 * (first >= WORD).sum(axis=0) > (first == first).sum(axis=0)
+        texts = among[is_text].tolist() if 2 * is_text.sum() < len(among) else []
+        return declared + [j for j in texts if j not in declared]
 
     def _columns(self, which: np.ndarray) -> np.ndarray:
         return _dense(self.cells[:, which[0] : which[-1] + 1]).T[which - which[0]]

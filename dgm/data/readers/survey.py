@@ -19,16 +19,18 @@ class Survey(NamedTuple):
     times: np.ndarray  # how often each occurred; complete only if there are at most FEW
     distinct: np.ndarray  # at most FEW + 1
     words: np.ndarray  # how many cells are text
-    gaps: np.ndarray
+    missing: np.ndarray
     fractional: np.ndarray  # some number is not whole
     falls: np.ndarray  # some number is no larger than the one before; complete unless fractional
     last: np.ndarray  # the last number; likewise
+    low: np.ndarray  # the least number
+    high: np.ndarray
     first_infinite: np.ndarray  # its row, or -1
 
 
 @kernel
 def _tally(block: np.ndarray, start: int, last_word: float, survey: Survey) -> None:
-    seen, times, distinct, words, gaps, fractional, falls, last, first_infinite = survey
+    seen, times, distinct, words, missing, fractional, falls, last, low, high, first_infinite = survey
     n, p = block.shape
     settled = np.zeros(p, np.bool_)  # continuous beyond doubt
     for i in range(n):
@@ -36,6 +38,7 @@ def _tally(block: np.ndarray, start: int, last_word: float, survey: Survey) -> N
             x = block[i, j]
             sort = NUMBERS
             if abs(x) < LARGEST:
+                low[j], high[j] = min(low[j], x), max(high[j], x)
                 if settled[j]:
                     continue
                 fractional[j] |= x != np.floor(x)
@@ -43,7 +46,7 @@ def _tally(block: np.ndarray, start: int, last_word: float, survey: Survey) -> N
                 last[j] = x
                 settled[j] = fractional[j] and distinct[j, NUMBERS] > FEW
             elif x != x:
-                gaps[j] += 1
+                missing[j] += 1
                 continue
             elif WORD <= x <= last_word:
                 sort = WORDS
@@ -70,10 +73,12 @@ def survey(sheet: Sheet) -> Survey:
         times=np.zeros((p, 2, FEW + 1), np.int64),
         distinct=np.zeros((p, 2), np.int64),
         words=np.zeros(p, np.int64),
-        gaps=np.zeros(p, np.int64),
+        missing=np.zeros(p, np.int64),
         fractional=np.zeros(p, bool),
         falls=np.zeros(p, bool),
         last=np.full(p, -np.inf),
+        low=np.full(p, np.inf),
+        high=np.full(p, -np.inf),
         first_infinite=np.full(p, -1),
     )
     for rows, block in sheet.batches():
@@ -100,7 +105,7 @@ def recode(
 ) -> np.ndarray:
     """Column j comes from `sources[j]`. Its sorted `tokens[starts[j]:starts[j + 1]]` become `values`.
 
-    Any other word becomes a gap, and any other number stays.
+    Any other word becomes a missing value, and any other number stays.
     """
     cells = np.empty((block.shape[0], len(sources)))
     for i in range(block.shape[0]):

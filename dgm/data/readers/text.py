@@ -9,17 +9,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dgm.data.names import clean
+from dgm.data.names import clean, named
 from dgm.data.options import ReadOptions
 from dgm.data.readers.delimited import Rows
 from dgm.data.readers.header import find_header
+from dgm.data.readers.numbers import decimal_mark, parse_number
 from dgm.data.readers.sheet import Sheet, require_size
-from dgm.data.readers.vocabulary import LARGEST, WORD, Vocabulary, decimal_mark, parse_number
+from dgm.data.readers.summaries import Summaries
+from dgm.data.readers.vocabulary import Vocabulary
 from dgm.data.spool import spool
 from dgm.errors import InputError
 
 SAMPLE_CELLS = 5_000
-SUMMARIES = frozenset({"total", "totals", "grand total", "sum", "mean", "average"})
 
 
 def _from_line(rows: Rows, line: int) -> Rows:
@@ -62,21 +63,16 @@ def _rectangle(rows: Rows, width: int, origin: str) -> pa.Array:
     return cells.take((starts[keep, None] + np.arange(width)).ravel())
 
 
-def _is_summary(last: np.ndarray, earlier: np.ndarray, sums: np.ndarray, vocabulary: Vocabulary) -> bool:
-    """Whether the last row is labelled as a total or a mean, or holds the sums of the rows above."""
-    first = int(np.argmax(last == last))
-    if WORD <= last[first] < np.inf and last[first] not in earlier[:, first]:
-        return str(vocabulary.label(last[first])).casefold().rstrip(":") in SUMMARIES
-    numeric = np.abs(last) < LARGEST
-    total, above = last[numeric], sums[numeric] - last[numeric]
-    beyond = np.abs(above) > np.fmax.reduce(np.abs(earlier[:, numeric]), axis=0, initial=0)
-    matches = np.abs(total - above) <= 1e-3 * np.abs(above)
-    return len(earlier) > 5 and (beyond & matches).sum() >= max(2, 0.8 * beyond.sum())
-
-
 def read_text(
-    blocks: Iterator[Rows], separator: str, origin: str, options: ReadOptions, scratch: Path | None
+    blocks: Iterator[Rows],
+    separator: str,
+    origin: str,
+    options: ReadOptions,
+    scratch: Path | None,
+    *,
+    plain: bool = False,
 ) -> Sheet:
+    """A `plain` table has a name for each row and each column, and nothing else besides its values."""
     for block in blocks:
         block = _from_line(block, options.header or 1)
         lines, sample = _sample(block)
@@ -84,29 +80,37 @@ def read_text(
             break
     else:
         raise InputError(f"{origin} is empty{f' from line {options.header} on' if options.header else ''}.")
-    header = find_header(sample, None if options.header is None else options.header > 0, origin)
+    guessing = not (plain or options.as_is)
+    header = find_header(sample, None if options.header is None else options.header > 0, origin, guessing)
     width, notes = len(header.names), []
     require_size(origin, 0, 0 if options.transpose else width)
     if header.line is None:
         notes.append("There is no header, so the columns are called v0, v1 and so on.")
     elif header.line:
         notes.append(f"The column names are on line {lines[header.line]:,}; the lines above were skipped.")
-    if header.units:
-        notes.append(f"Skipped line {lines[header.body - 1]:,}, which holds units or a second header.")
+    if header.line is not None:
+        skipped = lines[header.line + 1 : header.body]
+        notes += [f"Skipped line {line:,}, which holds units or a second header." for line in skipped]
 
     body = _from_line(block, lines[header.body - 1] + 1 if header.body else 0)
     parts = (_rectangle(rows, width, origin) for rows in chain([body], blocks))
     first = next(parts)
-    decimal = options.decimal or decimal_mark(first, separator, origin)
+    decimal = options.decimal or decimal_mark(first, width, separator, origin)
     vocabulary = Vocabulary(replace(options, decimal=decimal))
     if decimal == "comma":
         notes.append("Numbers have decimal commas.")
 
     leading = [parse_number(row[0], decimal) for row in sample[header.body :]]
     are_names = None in leading or (header.line is not None and all(x is None or x % 1 == 0 for x in leading))
-    skip = int(options.transpose and are_names)
+    skip = int(options.transpose and (plain or are_names or not header.names[0]))
+    names = [clean(name) for name in header.names[skip:]]
+    if not names:
+        raise InputError(
+            f"{origin} has only one column. Its separator must be a comma, semicolon, tab or bar."
+        )
+    codes = [] if options.transpose else sorted(named(options.categorical, names))
     row_names: list[str] = []
-    sums = np.zeros(width - skip)
+    summaries = Summaries(vocabulary)
 
     def tokens() -> Iterator[np.ndarray]:
         for cells in chain([first], parts):
@@ -114,19 +118,17 @@ def read_text(
                 row_names.extend(map(clean, cells[::width].to_pylist()))
                 require_size(origin, 0, len(row_names))
                 cells = cells.filter(np.arange(len(cells)) % width > 0)
-            part = vocabulary.tokens(cells).reshape(-1, len(sums))
-            sums[:] += part.sum(axis=0, where=np.abs(part) < LARGEST)
+            part = vocabulary.tokens(cells, len(names), codes)
+            summaries.add(part)
             yield part
 
-    if width == skip:
-        raise InputError(
-            f"{origin} has only one column. Its separator must be a comma, semicolon, tab or bar."
-        )
-    cells = spool(tokens(), width - skip, scratch)
+    cells = spool(tokens(), len(names), scratch)
     n = cells.shape[0]
-    tail = cells[max(n - 50, 0) : n, :]
-    if n > 1 and not options.covariance and _is_summary(tail[-1], tail[:-1], sums, vocabulary):
-        cells = cells[:-1] if isinstance(cells, np.ndarray) else replace(cells, shape=(n - 1, width - skip))
-        notes.append("Left out the last row, which holds totals or means.")
-    names = [clean(name) for name in header.names[skip:]]
-    return Sheet(origin, names, cells, vocabulary, row_names[: cells.shape[0]], notes=notes)
+    if guessing and not options.covariance and (count := summaries.count(cells[max(n - 60, 0) : n, :])):
+        shape = n - count, len(names)
+        cells = cells[:-count] if isinstance(cells, np.ndarray) else replace(cells, shape=shape)
+        notes.append(f"Left out the totals, means or the like at the end: {count} of the {n:,} rows.")
+    labels = {
+        name: clean(text) for name, text in zip(names, header.labels[skip:], strict=False) if text != name
+    }
+    return Sheet(origin, names, cells, vocabulary, row_names[: cells.shape[0]], notes=notes, labels=labels)

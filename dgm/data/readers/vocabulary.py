@@ -1,10 +1,9 @@
 """Cells of any sort as float64 tokens, so that a whole block is handled at once whatever it holds.
 
-A number stands for itself, NaN for a gap, and a multiple of `WORD` for a piece of text.
+A number stands for itself, NaN for a missing value, and a multiple of `WORD` for a piece of text.
 """
 
-import re
-import unicodedata
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,99 +13,59 @@ import pyarrow.compute as pc
 
 from dgm.data.names import clean
 from dgm.data.options import ReadOptions
+from dgm.data.readers.numbers import PLAIN, matches, parse_number
 from dgm.data.table import Label
-from dgm.errors import InputError
 
 LARGEST = 1e100  # numbers this large are refused, which frees the range above for words
 WORD = 2.0**333
 
-# What statistics packages and spreadsheets write for a gap.
-GAPS = frozenset(
+# What statistics packages and spreadsheets write for a missing value.
+MARKERS = frozenset(
     {"na", "n/a", "nan", "null", "<na>", "nat", "?", ".", "\\n"}
     | {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
 )
-# These mean a gap among numbers, but may be a category among words.
-PLACEHOLDERS = GAPS | {
-    "-",
-    "--",
-    "\u2013",
-    "\u2014",
-    "..",
-    "none",
-    "missing",
-    "unknown",
-    "nd",
-    "n.d.",
-    "n.a.",
-}
-
-_PLAIN = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
-_SPECIAL = r"(?i:[-+]?inf(?:inity)?)"
-_EITHER_WAY = r"[-+]?[1-9]\d{0,2}%s\d{3}"  # a decimal mark or a thousands mark
-_NUMBER = re.compile(f"{_PLAIN}|{_SPECIAL}", re.ASCII)
-_GROUPED = {
-    "point": re.compile(r"[-+]?[1-9]\d{0,2}([, '\u2019]\d{3})+(\.\d*)?", re.ASCII),
-    "comma": re.compile(r"[-+]?[1-9]\d{0,2}([. '\u2019]\d{3})+(,\d*)?", re.ASCII),
-}
+# These mean a missing value among numbers, but may be a category among words.
+PLACEHOLDERS = (
+    MARKERS
+    | {"*", "-", "--", "\u2013", "\u2014", ".."}
+    | {"none", "missing", "unknown", "nd", "n.d.", "n.a."}
+)
 
 
-def _whole(cells: pa.Array, pattern: str) -> Any:
-    return pc.match_substring_regex(cells, f"^(?:{pattern})$")
-
-
-def decimal_mark(cells: pa.Array, separator: str, origin: str) -> str:
-    """The decimal mark that most of `cells` use, of those that can be read only one way."""
-    with_comma = cells.filter(pc.match_substring(cells, ","))
-    if not len(with_comma):
-        return "point"
-
-    def votes(among: pa.Array, mark: str, other: str) -> int:
-        fits = _whole(among, rf"[-+\x{{2212}}]?[\d{other} \x{{a0}}\x{{202f}}]*{mark}\d+([eE][-+]?\d+)?%?")
-        return pc.sum(pc.and_not(fits, _whole(among, _EITHER_WAY % mark))).as_py() or 0
-
-    commas, points = votes(with_comma, ",", "."), votes(cells, r"\.", ",")
-    unclear = with_comma.filter(_whole(with_comma, _EITHER_WAY % ","))
-    if not commas and not points and len(unclear) and separator != ",":
-        raise InputError(
-            f"{origin} has numbers such as {unclear[0].as_py()!r}, whose comma may mark decimals or "
-            "thousands. Say which, with --decimal comma or --decimal point."
-        )
-    return "comma" if commas > points else "point"
-
-
-def parse_number(text: str, decimal: str = "point") -> float | None:
-    """A number as a spreadsheet may show it: with thousands marks, a currency or a percent sign."""
-    text = unicodedata.normalize("NFKC", text).replace("\u2212", "-").strip("$\u20ac\u00a3 ")
-    text = text.replace("-$", "-", 1)
-    divisor = 100 if text.endswith("%") else 1
-    text = text.removesuffix("%").rstrip()
-    if grouped := _GROUPED[decimal].fullmatch(text):
-        text = text.replace(grouped[1][0], "")
-    if decimal == "comma":
-        text = text.replace(",", ".")
-    return float(text) / divisor if _NUMBER.fullmatch(text) else None
+def _folded(texts: Sequence[str]) -> set[str]:
+    return {clean(text).casefold() for text in texts}
 
 
 class Vocabulary:
     """The words of one table, and the rules by which its text becomes tokens."""
 
     def __init__(self, options: ReadOptions) -> None:
-        self.decimal = options.decimal or "point"
+        self.decimal, self._percent = options.decimal or "point", options.percent or "fraction"
         self.words: list[str] = []
         self._tokens: dict[str, float] = {}
-        # By column, the labels of a typed source that text would turn into something else: True, or "007".
-        self.typed: dict[int, dict[float, Label]] = {}
-        self._gaps = {clean(marker).casefold() for marker in options.missing} or GAPS
-        numbers = (parse_number(marker, self.decimal) for marker in options.missing)
-        self.gap_numbers = [number for number in numbers if number is not None]
+        self._missing, self._zeros = _folded(options.missing), _folded(options.zero)
+        self._markers = (MARKERS - _folded(options.not_missing)) | self._missing
+        self.placeholders = set() if options.as_is else PLACEHOLDERS - _folded(options.not_missing)
+        self.missing_numbers = self.numbers(options.missing)
+        # The rest is by column. The labels that text would turn into something else, such as True or "007":
+        self.typed: dict[int, dict[float, Label]] = defaultdict(dict)
+        self.spelled: dict[int, dict[float, str]] = defaultdict(dict)  # how codes that look like numbers were
+        self.largest_percent: dict[int, float] = defaultdict(float)
+
+    def forget_columns(self) -> None:
+        for by_column in (self.typed, self.spelled, self.largest_percent):
+            by_column.clear()
 
     @property
     def last(self) -> float:
         """The largest token in use."""
         return WORD * len(self.words)
 
+    def numbers(self, texts: Sequence[str]) -> list[float]:
+        return [number for text in texts if (number := parse_number(text, self.decimal)) is not None]
+
     def label(self, token: float) -> str | int | float:
-        if token >= WORD:
+        if WORD <= token < np.inf:
             return self.words[int(token / WORD) - 1]
         return int(token) if token.is_integer() and abs(token) < 2**53 else token
 
@@ -114,32 +73,52 @@ class Vocabulary:
         word = text if text in self._tokens else clean(text)
         if word in self._tokens:
             return self._tokens[word]
-        if not word or word.casefold() in self._gaps:
+        if word.casefold() in self._zeros:
+            return 0.0
+        if not word or word.casefold() in self._markers:
             return np.nan
-        if (number := parse_number(word, self.decimal)) is not None:
+        if (number := parse_number(word, self.decimal, self._percent)) is not None:
             return number if abs(number) < LARGEST else np.inf
-        return self._word(word)
+        return self._word(word, word)
 
-    def _word(self, word: str) -> float:
-        self.words.append(word)
-        self._tokens[word] = self.last
-        return self.last
+    def _word(self, key: str, word: str) -> float:
+        if key not in self._tokens:
+            self.words.append(word)
+            self._tokens[key] = self.last
+        return self._tokens[key]
 
-    def typed_tokens(self, j: int, labels: Sequence[Any], *, declared: bool = False) -> list[float]:
-        """The tokens of Python objects in column j. A `declared` category is no gap, even if called NA."""
-        tokens, typed = [], self.typed.setdefault(j, {})
+    def _verbatim(self, text: str) -> float:
+        """A word, whatever it looks like."""
+        return self._word(f"\0{text}", text)  # no file's word is like this key
+
+    def code(self, j: int, text: str) -> float:
+        """The token of a code in column j, where 250.1 and 250.10 are not the same."""
+        token, text = self.token(text), clean(text)
+        if not token < WORD or token in self.missing_numbers or text.casefold() in self._zeros:
+            return token
+        if self.spelled[j].setdefault(token, text) != text:
+            self.spelled[j][token := self._verbatim(text)] = text
+        return token
+
+    def typed_tokens(
+        self, j: int, labels: Sequence[Any], *, codes: bool = False, declared: bool = False
+    ) -> list[float]:
+        """The tokens of Python objects in column j. A `declared` category is one even if called NA."""
+        tokens, typed = [], self.typed[j]
         for label in labels:
-            token = self.token(text := str(label))
-            if token != token and declared and self._gaps is GAPS:
-                token = self._tokens.get(f"\0{text}") or self._word(f"\0{text}")  # no file's word is like it
-                typed[token] = text
+            token = self.code(j, str(label)) if codes or declared else self.token(str(label))
+            text = str(label)
+            if token != token and declared and text.casefold() not in self._missing:
+                typed[token := self._verbatim(text)] = text
             elif isinstance(label, bool) or (isinstance(label, str) and token < WORD and len(typed) < 1000):
                 typed.setdefault(token, label)
+            if text.endswith("%") and token < WORD:
+                self.largest_percent[j] = max(self.largest_percent[j], abs(token))
             tokens.append(token)
         return tokens
 
-    def tokens(self, cells: pa.Array) -> np.ndarray:
-        """Arrow parses the plain numbers; only the distinct cells among the rest are seen by Python."""
+    def tokens(self, cells: pa.Array, width: int, codes: Sequence[int] = ()) -> np.ndarray:
+        """Rows of `width` cells. Arrow parses the plain numbers; Python sees only the distinct others."""
         plain = cells
         if self.decimal == "comma":  # a point must not pass for the decimal mark
             plain = pc.replace_substring(pc.replace_substring(cells, ".", "x"), ",", ".")
@@ -149,13 +128,28 @@ class Vocabulary:
         try:
             numbers = pc.cast(plain.filter(numeric), pa.float64())
         except pa.ArrowInvalid:
-            numeric = _whole(plain, _PLAIN)
+            numeric = matches(plain, PLAIN)
             numbers = pc.cast(plain.filter(numeric), pa.float64())
         tokens, where = np.empty(len(cells)), numeric.to_numpy(zero_copy_only=False)
         tokens[where] = as_tokens(numbers.to_numpy())
         rest = cells.filter(pc.invert(numeric)).dictionary_encode()
         tokens[~where] = np.array([self.token(text) for text in rest.dictionary.to_pylist()])[rest.indices]
+        tokens = tokens.reshape(-1, width)
+        if (percents := pc.ends_with(rest.dictionary, "%")).true_count:
+            self._note_percents(tokens, np.flatnonzero(~where)[np.asarray(percents.take(rest.indices))])
+        for j in codes:
+            column = cells[j::width].dictionary_encode()
+            tokens[:, j] = np.array([self.code(j, text) for text in column.dictionary.to_pylist()])[
+                column.indices
+            ]
         return tokens
+
+    def _note_percents(self, tokens: np.ndarray, positions: np.ndarray) -> None:
+        positions = positions[tokens.flat[positions] < WORD]
+        largest = np.zeros(tokens.shape[1])
+        np.maximum.at(largest, positions % len(largest), np.abs(tokens.flat[positions]))
+        for j in np.flatnonzero(largest).tolist():
+            self.largest_percent[j] = max(self.largest_percent[j], largest[j])
 
 
 def as_tokens(numbers: np.ndarray) -> np.ndarray:

@@ -1,0 +1,111 @@
+"""Text files that say what they are in their first lines: GCT, GEO's series matrix, and Tetrad's matrix."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice, takewhile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow.compute as pc
+
+from dgm.data.options import ReadOptions
+from dgm.data.readers.delimited import Rows, open_lines, read_blocks
+from dgm.data.readers.objects import about_sheet
+from dgm.data.readers.sheet import Declared, Sheet
+from dgm.data.readers.text import read_text
+from dgm.data.readers.vocabulary import Vocabulary
+from dgm.errors import InputError
+
+_SEPARATOR = re.compile(r"[\s,;]+")
+
+
+def _fields(line: str) -> list[str]:
+    return [field.strip().strip('"') for field in line.rstrip("\n").split("\t")]
+
+
+def _genes_in_rows(
+    path: Path, header: int, skipped: int, options: ReadOptions, scratch: Path | None
+) -> Sheet:
+    """The names of the samples are on the line `header`, and the genes start `skipped` lines below."""
+
+    def table() -> Iterator[Rows]:
+        for lines, fields in read_blocks(path, options.encoding, "\t", header)[1]:
+            is_closing = np.asarray(pc.starts_with(pc.list_element(fields, 0), "!series_matrix"))
+            kept = ((lines == header) | (lines > header + skipped)) & ~is_closing
+            yield Rows(lines[kept], fields.filter(kept))
+
+    reading = replace(options, header=header, transpose=True, decimal=options.decimal or "point")
+    sheet = read_text(table(), "\t", str(path), reading, scratch, plain=True)
+    return replace(sheet, notes=[], variables_in_rows=True)
+
+
+def _about_samples(facts: dict[str, list[str]], sheet: Sheet, options: ReadOptions) -> Sheet | None:
+    whole = {name: cells for name, cells in facts.items() if len(cells) == len(sheet.names)}
+    return about_sheet(pd.DataFrame(whole), options, sheet.origin)
+
+
+def _gct(path: Path, lines: Iterator[str], options: ReadOptions, scratch: Path | None) -> Sheet:
+    """Line 2 counts the genes and the samples and, from version 1.3, the descriptions of each."""
+    sizes = next(lines, "").split()
+    if len(sizes) not in (2, 4) or not all(map(str.isdecimal, sizes)):
+        raise InputError(f"{path}, line 2: a GCT file gives its numbers of genes and samples there.")
+    genes, samples, of_genes, of_samples = map(int, [*sizes, "1", "0"][:4])
+    facts = {row[0]: row[1:] for row in map(_fields, islice(lines, 1, 1 + of_samples))}
+    sheet = _genes_in_rows(path, 3, of_samples, options, scratch)
+    if sheet.cells.shape != (genes, of_genes + samples):
+        raise InputError(
+            f"{path} announces {genes:,} genes and {samples:,} samples, but holds {sheet.n:,} and "
+            f"{len(sheet.names) - of_genes:,}. Is the file whole? If you have cut it, correct line 2."
+        )
+    sheet.declared = dict.fromkeys(range(of_genes), Declared("text"))
+    return replace(sheet, about_columns=_about_samples(facts, sheet, options))
+
+
+def _series_matrix(path: Path, lines: Iterator[str], options: ReadOptions, scratch: Path | None) -> Sheet:
+    above = list(takewhile(lambda line: not line.startswith("!series_matrix_table_begin"), lines))
+    if len(list(islice(lines, 3))) < 3:
+        raise InputError(f"{path} holds no measurements. GEO has them among the series' supplementary files.")
+    facts: dict[str, list[str]] = {}
+    for key, *cells in (_fields(line) for line in above if line.startswith("!Sample_")):
+        if key.startswith("!Sample_characteristics"):  # each is "name: value", in an order that can vary
+            for k, (name, _, value) in enumerate(cell.partition(": ") for cell in cells):
+                if value:
+                    facts.setdefault(name, [""] * len(cells))[k] = value
+        elif len(set(cells)) > 1:
+            facts.setdefault(key.removeprefix("!Sample_"), cells)
+    sheet = _genes_in_rows(path, len(above) + 3, 0, options, scratch)
+    return replace(sheet, about_columns=_about_samples(facts, sheet, options))
+
+
+def _triangle(path: Path, count: int, lines: list[str], options: ReadOptions) -> Sheet:
+    """Below the number of observations stand the names, and the lower triangle of a covariance matrix."""
+    names, *rows = (_SEPARATOR.split(line.strip(" \t\n,;")) for line in lines if line.strip())
+    if [len(row) for row in rows] != list(range(1, len(names) + 1)):
+        raise InputError(
+            f"{path} starts as Tetrad's covariance matrices do, but does not hold the lower triangle for "
+            f"{len(names):,} variables: one number, then two, and so on."
+        )
+    vocabulary, matrix = Vocabulary(options), np.empty((len(names), len(names)))
+    for i, row in enumerate(rows):
+        matrix[i, : i + 1] = matrix[: i + 1, i] = list(map(vocabulary.token, row))
+    return Sheet(str(path), names, matrix, vocabulary, covariance_of=count)
+
+
+def from_dialect(path: Path, options: ReadOptions, scratch: Path | None) -> Sheet | None:
+    """None for an ordinary table."""
+    with open_lines(path, options.encoding) as lines:
+        first = next(lines, "").strip().strip('"')
+        if first in ("#1.2", "#1.3"):
+            return _gct(path, lines, options, scratch)
+        if first.startswith("!Series_"):
+            return _series_matrix(path, lines, options, scratch)
+        if first.startswith("/covariance"):
+            first = next(lines, "").strip()
+        if first.rstrip(",;").isdecimal():
+            start = list(islice(lines, 3))
+            widths = [len(_SEPARATOR.split(line.strip(" \t\n,;"))) for line in start]
+            if widths[1:] == [1, 2] and widths[0] > 1:
+                return _triangle(path, int(first.rstrip(",;")), [*start, *lines], options)
+    return None
