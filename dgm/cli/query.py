@@ -1,4 +1,4 @@
-"""`dgm query`."""
+"""`dgm query`, `dgm effect` and `dgm predict`."""
 
 import json
 import math
@@ -13,13 +13,13 @@ if TYPE_CHECKING:
     from dgm.networks.inference.answer import Answer
 
 
-def _evidence(statements: Sequence[str], names: Container[str]) -> dict[str, str]:
+def _evidence(flag: str, statements: Sequence[str], names: Container[str]) -> dict[str, str]:
     """Names and states may hold '=' themselves, so the split comes after a known name if there is one."""
     given: dict[str, str] = {}
     for statement in statements:
         splits = [(statement[:i], statement[i + 1 :].strip()) for i, c in enumerate(statement) if c == "="]
         if not splits:
-            raise InputError(f"--given takes NAME=STATE, not {statement!r}.")
+            raise InputError(f"{flag} takes NAME=STATE, not {statement!r}.")
         splits += [(name.strip(), state) for name, state in splits]
         name, state = next((split for split in splits if split[0] in names), splits[0])
         if given.setdefault(name, state) != state:
@@ -68,6 +68,7 @@ def _print_joint(names: Sequence[str], joint: dict[Any, Any], as_json: bool) -> 
 @click.argument("model")
 @click.argument("variables", nargs=-1, metavar="[VARIABLE]...")
 @click.option("--given", multiple=True, metavar="NAME=STATE...", help="The states or values observed.")
+@click.option("--do", multiple=True, metavar="NAME=STATE...", help="The states or values imposed.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @click.option("--joint", is_flag=True, help="The VARIABLEs' joint distribution.")
 @click.option("--most-probable", is_flag=True, help="The likeliest states of all variables together.")
@@ -79,6 +80,7 @@ def query(
     model: str,
     variables: tuple[str, ...],
     given: tuple[str, ...],
+    do: tuple[str, ...],
     as_json: bool,
     joint: bool,
     most_probable: bool,
@@ -94,27 +96,30 @@ def query(
     options = {name: value for name, value in options.items() if value is not None}
     if joint + most_probable + probability + bool(options) > 1:
         raise InputError(
-            "--joint, --most-probable and --probability are exact and separate: give one of them at a time, "
+            "--joint, --most-probable and --probability are separate: give one of them at a time, "
             "without --method, --samples or --seed."
         )
     network = read_network(model)
     # click gives an option one value, so in `--given a=1 b=2` the second arrives among the variables.
     further = [text for text in variables if "=" in text and text not in network.nodes]
-    evidence = _evidence([*given, *further], network.nodes)
+    if further and given and do:
+        raise InputError(f"Is {further[0]} observed or imposed? Put --given or --do before each NAME=STATE.")
+    evidence = _evidence("--given", given if do else [*given, *further], network.nodes)
+    imposed = _evidence("--do", [*do, *further] if do else (), network.nodes)
     variables = tuple(text for text in variables if text not in further)
     if probability and variables:
         raise InputError("--probability takes no VARIABLE. Give each state with --given NAME=STATE.")
     names = [network[name].name for name in dict.fromkeys(variables)] or network.names
     if joint:
-        _print_joint(names, network.joint(names, evidence), as_json)
+        _print_joint(names, network.joint(names, evidence, do=imposed), as_json)
     elif most_probable:
-        best = network.most_probable(evidence)
+        best = network.most_probable(evidence, do=imposed)
         _print({name: best[name] for name in names}, [(name, best[name]) for name in names], as_json)
     elif probability:
-        logarithm = network.log_probability(evidence)
-        figures = {"probability": network.probability(evidence), "log_probability": logarithm}
+        logarithm = network.log_probability(evidence, do=imposed)
+        figures = {"probability": network.probability(evidence, do=imposed), "log_probability": logarithm}
         _print(
             {key: x if math.isfinite(x) else None for key, x in figures.items()}, [*figures.items()], as_json
         )
     else:
-        _print_marginals(network.query(names, evidence, **options), as_json)
+        _print_marginals(network.query(names, evidence, do=imposed, **options), as_json)

@@ -11,9 +11,11 @@ from itertools import product
 from typing import Any
 from urllib.parse import quote
 
+import numpy as np
+
 from dgm.errors import InputError, listing
-from dgm.networks.network import Network
-from dgm.networks.nodes import Discrete
+from dgm.networks.factorisation import Factorisation
+from dgm.networks.nodes import Discrete, check_size
 
 ORIGINALS = "// dgm-1 "  # then the name and the states, as a percent-encoded JSON list
 
@@ -50,7 +52,7 @@ def is_respelling(node: Discrete, name: str, states: Sequence[Any]) -> bool:
     return bool(same_name) and _spellings(states, _STATE) == list(node.states)
 
 
-def format_bif(network: Network) -> str:
+def format_bif(network: Factorisation) -> str:
     if network.gaussian:
         raise InputError(
             f"BIF holds only discrete variables, and these are continuous: {listing(network.gaussian)}. "
@@ -70,7 +72,10 @@ def format_bif(network: Network) -> str:
         lines.append(f"probability ( {names[name]}{given} ) {{")
         # The first parent changes fastest, as is the custom.
         labels = product(*(states[parent] for parent in reversed(node.parents)))
-        for row, numbers in zip(labels, node.table.T.reshape(len(node.states), -1).T.tolist(), strict=True):
+        shape = [len(states[parent]) for parent in node.parents]
+        check_size(name, shape, len(node.states))
+        table = node.chances(dict(zip(node.parents, np.indices(shape, sparse=True), strict=True)))
+        for row, numbers in zip(labels, table.T.reshape(len(node.states), -1).T.tolist(), strict=True):
             head = f"({', '.join(reversed(row))})" if row else "table"
             lines.append(f"  {head} {', '.join(map(repr, numbers))};")
         lines.append("}")

@@ -1,6 +1,7 @@
 """The JSON format, which holds any network with its labels' types and its uncertainty.
 
-Each node is an object with its `kind` and the arguments of `Discrete` or `Gaussian`.
+Each node is an object with its `kind` and the arguments of its class. Version 2 added the kinds
+logistic and ordinal, `offsets` and `cuts`.
 """
 
 import json
@@ -8,15 +9,15 @@ from dataclasses import MISSING, fields
 from typing import Any
 
 from dgm.errors import InputError, listing
-from dgm.networks.network import Network
-from dgm.networks.nodes import Discrete, Gaussian, Node
+from dgm.networks.factorisation import Factorisation
+from dgm.networks.nodes import Discrete, Gaussian, Logistic, Node, Ordinal
 
 FORMAT = "dgm-network"
-FORMAT_VERSION = 1
-KINDS: dict[str, Any] = {"discrete": Discrete, "gaussian": Gaussian}
+FORMAT_VERSION = 2
+KINDS: dict[str, Any] = {"discrete": Discrete, "gaussian": Gaussian, "logistic": Logistic, "ordinal": Ordinal}
 
 
-def format_json(network: Network) -> str:
+def format_json(network: Factorisation) -> str:
     def line(node: Node) -> str:
         entry = {
             field.name: value for field in fields(node) if (value := getattr(node, field.name)) is not None
@@ -29,20 +30,20 @@ def format_json(network: Network) -> str:
     return f'{{"format": "{FORMAT}", "format_version": {FORMAT_VERSION}, "nodes": [\n{nodes}\n]}}\n'
 
 
-def parse_json(text: str) -> Network:
+def parse_nodes(text: str) -> list[Node]:
     try:
         document = json.loads(text)
     except (ValueError, RecursionError) as error:
         raise InputError(f"It is not valid JSON: {error}.") from None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise InputError(f'It is not a network: it lacks "format": "{FORMAT}".')
-    if (version := document.get("format_version")) != FORMAT_VERSION:
+    if (version := document.get("format_version")) not in (1, FORMAT_VERSION):
         raise InputError(
-            f"Its format version is {version!r}, and this dgm reads {FORMAT_VERSION}. Upgrade dgm."
+            f"Its format version is {version!r}, and this dgm reads up to {FORMAT_VERSION}. Upgrade dgm."
         )
     if not isinstance(document.get("nodes"), list):
         raise InputError('It has no list of "nodes".')
-    return Network([_node(number, entry) for number, entry in enumerate(document["nodes"], 1)])
+    return [_node(number, entry) for number, entry in enumerate(document["nodes"], 1)]
 
 
 def _node(number: int, entry: Any) -> Node:

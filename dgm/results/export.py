@@ -224,13 +224,11 @@ WRITERS: dict[str, Callable[..., None]] = {
 
 
 def _bif(result: Record, path: Path, cut: Cut) -> None:
-    from dgm.networks.files import write_network
-
     if given := list(map(flag, cut.given)):
         raise InputError(f"A .bif file holds the run's fitted network, which {given[0]} cannot change.")
     if result.network().gaussian:
         raise InputError("BIF holds only discrete variables. This run's network is in RUN/network.json.")
-    write_network(result.network(), path)
+    result.network().save(path)
 
 
 def export(result: Record, path: Path, request: Request) -> None:

@@ -78,10 +78,11 @@ class Record:
     def _fit_network(self) -> None:
         if self.pending is None:
             return
-        from dgm.networks.learn import fit_network
+        from dgm.networks.learn import choose_nodes
+        from dgm.networks.network import Network
 
         try:
-            self.fitted = fit_network(self.pending, np.asarray(self.estimate.dag))
+            self.fitted = Network(choose_nodes(self.pending, np.asarray(self.estimate.dag)))
         except InputError as error:  # the graph is still worth having
             self.estimate.notes = [*self.estimate.notes, f"No network was fitted to the graph. {error}"]
         self.pending = None

@@ -135,9 +135,7 @@ class Result(Record):
         run.mkdir(parents=True, exist_ok=True)
         self._fit_network()
         if self.fitted is not None:
-            from dgm.networks.files import write_network
-
-            write_network(self.fitted, run / NETWORK_FILE)
+            self.fitted.save(run / NETWORK_FILE)
         else:
             (run / NETWORK_FILE).unlink(missing_ok=True)
         stored = {item.name: getattr(self.estimate, item.name) for item in fields(Estimate)}

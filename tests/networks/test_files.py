@@ -13,7 +13,8 @@ import dgm
 from dgm.networks import Discrete, Gaussian, Network
 from dgm.networks.bif_reader import parse_bif
 from dgm.networks.bif_writer import format_bif
-from dgm.networks.document import format_json, parse_json
+from dgm.networks.document import format_json
+from dgm.networks.files import parse_json
 
 PLAIN = """\
 network unknown {
@@ -198,7 +199,7 @@ def test_json_keeps_everything_and_bif_refuses_gaussians():
 @pytest.mark.parametrize(
     ("name", "data", "message"),
     [
-        ("a.json", b'{"format": "dgm-network", "format_version": 2}', "format version is 2"),
+        ("a.json", b'{"format": "dgm-network", "format_version": 3}', "format version is 3"),
         ("a.json", b"[" * 100_000, "not valid JSON"),
         ("a.json", b"{}", "not a network"),
         ("a.csv", b"a,b", r"\.bif or \.json"),

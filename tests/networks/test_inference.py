@@ -230,7 +230,7 @@ def test_a_transformed_variable_speaks_in_its_own_units():
 
 
 def test_weighting_has_the_errors_that_it_reports(random_network, monkeypatch):
-    monkeypatch.setattr("dgm.networks.inference.weighting.BATCH_CELLS", 20_000)
+    monkeypatch.setattr("dgm.networks.sampling.BATCH_CELLS", 20_000)
     network, evidence = random_network(3, 3, 3), {"g2": 0.5, "d2": "a"}
     truth = network.query(["d0", "g0"], evidence)
     runs = [

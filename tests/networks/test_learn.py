@@ -7,9 +7,13 @@ from scipy import stats
 import dgm
 from dgm.data.table import Column, Table
 from dgm.networks import Discrete, Gaussian, Network
-from dgm.networks.learn import fit_network
+from dgm.networks.learn import fit_nodes
 
 ANSWERS = pd.DataFrame({"a": list("xxxxxyyy"), "b": [True, True, True, False, False, True, True, True]})
+
+
+def fit_network(*arguments):
+    return Network(fit_nodes(*arguments))
 
 
 def continuous(*columns):
@@ -69,7 +73,7 @@ def test_regression_matches_scipy_far_from_the_origin(monkeypatch):
     assert fit_network(continuous(x, y), [(0, 1)], "ml")["y"].sd == approx(np.sqrt(squares / 50))
 
 
-def test_intervals_cover_a_conditional_gaussian_truth_despite_gaps():
+def test_intervals_cover_a_conditional_gaussian_truth_despite_missing_cells():
     group = Discrete("g", ["a", "b"], [0.3, 0.7])
     truth = Network([group, Gaussian("x", 5, 2), Gaussian("y", [1, -1], [0.5, 3], {"x": [2, -1]}, "g")])
     data = truth.sample(4000)
@@ -113,7 +117,6 @@ def test_a_run_on_skewed_columns_answers_in_their_units():
     [
         ([("a", "b"), ("b", "a")], {}, "cycle"),
         ([("a", "c")], {}, "no variable 'c'"),
-        ([("x", "a")], {}, "continuous parent 'x'"),
         ([], {"prior_size": 0}, "prior"),
         ([], {"prior": 1}, "no option 'prior'"),
     ],

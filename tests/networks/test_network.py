@@ -91,7 +91,7 @@ def test_samples_depend_on_the_seed_alone(fuel_gauge):
     assert fuel_gauge.sample(0).shape == (0, 3)
 
 
-def test_log_likelihood_with_and_without_gaps():
+def test_log_likelihood_with_and_without_missing_cells():
     network = Network([Discrete("a", [1, 2], [0.25, 0.75]), Gaussian("x", {1: 0, 2: 3}, [1, 2], by="a")])
     data = pd.DataFrame({"x": [0.5, 1, np.nan, 2, np.nan], "a": [1, 2, 1, None, None], "other": "ignored"})
     first, second = stats.norm(0, 1).pdf, stats.norm(3, 2).pdf

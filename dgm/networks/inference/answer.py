@@ -29,9 +29,22 @@ class TooLarge(InputError):
         return f"{self.cause} Ask about fewer variables, or estimate marginals with the method 'weighting'."
 
 
+class NoClosedForm(InputError):
+    """A category's regression on a continuous variable that is not observed cannot be integrated exactly."""
+
+    def __init__(self, name: str, parent: str) -> None:
+        super().__init__(name, parent)
+        self.cause = (
+            f"There is no exact answer, since {name!r} has the unobserved continuous parent {parent!r}."
+        )
+
+    def __str__(self) -> str:
+        return f"{self.cause} Give its value, or estimate marginals with the method 'weighting'."
+
+
 def described(network: Any, evidence: dict[str, Any]) -> str:
     def pairs() -> Iterable[str]:
         for name, value in list(evidence.items())[:8]:
             yield f"{name}={network.discrete[name].states[value] if name in network.discrete else value}"
 
-    return ", ".join(pairs()) + ", ..." * (len(evidence) > 8)
+    return ", ".join(pairs()) + (", ..." if len(evidence) > 8 else "")

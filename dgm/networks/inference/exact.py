@@ -6,17 +6,16 @@ tree is kept for other values of the same evidence.
 
 import math
 from collections.abc import Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from dgm.errors import InputError, listing
+from dgm.networks.factorisation import Evidence, Factorisation
 from dgm.networks.inference.answer import Answer, TooLarge, described
-from dgm.networks.inference.problem import MAX_CELLS, Problem
-from dgm.networks.inference.triangulation import Scope
-from dgm.networks.network import Evidence, Network
+from dgm.networks.inference.problem import MAX_CELLS, Problem, Trees
 
 if TYPE_CHECKING:
     from dgm.networks.inference.junction import JunctionTree
@@ -27,26 +26,20 @@ MAX_JOINT_STATES = 2**20
 
 
 class Exact:
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: Factorisation) -> None:
         self.network = network
-        self.sizes = {name: len(node.states) for name, node in network.discrete.items()}
-        self.certain = {name: 0 for name, size in self.sizes.items() if size == 1}  # as good as observed
-        self.tree = lru_cache(maxsize=32)(self._tree)
-
-    def _tree(self, scopes: tuple[Scope, ...], limit: int) -> "JunctionTree":
-        from dgm.networks.inference.junction import JunctionTree  # a Gaussian network never loads Numba
-
-        return JunctionTree(self.sizes, scopes, limit)
+        self.trees = Trees(network)
+        self.sizes = self.trees.sizes
 
     @cached_property
     def _whole(self) -> "tuple[JunctionTree, np.ndarray] | None":
         """The tree, and its factors: first a row of ones per variable, for evidence, and then the tables."""
-        nodes = self.network.discrete.values()
-        if self.network.gaussian or self.certain:
+        nodes = self.network.tables
+        if len(nodes) < len(self.network.nodes) or self.trees.certain:
             return None
         scopes = (*((node.name,) for node in nodes), *((*node.parents, node.name) for node in nodes))
         try:
-            tree = self._tree(scopes, WHOLE_CELLS)
+            tree = self.trees.build(scopes, WHOLE_CELLS)
         except TooLarge:
             return None
         return tree, np.concatenate([np.ones(sum(self.sizes.values())), *(n.table.ravel() for n in nodes)])
@@ -80,7 +73,7 @@ class Exact:
     def log_probability(self, evidence: Evidence) -> float:
         if len(evidence) < len(self.sizes) and (answer := self._from_whole([], evidence)) is not None:
             return answer.log_evidence
-        return Problem(self, [], evidence).posteriors([])[0]
+        return Problem(self.trees, [], evidence).posteriors([])[0]
 
     def marginals(self, names: Sequence[str], evidence: Evidence) -> Answer:
         if (answer := self._from_whole(names, evidence)) is not None:
@@ -93,7 +86,7 @@ class Exact:
         while waiting:
             some, limit = waiting[:step], min(MAX_CELLS, TOTAL_CELLS * step // len(names))
             try:
-                part = self._from_part(Problem(self, some, evidence, limit), some, evidence)
+                part = self._from_part(Problem(self.trees, some, evidence, limit), some, evidence)
             except TooLarge:
                 if step == 1:
                     raise
@@ -132,7 +125,7 @@ class Exact:
                 f"A joint query takes up to {MAX_JOINT_STATES:,} combinations of states, and "
                 f"{listing(names)} have more. Ask about fewer variables."
             )
-        problem = Problem(self, names, evidence)
+        problem = Problem(self.trees, names, evidence)
         log_evidence, posteriors = problem.posteriors([scope := problem.unobserved(names)])
         self._require_possible(log_evidence, evidence)
         cells = problem.with_observed(names, posteriors[scope]).tolist()
@@ -145,7 +138,7 @@ class Exact:
                 f"There is no exact covariance for {listing(curved)}, mapped to normal scores when "
                 "fitted. Ask for marginals, or fit with --transform none."
             )
-        problem = Problem(self, names, evidence, together=hidden)
+        problem = Problem(self.trees, names, evidence, together=hidden)
         blocks = [block for block in problem.blocks if block.hidden.keys() & hidden]
         log_evidence, posteriors = problem.posteriors([block.switches for block in blocks])
         self._require_possible(log_evidence, evidence)
@@ -158,7 +151,7 @@ class Exact:
         return {"mean": means, "covariance": covariances}
 
     def most_probable(self, evidence: Evidence) -> dict[str, Any]:
-        problem = Problem(self, self.network.names, evidence)
+        problem = Problem(self.trees, self.network.names, evidence)
         log_maximum, best = problem.maximum()
         self._require_possible(log_maximum, evidence)
         best |= problem.evidence

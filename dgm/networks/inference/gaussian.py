@@ -9,6 +9,7 @@ its mean and its row of R^-1 follow from theirs.
 """
 
 import math
+from collections import ChainMap
 from collections.abc import Container, Iterator, Mapping, Sequence
 from functools import cached_property, reduce
 from operator import iadd
@@ -17,8 +18,8 @@ from typing import Any
 import numpy as np
 
 from dgm.errors import InputError
+from dgm.networks.factorisation import Evidence, Factorisation
 from dgm.networks.inference.answer import TooLarge
-from dgm.networks.network import Evidence, Network
 from dgm.networks.nodes import Gaussian
 
 COPIES = 4  # of a block's matrix while it is factorised and inverted
@@ -50,16 +51,22 @@ class Block:
     """One of `groups`. Arrays have one row for each configuration of `switches`, in C order."""
 
     def __init__(
-        self, network: Network, nodes: Sequence[Gaussian], evidence: Evidence, upstream: Container[str]
+        self,
+        network: Factorisation,
+        nodes: Sequence[Gaussian],
+        evidence: Evidence,
+        scores: Evidence,
+        upstream: Container[str],
     ) -> None:
         """`nodes` come parents first. `upstream` holds the evidence and its ancestors."""
-        self.network, self.nodes, self.evidence = network, nodes, evidence
+        self.network, self.nodes, self.evidence, self.scores = network, nodes, evidence, scores
         self.core = [node for node in nodes if node.name in upstream]
         self.tail = [node for node in nodes if node.name not in upstream]
         hidden = (node.name for node in self.core + self.tail if node.name not in evidence)
         self.hidden = {name: j for j, name in enumerate(hidden)}
         self.solved = len(self.hidden) - len(self.tail)  # the hidden scores in the core
-        self.switches = tuple(dict.fromkeys(name for n in nodes for name in n.by if name not in evidence))
+        discrete = (name for node in nodes for name in (*node.by, *node.offsets))
+        self.switches = tuple(dict.fromkeys(name for name in discrete if name not in evidence))
         self.shape = tuple(len(network.discrete[name].states) for name in self.switches)
         self.count = math.prod(self.shape)
         tail_cells = len(self.tail) * (min(len(self.hidden), WIDTH) + COPIES)
@@ -69,19 +76,13 @@ class Block:
         return TooLarge(self.nodes[-1].name, len(self.nodes) + len(self.switches) - 1)
 
     @cached_property
-    def _states(self) -> dict[str, np.ndarray]:
+    def _states(self) -> dict[str, Any]:
         return dict(zip(self.switches, np.indices(self.shape).reshape(-1, self.count), strict=True))
 
     def _equation(self, node: Gaussian) -> tuple[Any, dict[int, Any], Any]:
         """The part of the node's mean that is known, the slopes by hidden score, and the sd."""
-        row = tuple(self._states[name] if name in self._states else self.evidence[name] for name in node.by)
-        known, slopes = node.intercept[row], {}
-        for name, slope in node.coefficients.items():
-            if name in self.hidden:
-                slopes[self.hidden[name]] = slope[row]
-            else:
-                known = known + slope[row] * self.network.gaussian[name].to_scores(self.evidence[name])
-        return known, slopes, node.sd[row]
+        known, slopes, sd = node.equation(ChainMap(self._states, self.scores))
+        return known, {self.hidden[name]: slope for name, slope in slopes.items()}, sd
 
     @cached_property
     def _tail_equations(self) -> list[tuple[Any, dict[int, Any], Any]]:
@@ -99,7 +100,7 @@ class Block:
             if node.name in self.hidden:
                 system[:, i, self.hidden[node.name]] = 1
             else:
-                system[:, i, -1] -= node.to_scores(self.evidence[node.name])
+                system[:, i, -1] -= self.scores[node.name]
                 constant += node.log_jacobian(self.evidence[node.name])
             system[:, i] /= sd[..., None]
             constant -= np.log(sd) + math.log(math.tau) / 2

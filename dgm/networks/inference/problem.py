@@ -1,20 +1,38 @@
 """A network cut down to one query. Gaussian nodes enter as factors on their discrete parents."""
 
 import math
+from collections import ChainMap
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from dgm.networks.factorisation import Evidence, Factorisation
+from dgm.networks.inference.answer import NoClosedForm
 from dgm.networks.inference.gaussian import Block, groups
 from dgm.networks.inference.triangulation import Scope
-from dgm.networks.network import Evidence
+from dgm.networks.nodes import Categorical
 
 if TYPE_CHECKING:
-    from dgm.networks.inference.exact import Exact
     from dgm.networks.inference.junction import JunctionTree
 
 MAX_CELLS = 2**27  # in all cliques: 1 GB
+
+
+class Trees:
+    """Builds junction trees over a network's discrete variables, and keeps the latest."""
+
+    def __init__(self, network: Factorisation) -> None:
+        self.network = network
+        self.sizes = {name: len(node.states) for name, node in network.discrete.items()}
+        self.certain = {name: 0 for name, size in self.sizes.items() if size == 1}  # as good as observed
+        self.get = lru_cache(maxsize=32)(self.build)
+
+    def build(self, scopes: tuple[Scope, ...], limit: int) -> "JunctionTree":
+        from dgm.networks.inference.junction import JunctionTree  # a Gaussian network never loads Numba
+
+        return JunctionTree(self.sizes, scopes, limit)
 
 
 class Problem:
@@ -22,20 +40,25 @@ class Problem:
 
     def __init__(
         self,
-        exact: "Exact",
+        trees: Trees,
         names: Sequence[str],
         evidence: Evidence,
         limit: int = MAX_CELLS,
         together: Sequence[str] = (),
     ) -> None:
-        self.exact, self.evidence, self.limit = exact, exact.certain | evidence, limit
-        network = exact.network
+        self.trees, self.evidence, self.limit = trees, trees.certain | evidence, limit
+        network = trees.network
+        self.scores = network.scores(self.evidence)
         relevant = network.ancestry([*names, *evidence])
         self.tables = [network.discrete[name] for name in relevant if name in network.discrete]
+        for node in self.tables:
+            if hidden := self.unobserved([*node.coefficients]):
+                raise NoClosedForm(node.name, hidden[0])
         gaussian = [network.gaussian[name] for name in relevant if name in network.gaussian]
         upstream = set(network.ancestry(evidence) if gaussian else ())
         self.blocks = [
-            Block(network, g, self.evidence, upstream) for g in groups(gaussian, evidence, together)
+            Block(network, g, self.evidence, self.scores, upstream)
+            for g in groups(gaussian, evidence, together)
         ]
         if sum(block.cells for block in self.blocks) > limit:
             raise max(self.blocks, key=lambda block: block.cells).refusal()
@@ -48,9 +71,13 @@ class Problem:
 
     def with_observed(self, names: Sequence[str], cells: np.ndarray) -> np.ndarray:
         """A flat table over `names`, from one over those of them that are unobserved."""
-        table = np.zeros([self.exact.sizes[name] for name in names])
+        table = np.zeros([self.trees.sizes[name] for name in names])
         table[self._slice(names)] = cells.reshape(table[self._slice(names)].shape)
         return table.ravel()
+
+    def _log_table(self, node: Categorical, scope: Scope) -> np.ndarray:
+        grid = np.indices([self.trees.sizes[name] for name in scope], sparse=True)
+        return node.log_factor(ChainMap(dict(zip(scope, grid, strict=True)), self.scores))
 
     def _assemble(
         self, extra: Sequence[Scope], peak: bool
@@ -59,9 +86,8 @@ class Problem:
         families = [(*node.parents, node.name) for node in self.tables]
         scopes = [*map(self.unobserved, families), *(block.switches for block in self.blocks)]
         varying = (*extra, *filter(None, scopes))
-        tree = self.exact.tree(varying, self.limit) if varying else None
-        with np.errstate(divide="ignore"):
-            logs = [np.log(n.table[self._slice(f)]) for n, f in zip(self.tables, families, strict=True)]
+        tree = self.trees.get(varying, self.limit) if varying else None
+        logs = [self._log_table(node, scope) for node, scope in zip(self.tables, scopes, strict=False)]
         logs += [block.log_likelihood(peak=peak) for block in self.blocks]
         ones = np.zeros(tree.starts[len(extra)] if tree else 0)
         constant = math.fsum(factor for factor in logs if not factor.ndim)

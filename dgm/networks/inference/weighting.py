@@ -4,24 +4,24 @@ The estimate of E[f] is sum(w f) / sum(w), and its variance is sum(w^2 (f - esti
 """
 
 import math
-import warnings
 from collections.abc import Sequence
+from itertools import product
+from typing import Any
 
 import numpy as np
 
-from dgm.errors import DgmWarning, InputError
+from dgm.errors import InputError
+from dgm.networks.factorisation import Evidence, Factorisation
 from dgm.networks.inference.answer import Answer, described
-from dgm.networks.network import Evidence, Network
-from dgm.networks.sampling import forward
+from dgm.networks.sampling import batches, draw
 
-BATCH_CELLS = 2**24
 FEW_SAMPLES = 100  # with fewer effective samples, the standard errors are themselves unreliable
 
 
 class Sums:
     """Sums of w and of w^2 times each variable's state indicators, or the powers 0 to 4 of its value."""
 
-    def __init__(self, network: Network, names: Sequence[str]) -> None:
+    def __init__(self, network: Factorisation, names: Sequence[str]) -> None:
         self.network = network
         self.log_unit = -math.inf  # the largest log weight so far, which counts as 1
         self.origins: dict[str, float] = {}  # a likely value, from which powers are taken
@@ -69,24 +69,23 @@ class Sums:
         return {"mean": self.origins[name] + float(mean), "sd": sd}, {"mean": error(-mean, 1), "sd": sd_error}
 
 
-def weighted_marginals(
-    network: Network, names: Sequence[str], evidence: Evidence, samples: int, seed: int, notes: Sequence[str]
-) -> Answer:
-    relevant, sums, rng = (
-        network.ancestry([*names, *evidence]),
-        Sums(network, names),
-        np.random.default_rng(seed),
+def _unmatched(network: Factorisation, evidence: Evidence, samples: int) -> InputError:
+    return InputError(
+        f"None of {samples:,} samples agrees with the evidence {described(network, evidence)}. It is "
+        "impossible, or too rare for likelihood weighting. Use more samples, or the method 'exact'."
     )
-    step = max(1, BATCH_CELLS // (len(relevant) + 16))  # 16 for temporary arrays
-    for start in range(0, samples, step):
+
+
+def weighted_marginals(
+    network: Factorisation, names: Sequence[str], evidence: Evidence, samples: int, seed: int
+) -> Answer:
+    sums = Sums(network, names)
+    for batch in batches(network, names, evidence, samples, seed):
         with np.errstate(over="ignore"):
-            sums.add(*forward(network, relevant, evidence, min(step, samples - start), rng))
+            sums.add(*batch)
     total, squares = sums.total.ravel().tolist()
     if not total > 0:
-        raise InputError(
-            f"None of {samples:,} samples agrees with the evidence {described(network, evidence)}. It is "
-            "impossible, or too rare for likelihood weighting. Use more samples, or the method 'exact'."
-        )
+        raise _unmatched(network, evidence, samples)
     answer = Answer()
     answer.errors = {}
     for name in names:
@@ -95,12 +94,42 @@ def weighted_marginals(
             answer[name]["mean"] = evidence[name]
     answer.log_evidence = float(sums.log_unit + math.log(total / samples))
     answer.effective_samples = effective = total**2 / squares
-    answer.warnings = list(notes)
     if effective < FEW_SAMPLES:
-        answer.warnings.append(
+        answer.warnings = [
             f"The {samples:,} weighted samples are worth only {effective:.0f}, so neither the answer nor its "
             "errors can be trusted. Use more samples."
-        )
-    for message in answer.warnings:
-        warnings.warn(message, DgmWarning, stacklevel=4)
+        ]
     return answer
+
+
+def weighted_log_probability(network: Factorisation, evidence: Evidence, samples: int) -> tuple[float, float]:
+    """The estimate and its standard error."""
+    log_weights = draw(network, [], evidence, samples, seed=0)[1]
+    if (largest := log_weights.max()) == -math.inf:
+        return -math.inf, math.nan
+    weights = np.exp(log_weights - largest)
+    return float(largest + np.log(weights.mean())), float(weights.std() / weights.mean() / math.sqrt(samples))
+
+
+def weighted_joint(
+    network: Factorisation, names: Sequence[str], evidence: Evidence, samples: int
+) -> tuple[dict[Any, Any], float]:
+    """Of variables that are all of one kind, with the effective number of samples."""
+    columns, log_weights = draw(network, names, evidence, samples, seed=0)
+    if log_weights.max() == -math.inf:
+        raise _unmatched(network, evidence, samples)
+    weights = np.exp(log_weights - log_weights.max())
+    weights /= weights.sum()
+    if names[0] in network.discrete:
+        states = [network.discrete[name].states for name in names]
+        shape = [*map(len, states)]
+        cells = np.bincount(np.ravel_multi_index([*columns.values()], shape), weights, math.prod(shape))
+        return dict(zip(product(*states), cells.tolist(), strict=True)), 1 / (weights @ weights)
+    values = np.array([network.gaussian[name].to_values(columns[name]) for name in names])
+    covariance = np.atleast_2d(np.cov(values, aweights=weights, bias=True)).tolist()
+    return {
+        "mean": dict(zip(names, (values @ weights).tolist(), strict=True)),
+        "covariance": {
+            a: dict(zip(names, row, strict=True)) for a, row in zip(names, covariance, strict=True)
+        },
+    }, 1 / (weights @ weights)
