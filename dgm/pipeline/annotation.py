@@ -4,16 +4,32 @@ import numpy as np
 import pandas as pd
 
 from dgm.data.table import Table
-from dgm.model.estimate import Estimate
+from dgm.model.estimate import Estimate, sparse_precision
+from dgm.model.knowledge import pair_keys
 from dgm.prepare.account import Account
 
 
-def _widen(edges: pd.DataFrame, seen: np.ndarray, is_correlation: np.ndarray) -> pd.DataFrame:
-    """Intervals for as many rows as hold both ends of an edge, rather than for all."""
-    factor = 1 / np.sqrt(seen[edges.source] * seen[edges.target])
-    limit = np.where(is_correlation[edges.source] & is_correlation[edges.target], 1, np.inf)
-    ends = {end: edges.weight + (edges[end] - edges.weight) * factor for end in ("lower", "upper")}
-    return edges.assign(**{end: np.clip(value.to_numpy(), -limit, limit) for end, value in ends.items()})
+def _allow_for_information(found: Estimate, table: Table, account: Account, directed: bool) -> None:
+    """Weights and intervals for the variables behind the cells, where the method gives intervals."""
+    root = np.sqrt([account.information.get(name, 1.0) for name in table.names])
+    continuous, number = (table.kinds == "continuous") & (not directed), pd.Index(table.names)
+    ends = number.get_indexer(np.array(account.restored, object).ravel()).reshape(-1, 2)
+    restored = pair_keys(ends.min(axis=1), ends.max(axis=1))
+
+    def corrected(edges: pd.DataFrame) -> pd.DataFrame:
+        source, target, weight = (edges[name].to_numpy() for name in ("source", "target", "weight"))
+        factor = 1 / (root[source] * root[target])
+        is_correlation = continuous[source] & continuous[target] & edges.lower.notna().to_numpy()
+        weakened = is_correlation & (factor > 1) & ~np.isin(pair_keys(source, target), restored)
+        centre = np.where(weakened, np.clip(weight * factor, -0.99, 0.99), weight)
+        limit = np.where(is_correlation, 1, np.inf)
+        lower, upper = (centre + (edges[end].to_numpy() - weight) * factor for end in ("lower", "upper"))
+        return edges.assign(weight=centre, lower=lower.clip(-limit, limit), upper=upper.clip(-limit, limit))
+
+    found.edges = corrected(found.edges)
+    found.rules = {name: corrected(edges) for name, edges in found.rules.items()}
+    if found.precision is not None and found.edges.lower.notna().any():
+        found.precision = sparse_precision(found.edges, found.precision.diagonal())
 
 
 def _judge_fit(found: Estimate, misfits: list[str]) -> None:
@@ -41,8 +57,5 @@ def annotate(found: Estimate, table: Table, account: Account, directed: bool) ->
         )
     if account.factors:
         found.tables["factors"] = pd.DataFrame(account.factors)
-    if account.gaps:
-        seen = np.maximum([1 - account.gaps.get(name, 0) for name in table.names], 1 / table.n)
-        is_correlation = (table.kinds == "continuous") & (not directed)
-        found.edges = _widen(found.edges, seen, is_correlation)
-        found.rules = {name: _widen(edges, seen, is_correlation) for name, edges in found.rules.items()}
+    if account.information:
+        _allow_for_information(found, table, account, directed)

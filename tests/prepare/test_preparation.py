@@ -18,7 +18,6 @@ from dgm.model.estimate import Estimate, edge_table
 from dgm.options import parse
 from dgm.pipeline import stages
 from dgm.pipeline.stages import run_stages
-from dgm.prepare.columns.conditionals import Multinomial, truncated
 from dgm.prepare.columns.normality import abnormality
 from dgm.prepare.options import PrepareOptions
 from dgm.prepare.profile import shape_of
@@ -71,22 +70,6 @@ def test_shapes_and_tests_match_scipy():
     np.testing.assert_allclose(abnormality(shape_of(x)), stats.kurtosistest(x).statistic, rtol=1e-6)
 
 
-@pytest.mark.parametrize("bounds", [(-np.inf, -1), (0.3, 0.9), (7, np.inf), (-20, -19)])
-def test_truncated_normal(bounds):
-    mean, draws = truncated(*np.full((4000, 2), bounds, float).T, np.random.default_rng(0))
-    assert mean[0] == pytest.approx(stats.truncnorm.mean(*bounds))
-    assert stats.kstest(draws, stats.truncnorm(*bounds).cdf).pvalue > 0.001
-
-
-def test_multinomial_regression_finds_the_shares_of_each_group():
-    counts = np.array([[5000, 3000, 2000], [1000, 1000, 8000]])
-    group, y = np.divmod(np.repeat(np.arange(6), counts.ravel()), 3)
-    fit = Multinomial(np.zeros((2, 2)))
-    for _ in range(8):
-        fit.improve(np.eye(2)[group], y)
-    np.testing.assert_allclose(fit.logits(np.eye(2)), np.log(counts / counts[:, :1]), atol=1e-3)
-
-
 @pytest.mark.parametrize(("n", "p"), [(12, 300), (60, 5), (250, 500), (5000, 20)])
 def test_normal_data_is_untouched(n, p):
     x = chain(n, p, 0.5) * np.geomspace(1e-8, 1e8, p)
@@ -124,12 +107,13 @@ def test_a_lognormal_column_gets_a_smooth_map_whatever_its_origin(unit):
     np.testing.assert_allclose(prepared(unit * (skewed + 7))[0].read(), np.sign(unit) * cells, atol=1e-6)
 
 
-def test_only_the_wild_cell_changes():
+def test_an_outlier_is_replaced_and_little_else_changes():
     x = chain(p=4)
     wild = x.copy()
     wild[0, 1] = 500
     cells = prepared(wild)[0].read()
-    assert np.argwhere(cells != wild).tolist() == [[0, 1]]
+    np.testing.assert_array_equal(cells[:, [0, 2, 3]], x[:, [0, 2, 3]])
+    np.testing.assert_allclose(cells[1:], x[1:], atol=0.01)
     assert abs(cells[0, 1] - x[0, 1]) < 2
 
 
@@ -164,13 +148,13 @@ def test_independent_sparse_counts_give_no_graph(method):
 
 
 @pytest.mark.parametrize("tall", [False, True])
-def test_filling_keeps_the_covariance_and_the_known_cells(tall, request):
+def test_filling_keeps_the_covariance_and_the_complete_columns(tall, request):
     if tall:
         request.getfixturevalue("small_memory").FEWEST_SAMPLED = 2500
     x = chain(6000, 5)
     gaps = (x[:, :1] > 0) & chosen(x, 0.6) & (np.arange(5) > 0)
     cells = prepared(np.where(gaps, np.nan, x))[0].read()
-    np.testing.assert_array_equal(cells[~gaps], x[~gaps])
+    np.testing.assert_array_equal(cells[:, 0], x[:, 0])
     np.testing.assert_allclose(np.cov(cells.T), np.cov(x.T), atol=0.07)
     np.testing.assert_allclose(cells.mean(axis=0), x.mean(axis=0), atol=0.05)
 

@@ -1,6 +1,6 @@
-"""Fill in gaps and tied scores, by alternating between a pilot graph and draws given that graph."""
+"""Make a table of missing cells and coarse scores into one that a method can take as complete and exact."""
 
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,69 +9,26 @@ from dgm.data.table import Table
 from dgm.errors import listing
 from dgm.model.terms import Terms
 from dgm.prepare.account import Account
-from dgm.prepare.columns.margins import Ties
-from dgm.prepare.context import Context, Pilot
-from dgm.prepare.profile import profile, shape_of
+from dgm.prepare.columns.blankets import fill_from_network
+from dgm.prepare.columns.categories import fill_categories, owners, predictors
+from dgm.prepare.columns.latent import caution
+from dgm.prepare.columns.latent.block import Columns
+from dgm.prepare.columns.latent.graph import sure_deviate
+from dgm.prepare.columns.latent.model import Model, learn_model
+from dgm.prepare.columns.scales import Coarse, describe
+from dgm.prepare.context import Context
+from dgm.prepare.profile import Shape, profile
 from dgm.prepare.rewriting import rewrite
 
-ROUNDS = 3
-FEW_GAPS = 0.02  # in every column: too few to mislead even the first pilot graph
-LEARNING_SWEEPS = 5
-SETTLING_SWEEPS = 3
-FILLING_SWEEPS = 12
-STRONG = 0.35  # a partial correlation
-SURE = 0.7  # a doubtful edge stays out of the pilot graph, or its own draws would confirm it
-SURE_OF_TIES = 0.95  # ties leave most of a column's cells to be drawn, and so confirm more
+FEW = 0.02  # of every column: too few missing cells to be worth a search for a network
 
 
-def _lists(p: int, pairs: np.ndarray) -> list[list[int]]:
-    """For each node, the distinct nodes that point to it, in the order given."""
-    found: list[dict[int, None]] = [{} for _ in range(p)]
-    for source, target in pairs.tolist():
-        found[target][source] = None
-    return [list(some) for some in found]
-
-
-def _parents(pilot: Pilot, name: str, table: Table) -> list[list[int]]:
-    return _lists(table.p, np.asarray(pilot(name, table, "search").dag))
-
-
-def _bridged(p: int, pairs: np.ndarray, weights: np.ndarray, kinds: np.ndarray) -> np.ndarray:
-    """The pairs two strong edges apart. A weak edge there is easily missed, which then biases others."""
-    from scipy import sparse
-
-    strong = pairs[(weights > STRONG) & (kinds[pairs] == "continuous").all(axis=1)]
-    graph = sparse.csr_array((np.ones(len(strong)), tuple(strong.T)), shape=(p, p))
-    paths = sparse.triu((graph + graph.T) @ (graph + graph.T), 1)
-    return np.column_stack([paths.row, paths.col])
-
-
-def _neighbours(pilot: Pilot, name: str, table: Table, tied: list[int], bridged: bool) -> list[list[int]]:
-    """Each column's Markov blanket, the surest members first."""
-    if np.isin(table.kinds, ("continuous", "binary")).all():
-        edges = pilot(name, table, "quasi-bayes").edges
-        sure = np.where(edges.source.isin(tied) | edges.target.isin(tied), SURE_OF_TIES, SURE)
-        edges = edges[edges.probability > sure].sort_values("probability", ascending=False, kind="stable")
-        pairs = edges[["source", "target"]].to_numpy()
-        if bridged:
-            pairs = np.vstack([pairs, _bridged(table.p, pairs, edges.weight.abs().to_numpy(), table.kinds)])
-    else:
-        parents = _parents(pilot, name, table)
-        arcs = [(parent, child) for child, some in enumerate(parents) for parent in some]
-        married = [(a, b) for some in parents for a in some for b in some if a < b]
-        pairs = np.array(arcs + married, np.intp).reshape(-1, 2)
-    return _lists(table.p, np.hstack([pairs, pairs[:, ::-1]]).reshape(-1, 2))
-
-
-def _report(table: Table, account: Account) -> None:
-    shares = 1 - table.cached(profile).shape.seen / table.n
-    if not shares.any():
-        return
+def _report_missing(table: Table, shares: np.ndarray, account: Account) -> None:
     account.gaps = {table.names[j]: float(shares[j]) for j in np.flatnonzero(shares)}
+    account.information = {name: max(1 - share, 1 / table.n) for name, share in account.gaps.items()}
     account.notes.append(
-        f"Gaps, {round(shares.sum() * table.n):,} in all ({shares.mean():.1%}), were filled from each "
-        "column's neighbours in a pilot graph. This assumes that whether a cell is missing depends only on "
-        "what was seen."
+        f"Missing values, {round(shares.sum() * table.n):,} in all ({shares.mean():.1%}), were inferred from "
+        "each column's neighbours. This assumes that whether a cell is missing depends only on what was seen."
     )
     if (shares > 0.5).any():
         account.warnings.append(
@@ -79,53 +36,66 @@ def _report(table: Table, account: Account) -> None:
         )
 
 
-def complete(context: Context, table: Table, ties: dict[int, Ties], covariates: Terms) -> Table:
-    job, account, directed = context.job, context.account, context.directed
-    if not ties and (table.cached(profile).shape.seen == table.n).all():
-        return table
-    from dgm.prepare.columns.blankets import Blankets
-    from dgm.prepare.columns.chained import Chained
+def _record(model: Model, table: Table, owner: np.ndarray, items: list[int], account: Account) -> None:
+    names, changed = table.names[owner], table.kinds[owner] == "continuous"
+    information = model.figure("information", 1)
+    account.information |= {
+        names[k]: float(information[k]) for k in np.flatnonzero(changed & (information < 1))
+    }
+    for which, block in model.blocks:
+        account.restored += names[which[np.argwhere(np.triu(block.edges))]].tolist()
+    noisy = np.isin(items, owner[model.figure("signal", 1) < 1])
+    describe(
+        account,
+        table.names[items][noisy],
+        "coarse view of a normal variable",
+        "Taken as coarse views of normal variables, being ordinal, rare or heavily tied",
+    )
+    describe(
+        account,
+        table.names[items][~noisy],
+        "exact levels",
+        "Taken as exact, since their neighbours are independent given their levels",
+    )
 
-    job.require_memory("Filling in gaps and ties", 40 * sample_size(table) * table.p)
-    _report(table, account)
-    is_network = directed and (table.kinds != "continuous").all()
-    model: Any = Blankets(table) if is_network else Chained(table, ties)
-    rng, known = job.rng("completion"), covariates.design(sampled_rows(table))
-    block = model.start(table.cached(sample), known, rng)
 
-    def learn(graph: list[list[int]], sweeps: int) -> None:
-        model.connect(block, graph)
-        for _ in range(sweeps):
-            model.sweep(block, rng, learn=True)
-        model.temper(block, rng)
-        for _ in range(min(sweeps, SETTLING_SWEEPS)):
-            model.sweep(block, rng, learn=False)
+def _recolour(context: Context, table: Table, covariates: Terms, items: Coarse, counts: Coarse) -> Table:
+    shape, owner, coarse = table.cached(profile).shape, owners(table.columns), items | counts
+    cells, known = predictors(table.cached(sample), table.columns), Columns.exact(len(owner))
+    at = np.searchsorted(owner, list(coarse))
+    known.doubted[at[: len(items)]] = True
+    known.caution[:] = caution.for_shared_missing(np.isnan(cells))
+    if coarse:
+        known.hermite[at] = list(coarse.values())
+        rare = caution.for_rare_values(Shape(*np.array(shape)[:, list(coarse)]), sure_deviate(table.p))
+        known.caution[at] = 1 - (1 - known.caution[at]) * (1 - rare)
+    wanted = (shape.seen < table.n)[owner] | (known.hermite[:, 0] < 1)
+    model = learn_model(context.job, "latent", cells, covariates.basis(sampled_rows(table)), known, wanted)
+    _record(model, table, owner, list(items), context.account)
+    columns, unseen = list(table.columns), model.figure("unseen", 0)
+    for k in np.flatnonzero(unseen):
+        columns[owner[k]] = replace(columns[owner[k]], unseen=float(unseen[k]))
 
-    learn([[] for _ in table.columns], 2 if ties else 1)
-    few = not ties and max(account.gaps.values()) <= FEW_GAPS
-    for left in reversed(range(1 if few else ROUNDS)):
-        cells = block.cells()
-        shape = shape_of(cells)
-        if np.count_nonzero(shape.sd) < 2:
-            break
-        if known.size:
-            free = (table.kinds == "continuous") & (shape.sd > 0)
-            cells[:, free] -= known @ np.linalg.lstsq(known, (cells - shape.mean)[:, free])[0]
-        name, filled = f"gaps-{left}", Table(cells, table.columns)
-        # The last graph has no edge on trust, or the method would be led to find it.
-        if is_network:
-            graph = _parents(context.pilot, name, filled)
-        else:
-            graph = _neighbours(context.pilot, name, filled, list(ties), bridged=left > 0)
-        learn(graph, LEARNING_SWEEPS)
+    def change(block: np.ndarray, rows: slice) -> np.ndarray:
+        block = block.copy()
+        block[:, owner[wanted]] = model.rows(predictors(block, table.columns), covariates.basis(rows))[
+            :, wanted
+        ]
+        return block
 
-    def change(cells: np.ndarray, rows: slice) -> np.ndarray:
-        if len(cells) == table.n:
-            return block.cells()
-        stream = job.rng("filling", rows.start)
-        part = model.start(cells, covariates.design(rows), stream)
-        for _ in range(FILLING_SWEEPS):
-            model.sweep(part, stream, learn=False)
-        return part.cells()
+    return rewrite(context.job, table, columns, change)
 
-    return rewrite(job, table, table.columns, change)
+
+def complete(context: Context, table: Table, covariates: Terms, items: Coarse, counts: Coarse) -> Table:
+    """The `covariates` are complete. Items may turn out to be exact, and counts never are."""
+    shares, levelled = 1 - table.cached(profile).shape.seen / table.n, table.kinds != "continuous"
+    context.job.require_memory("Modelling missing and tied cells", 56 * sample_size(table) * table.p)
+    if shares.any():
+        _report_missing(table, shares, context.account)
+    if context.directed and levelled.all() and shares.max() > FEW:
+        return fill_from_network(context, table)
+    if shares[levelled].any():
+        table = fill_categories(context.job, table, covariates, np.flatnonzero(levelled & (shares > 0)))
+    if items or counts or shares[~levelled].any():
+        table = _recolour(context, table, covariates, items, counts)
+    return table

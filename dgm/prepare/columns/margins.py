@@ -1,32 +1,22 @@
-"""Reshape each column on its own: normal scores, gaps for wild cells, and numbers for ordinal levels."""
+"""Put each column on the scale that suits the model: normal scores, or its recorded values less outliers."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from functools import partial
 
 import numpy as np
 
-from dgm.data.knots import KNOTS, pooled_knots
-from dgm.data.subsets import sample, sample_size
-from dgm.data.table import Column, Table
-from dgm.errors import listing
+from dgm.data.knots import pooled_knots
+from dgm.data.subsets import sample, sample_size, sampled_rows
+from dgm.data.table import Table
+from dgm.engine.files import Arrays
+from dgm.engine.job import Job
 from dgm.model.terms import Terms
-from dgm.prepare.account import Account
 from dgm.prepare.columns.normality import Diagnosis, diagnose
+from dgm.prepare.columns.scales import COARSE, Coarse, as_number, describe, recorded
+from dgm.prepare.columns.units import cells_of, groups_of, share_out
 from dgm.prepare.context import Context
-from dgm.prepare.profile import profile, shape_of
+from dgm.prepare.profile import profile
 from dgm.prepare.rewriting import rewrite
-
-COARSE = 0.01  # the share of a score's variance that ties may hide before they are modelled
-DISAGREEMENT = 6  # n (1 - r^2) of a normal sample and its scores is about 2, and seldom this much
-SPARSE = 0.7  # a column with this share of its cells at one end says little more than "there or not"
-
-
-class Ties(NamedTuple):
-    """The tied scores of a column. Each stands for an unknown normal value between its bounds."""
-
-    scores: np.ndarray
-    low: np.ndarray
-    high: np.ndarray
 
 
 def tail_excess(skew: np.ndarray, kurtosis: np.ndarray, n: int, p: int) -> np.ndarray:
@@ -39,171 +29,127 @@ def tail_excess(skew: np.ndarray, kurtosis: np.ndarray, n: int, p: int) -> np.nd
     return skew**2 * z**3 / (6 * np.sqrt(n)) + kurtosis**2 * z**4 / (24 * n)
 
 
-class Ranks:
-    """The distinct values of a column and their normal scores: the quantile at the middle of each's share."""
-
-    def __init__(self, cells: np.ndarray, smooth: bool) -> None:
-        from scipy.special import ndtri
-
-        self.values, self.counts = np.unique(cells[cells == cells], return_counts=True)
-        below, total = np.cumsum(self.counts), self.counts.sum()
-        self.scores = ndtri((below - self.counts / 2) / total)
-        self.bounds = ndtri(np.r_[0, below] / total) if self.counts.max() > 1 else None
-        if smooth and len(self.values) > 2 and self.ties() is None:
-            self._smooth()
-
-    def _smooth(self) -> None:
-        """Take a shifted logarithm instead, if it agrees with the scores as well as a normal sample would.
-
-        That is free of the ranks' noise, which would blur strong dependence. The shift makes the extremes
-        symmetric about the median (Stedinger, 1980), so units and origin still do not matter.
-        """
-        x, n = self.values, self.counts.sum()
-        middle = np.interp(0, self.scores, x)
-        below, above = middle - x[0], x[-1] - middle
-        with np.errstate(all="ignore"):
-            if above > below:
-                logs = np.log(x - x[0] + below * below / (above - below))
-            else:
-                logs = -np.log(x[-1] - x + above * above / (below - above))
-            logs -= self.counts @ logs / n
-            logs /= np.sqrt(self.counts @ logs**2 / n)
-            agreement = self.counts @ (logs * self.scores) / np.sqrt(n * (self.counts @ self.scores**2))
-            if n * (1 - agreement**2) < DISAGREEMENT and (np.diff(logs) > 0).all():
-                self.scores = logs
-
-    def __call__(self, cells: np.ndarray) -> np.ndarray:
-        return np.interp(cells, self.values, self.scores)
-
-    def ties(self) -> Ties | None:
-        if self.bounds is None:
-            return None
-        width = np.diff(self.bounds.clip(-3, 3))
-        if np.average(width**2 / 12 * (self.counts > 1), weights=self.counts) < COARSE:
-            return None
-        tied = (self.counts > 1) | (len(self.values) <= KNOTS)
-        return Ties(self.scores[tied], self.bounds[:-1][tied], self.bounds[1:][tied])
-
-    def knots(self) -> tuple[tuple[float, float], ...]:
-        return pooled_knots(self.values, self.scores, self.counts)
-
-
-def _small_counts(table: Table) -> list[int]:
+def _rounded(table: Table) -> np.ndarray:
     """Continuous columns of whole numbers so close together that rounding hides part of their variance."""
     shape = table.cached(profile).shape
-    narrow = (table.kinds == "continuous") & (shape.sd > 0) & (12 * COARSE * shape.sd**2 < 1)
-    whole_ends = (np.floor(shape.low) == shape.low) & (np.floor(shape.high) == shape.high)
-    doubted = np.flatnonzero(narrow & whole_ends).tolist()
-    return [j for j in doubted if not (table.cached(sample)[:, j] % 1 > 0).any()]
+    narrow = (table.kinds == "continuous") & (12 * COARSE * shape.sd**2 < 1)
+    found = narrow & (np.floor(shape.low) == shape.low) & (np.floor(shape.high) == shape.high)
+    if found.any():
+        found[found] = ~(table.cached(sample)[:, found] % 1 > 0).any(axis=0)
+    return found
 
 
-def _level_values(column: Column) -> np.ndarray:
-    if any(isinstance(level, str) for level in column.levels):
-        return np.arange(len(column.levels), dtype=float)
-    return np.array(column.levels, float)
+def _levels_to_score(context: Context, table: Table, counts: int) -> np.ndarray:
+    """The columns that an undirected method takes as coarse views of normal variables."""
+    shape, binary = table.cached(profile).shape, table.kinds == "binary"
+    items = (table.kinds == "ordinal") | _rounded(table)
+    coarse = items.sum() + counts
+    # Among items or counts, a logistic node would put log odds beside partial correlations.
+    if coarse >= max(3, binary.sum() / 3) and coarse + binary.sum() >= 0.75 * table.p:
+        return items | binary
+    risky = tail_excess(shape.skew, shape.kurtosis, table.n, table.p) > 1
+    return items | (binary & risky & (not context.logistic))
 
 
-def _split(column: Column, ranks: Ranks, table: Table) -> tuple[Column, float] | None:
-    """A binary column and its cut, if nearly all cells are at one end and no score would be safe."""
-    top = int(np.argmax(ranks.counts))
-    if ranks.counts[top] < SPARSE * ranks.counts.sum() or 0 < top < len(ranks.values) - 1:
-        return None
-    shape = shape_of(np.repeat(ranks.scores, ranks.counts)[:, None])
-    if tail_excess(shape.skew, shape.kurtosis, table.n, table.p) <= 1:
-        return None
-    value = ranks.values[top]
-    usual = str(column.levels[int(value)]) if column.levels else f"{value:g}"
-    levels = (usual, f"above {usual}") if top == 0 else (f"below {usual}", usual)
-    return Column(column.name, "binary", levels), value if top == 0 else np.nextafter(value, -np.inf)
+def _score(smooth: bool, table: Table, columns: np.ndarray) -> Arrays:
+    from dgm.prepare.columns.ranks import normal_scores  # SciPy is slow to import
+
+    found = [normal_scores(cells, smooth) for cells in table.cached(cells_of).T[columns]]
+    scores, hermite = map(np.array, zip(*found, strict=True))
+    return {"scores": scores, "hermite": hermite}
 
 
-def _describe(account: Account, names: list[str], treatment: str, sentence: str) -> None:
-    if names:
-        account.treat(names, treatment)
-        account.notes.append(f"{sentence}: {listing(names)}.")
+def _scored(job: Job, cells: np.ndarray, columns: np.ndarray, smooth: bool) -> tuple[np.ndarray, Coarse]:
+    scores, coarse = cells.copy(), {}
+    groups = groups_of(columns)
+    for group, part in zip(
+        groups, share_out(job, "scores", cells, partial(_score, smooth), groups), strict=True
+    ):
+        scores[:, group] = part["scores"].T
+        coarse |= {int(j): series for j, series in zip(group, part["hermite"], strict=True) if series[0] < 1}
+    return scores, coarse
 
 
-def reshape(context: Context, table: Table, covariates: Terms) -> tuple[Table, dict[int, Ties]]:
-    """The table, and the ties of those columns whose scores are too coarse to be taken as exact."""
+def _curve(cells: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A column's distinct values, their scores, and how often each occurs."""
+    seen = cells == cells
+    values, first, counts = np.unique(cells[seen], return_index=True, return_counts=True)
+    return values, scores[seen][first], counts
+
+
+def reshape(context: Context, table: Table, covariates: Terms, counts: list[int]) -> tuple[Table, Coarse]:
+    """The table, and those of its scores that ties make coarse. The `counts` have their scores already."""
     job, account, transform = context.job, context.account, context.options.transform
-    directed, logistic = context.directed, context.logistic
     shape, kinds = table.cached(profile).shape, table.kinds
-    varies = shape.high > shape.low
-    scored, fences = Diagnosis(np.flatnonzero(varies & (kinds == "continuous") & (transform == "rank")), {})
+    free = shape.high > shape.low
+    free[counts] = False
+    numbered = (kinds == "ordinal") & (not context.directed)
+    if context.logistic and transform == "none":
+        numbered[numbered] = [not context.modelled(table.columns[j]) for j in np.flatnonzero(numbered)]
+    levelled = np.zeros(table.p, bool)
+    if transform != "none" and not context.directed:
+        levelled = free & _levels_to_score(context, table, len(counts))
+    tested = np.flatnonzero(free & (kinds == "continuous") & ~levelled)
+    skewed, fences = Diagnosis(tested if transform == "rank" else tested[:0], {})
     if transform == "auto":
-        scored, fences = diagnose(table, covariates)
-    levelled = np.flatnonzero((kinds != "continuous") & (kinds != "binary") & (not directed)).tolist()
-    if logistic and transform == "none":
-        levelled = [j for j in levelled if not context.modelled(table.columns[j])]
-    ranked = set(scored.tolist())
-    if transform != "none" and not directed:
-        ranked |= {j for j in levelled if varies[j]}
-        ranked.update(_small_counts(table))
-        if not logistic:
-            risky = tail_excess(shape.skew, shape.kurtosis, table.n, table.p) > 1
-            ranked |= set(np.flatnonzero((kinds == "binary") & risky).tolist())
-    if not (ranked or fences or levelled):
+        skewed, fences = diagnose(table, tested, covariates)
+    ranked = np.union1d(skewed, np.flatnonzero(levelled))
+    if not (len(ranked) or fences or numbered.any()):
         return table, {}
 
-    job.require_memory("Transforming the columns", 16 * sample_size(table) * table.p)
-    cells, columns = table.cached(sample), list(table.columns)
-    numbers = {j: _level_values(columns[j]) for j in levelled}
-    for j in levelled:
-        columns[j] = Column(columns[j].name)
-    ties, cuts, smooth = {}, {}, transform == "auto"
-    for j in sorted(ranked):
-        if not (cells[:, j] > np.fmin.reduce(cells[:, j])).any():  # it varies only outside the sample
-            ranked.remove(j)
-            continue
-        ranks = Ranks(cells[:, j], smooth)
-        if logistic and (split := _split(table.columns[j], ranks, table)):
-            columns[j], cuts[j] = split
-            continue
-        columns[j] = replace(Column(columns[j].name), knots=ranks.knots() if directed else ())
-        if tied := ranks.ties():
-            ties[j] = tied
-    wild = dict.fromkeys(fences, 0)
+    job.require_memory("Transforming the columns", 48 * sample_size(table) * table.p)
+    converted = np.flatnonzero(numbered | levelled)
+    fenced = np.array(list(fences), np.intp)
+    low, high = np.array(list(fences.values())).reshape(-1, 2).T
 
-    def change(block: np.ndarray, _: slice) -> np.ndarray:
-        block = block.copy()
-        for j, (low, high) in fences.items():
-            outside = (block[:, j] < low) | (block[:, j] > high)
-            block[outside, j] = np.nan
-            wild[j] += int(outside.sum())
-        for j in ranked | set(numbers):
-            seen = block[:, j] == block[:, j]
-            x = block[seen, j]
-            if j in ranked:
-                block[seen, j] = x > cuts[j] if j in cuts else Ranks(cells[:, j], smooth)(x)
-            else:
-                block[seen, j] = numbers[j][x.astype(np.intp)]
+    def cleaned(block: np.ndarray) -> np.ndarray:
+        block, values = block.copy(), block[:, fenced]
+        block[:, converted] = recorded(block[:, converted], [table.columns[j] for j in converted])
+        block[:, fenced] = np.where((values < low) | (values > high), np.nan, values)
         return block
 
-    reshaped = rewrite(job, table, columns, change)
-    names = table.names
+    cells = cleaned(table.cached(sample))
+    ranked = ranked[np.fmax.reduce(cells[:, ranked]) > np.fmin.reduce(cells[:, ranked])]  # in the sample too
+    scores, coarse = _scored(job, cells, ranked, smooth=transform == "auto")
+    linear = ranked[:0]
+    if transform == "auto" and len(doubted := ranked[kinds[ranked] != "binary"]):
+        tied = (kinds != "continuous") | np.isin(np.arange(table.p), list(coarse))
+        if covariates or not tied.all():
+            from dgm.prepare.columns.linearity import linear_as_recorded
+
+            linear = linear_as_recorded(
+                job, cells, scores, doubted, tied, covariates.basis(sampled_rows(table))
+            )
+    scores[:, linear], ranked = cells[:, linear], np.setdiff1d(ranked, linear)
+    coarse = {j: series for j, series in coarse.items() if j not in linear}
+
+    columns = list(table.columns)
+    for j in converted:
+        columns[j] = as_number(columns[j])
+    if context.directed:
+        for j in ranked:
+            columns[j] = replace(columns[j], knots=pooled_knots(*_curve(cells[:, j], scores[:, j])))
+
+    def change(block: np.ndarray, _: slice) -> np.ndarray:
+        if len(block) == table.n:
+            return scores
+        block = cleaned(block)
+        for j in ranked:
+            block[:, j] = np.interp(block[:, j], *_curve(cells[:, j], scores[:, j])[:2])
+        return block
+
+    reshaped, names = rewrite(job, table, columns, change), table.names
     why = "" if transform == "rank" else ", as clearly not normal (--transform none keeps the values)"
-    _describe(
+    exact = [j for j in ranked if j not in coarse]
+    describe(account, names[exact], "normal scores", f"Mapped to normal scores{why}")
+    describe(
         account,
-        [names[j] for j in sorted(ranked - set(cuts)) if kinds[j] == "continuous"],
-        "normal scores",
-        f"Mapped to normal scores{why}",
+        names[linear],
+        "linear as recorded",
+        "Kept as recorded, since their neighbours or covariates fit that better than normal scores",
     )
-    _describe(
-        account,
-        [names[j] for j in sorted(ranked - set(cuts)) if kinds[j] != "continuous" or j in ties],
-        "coarse view of a normal variable",
-        "Taken as coarse views of normal variables, being ordinal, rare or heavily tied",
-    )
-    _describe(
-        account,
-        [names[j] for j in cuts],
-        "made binary",
-        "Made binary, since nearly all cells are at one end of the range",
-    )
-    _describe(
-        account,
-        [names[j] for j in fences],
-        "wild cells made gaps",
-        f"Wild cells, {sum(wild.values()):,} in all, became gaps (--transform none keeps them) in",
-    )
-    return reshaped, ties
+    if fences:
+        outliers = round((shape.seen - reshaped.cached(profile).shape.seen).sum())
+        sentence = f"Outliers, {outliers:,} in all, became missing values (--transform none keeps them) in"
+        describe(account, names[fenced], "outliers made missing", sentence)
+    return reshaped, coarse

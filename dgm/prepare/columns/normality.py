@@ -1,4 +1,4 @@
-"""Find the columns that are clearly not normal, and the wild cells in those that otherwise are."""
+"""Find the columns that are clearly not normal, and the outliers in those that otherwise are."""
 
 from statistics import NormalDist
 from typing import NamedTuple
@@ -13,14 +13,15 @@ from dgm.prepare.profile import Shape, profile, shape_of
 
 FALSE_ALARM = 1e-3  # roughly the chance that any one test changes a table of normal data
 SKEW, KURTOSIS = 0.25, 0.5  # less than this does no harm, however significant
-WILD_SHARE = 0.02  # more than this is a heavy tail
+OUTLYING_SHARE = 0.02  # more than this is a heavy tail
 FEWEST_ROWS = 10
+FEWEST_IN_SUBGROUP = 3
 GROUPINGS = 8  # the most categories over which a column is seen to be a mixture
 
 
 class Diagnosis(NamedTuple):
     skewed: np.ndarray  # column numbers
-    fences: dict[int, tuple[float, float]]  # a cell of this column is wild outside these
+    fences: dict[int, tuple[float, float]]  # a cell of this column is an outlier outside these
 
 
 def _deviate(chance: float) -> float:
@@ -89,8 +90,31 @@ def _within_groups(cells: np.ndarray, covariates: np.ndarray, groups: np.ndarray
     return residuals
 
 
-def diagnose(table: Table, covariates: Terms) -> Diagnosis:
-    tested = np.flatnonzero(table.kinds == "continuous")
+def _in_subgroups(cells: np.ndarray, far: np.ndarray, p: int) -> np.ndarray:
+    """Whether each column's outliers are mostly rows that lie far out in another column too, and alike.
+
+    `cells` are centred, and 0 unless they are `far`. A row that is far out nearly everywhere, or a code that
+    stands for something else, is an error and no subgroup.
+    """
+    far = far & (far.sum(axis=1, keepdims=True) <= max(p / 2, 4))
+    found, counts = np.zeros(far.shape[1], bool), far.sum(axis=0)
+    for j in np.flatnonzero(counts >= FEWEST_IN_SUBGROUP):
+        rows = np.flatnonzero(far[:, j])
+        shared, others = far[rows].sum(axis=0), cells[rows] * far[rows]
+        cosines = np.abs(cells[rows, j] @ others) / np.sqrt(
+            cells[rows, j] ** 2 @ far[rows] * (others**2).sum(axis=0) + 1e-300
+        )
+        alike = (
+            (shared >= max(FEWEST_IN_SUBGROUP, len(rows) / 3))
+            & (cosines > 0.9)
+            & (np.arange(len(found)) != j)
+        )
+        if alike.any() and np.ptp(cells[rows, j]) > 0:
+            found[j] = found[alike] = True
+    return found
+
+
+def diagnose(table: Table, tested: np.ndarray, covariates: Terms) -> Diagnosis:
     whole = Shape(*(figure[tested] for figure in table.cached(profile).shape))
     cells_tested = max(whole.seen.sum(), 1)
     clear = _deviate(FALSE_ALARM / max(len(tested), 1))
@@ -105,17 +129,20 @@ def diagnose(table: Table, covariates: Terms) -> Diagnosis:
     bulk = Shape(*np.hstack([np.array(_bulk(cells[:, tested[part]], reach[part])) for part in parts]))
     count = (cells == cells).sum(axis=0)[tested]
     outside = count - bulk.seen
-    heavy = outside > np.maximum(WILD_SHARE * count, 2)
+    heavy = outside > np.maximum(OUTLYING_SHARE * count, 2)
     odd = np.where(heavy | (bulk.sd == 0), odd, np.minimum(odd, abnormality(bulk)))
     if (odd > clear).sum() >= max(2, len(tested) / 10):
         clear = 2  # where many columns are skewed, a doubtful one probably is too
     skewed = odd > clear
 
-    # Likewise, the more wild cells there are, the less doubt is left about a nearer one.
-    wild = outside[~skewed].sum() * table.n / len(cells)
-    reach = _reach(whole.seen, max(FALSE_ALARM, wild / 100) / cells_tested)
+    # Likewise, the more outliers there are, the less doubt is left about a nearer one.
+    outliers = outside[~skewed].sum() * table.n / len(cells)
+    reach = _reach(whole.seen, max(FALSE_ALARM, outliers / 100) / cells_tested)
     low, high = bulk.mean - reach * bulk.sd, bulk.mean + reach * bulk.sd
     fenced = ~skewed & (bulk.sd > 0) & (count >= FEWEST_ROWS) & ((whole.low < low) | (whole.high > high))
+    values = cells[:, tested[fenced]]
+    far = (values < low[fenced]) | (values > high[fenced])
+    fenced[fenced] = ~_in_subgroups(np.where(far, values - bulk.mean[fenced], 0), far, table.p)
 
     # A column that is normal within each batch or category suits a linear model as it stands.
     categorical = np.flatnonzero(table.kinds != "continuous")

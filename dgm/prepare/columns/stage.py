@@ -2,16 +2,64 @@
 
 from dataclasses import replace
 
+import numpy as np
+
+from dgm.data.subsets import only_columns
 from dgm.model.dataset import Dataset
-from dgm.prepare.columns.completion import complete
+from dgm.model.terms import Terms
+from dgm.prepare.columns.counts.recognition import find_counts
 from dgm.prepare.columns.discretise import discretise
 from dgm.prepare.columns.margins import reshape
+from dgm.prepare.columns.scales import Coarse
 from dgm.prepare.context import Context
+from dgm.prepare.profile import profile, shape_of
+from dgm.prepare.rewriting import rewrite
+
+
+def _only(terms: Terms, which: np.ndarray) -> Terms:
+    return Terms(terms.cells[:, which], tuple(terms.columns[j] for j in np.flatnonzero(which)))
+
+
+def _roughly_filled(terms: Terms) -> Terms:
+    """Good enough to judge the nodes' shapes by: the mean, or the first level."""
+    usual = np.where([not column.levels for column in terms.columns], shape_of(terms.cells).mean, 0)
+    return Terms(np.where(np.isnan(terms.cells), usual, terms.cells), terms.columns)
+
+
+def _completed(context: Context, dataset: Dataset, items: Coarse, counts: Coarse) -> Dataset:
+    from dgm.prepare.columns.completion import complete
+
+    table, covariates = dataset.nodes, dataset.covariates
+    partial = np.isnan(covariates.cells).any(axis=0)
+    if not partial.any():
+        return replace(dataset, nodes=complete(context, table, covariates, items, counts))
+    # Covariates with missing values are modelled together with the nodes.
+    whole, extra = _only(covariates, ~partial), _only(covariates, partial)
+    joined = rewrite(
+        context.job,
+        table,
+        table.columns + extra.columns,
+        lambda block, rows: np.hstack([block, extra.cells[rows]]),
+    )
+    joined, columns = complete(context, joined, whole, items, counts), np.arange(joined.p)
+    filled = Terms(only_columns(joined, columns[table.p :]).read(), extra.columns)
+    return replace(dataset, nodes=only_columns(joined, columns[: table.p]), covariates=whole + filled)
 
 
 def model_columns(context: Context, dataset: Dataset) -> Dataset:
-    table = dataset.nodes
+    table, covariates = dataset.nodes, dataset.covariates
     if levels := context.options.discretise:
         table = discretise(context.job, table, levels, context.account)
-    table, ties = reshape(context, table, dataset.covariates)
-    return replace(dataset, nodes=complete(context, table, ties, dataset.covariates))
+    counts: Coarse = {}
+    if context.options.transform == "auto" and not context.directed and (found := find_counts(table)):
+        from dgm.prepare.columns.counts.scores import score_counts  # a clean table imports none of the models
+
+        table, counts = score_counts(context, table, found)
+    partial = np.isnan(covariates.cells).any()
+    table, items = reshape(
+        context, table, _roughly_filled(covariates) if partial else covariates, list(counts)
+    )
+    dataset = replace(dataset, nodes=table)
+    if partial or items or counts or (table.cached(profile).shape.seen < table.n).any():
+        return _completed(context, dataset, items, counts)
+    return dataset

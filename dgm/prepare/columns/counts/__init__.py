@@ -1,0 +1,1 @@
+"""Blocks of like counts, as sequencing and ecological surveys give."""

@@ -1,0 +1,48 @@
+"""A quick graph of the sure edges among a few hundred columns, and the Gaussian distribution on it."""
+
+import numpy as np
+
+from dgm.prepare.columns.latent import kernels
+
+
+def sure_deviate(p: int) -> float:
+    """The |z| that about one of the pairs among p independent columns passes."""
+    return float(np.sqrt(max(1.7 * np.log(max(p * (p - 1) / 2, 1)), 11)))
+
+
+def least_correlation(z: float, n: int) -> float:
+    """The correlation among n rows that has this normal deviate."""
+    return float(np.sqrt(-np.expm1(-z * z / max(n - 2.5, 1))))
+
+
+def normalised(matrix: np.ndarray) -> np.ndarray:
+    """With a unit diagonal."""
+    scale = 1 / np.sqrt(np.maximum(matrix.diagonal(), 1e-12))
+    return matrix * np.outer(scale, scale) + np.diag(matrix.diagonal() < 1e-12)
+
+
+def find_edges(covariance: np.ndarray, z: float, n: int, most: int = kernels.MOST_NEIGHBOURS) -> np.ndarray:
+    """The symmetric mask of the pairs in which either column chooses the other."""
+    chosen = np.zeros(covariance.shape, bool)
+    kernels.select(normalised(covariance), least_correlation(z, n) ** 2, min(most, n // 8 + 1), chosen)
+    return chosen | chosen.T
+
+
+def fit_covariance(wanted: np.ndarray, edges: np.ndarray, floors: np.ndarray | float = 1e-5) -> np.ndarray:
+    """The maximum-likelihood covariance on a graph. Each column keeps a share `floors` unexplained."""
+    fitted = np.diag(np.maximum(wanted.diagonal(), 1e-12))
+    kernels.fit_covariance(wanted, edges, np.full(len(wanted), floors), fitted)
+    return fitted
+
+
+def recolouring(present: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """A = (present^-1 wanted)^(1/2): rows x of covariance `present` become rows x A of covariance `wanted`.
+
+    Of all such maps it moves the rows least, in Mahalanobis distance. A column whose covariances are all
+    as wanted does not change.
+    """
+    sizes, directions = np.linalg.eigh(present)
+    roots = np.sqrt(np.maximum(sizes, 1e-9))
+    whiten = directions / roots
+    ratios, axes = np.linalg.eigh(whiten.T @ wanted @ whiten)
+    return (whiten @ axes * np.sqrt(ratios.clip(0.01, 100))) @ (directions * roots @ axes).T
