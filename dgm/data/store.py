@@ -107,6 +107,8 @@ def open_store(path: Path) -> Table:
         columns[j] = Column(names[j], kind, tuple(levels), tuple(map(tuple, knots)))
     for j, label in about.get("labels", ()):
         columns[j] = replace(columns[j], label=label)
+    for j, unseen in about.get("unseen", ()):
+        columns[j] = replace(columns[j], unseen=unseen)
     for j, levels in about.get("declared_levels", ()):
         columns[j] = replace(columns[j], declared_levels=tuple(levels))
     cells = Stored(path.absolute(), (shape[0], shape[1]), about["digest"])
@@ -160,6 +162,7 @@ def _write(table: Table, path: Path) -> None:
             for j, column in enumerate(table.columns)
             if column.levels or column.knots
         ],
+        "unseen": [(j, column.unseen) for j, column in enumerate(table.columns) if column.unseen],
         "labels": [(j, column.label) for j, column in enumerate(table.columns) if column.label],
         "declared_levels": [(j, c.declared_levels) for j, c in enumerate(table.columns) if c.declared_levels],
         "annotations": annotations

@@ -80,11 +80,6 @@ def _times(found: Table, subject: np.ndarray | None) -> np.ndarray:
 
 def _covariates(found: Table) -> Terms:
     terms = Terms(found.read(), found.columns)
-    if (incomplete := np.isnan(terms.cells).any(axis=0)).any():
-        raise InputError(
-            f"The covariates {listing(found.names[incomplete])} have missing values. Fill them "
-            "in (a category such as 'unrecorded' will do), or leave these columns in the graph."
-        )
     if found.n - terms.width < FEWEST_ROWS:
         raise InputError(f"The covariates take {terms.width:,} parameters, too many for {found.n:,} rows.")
     return terms

@@ -67,9 +67,12 @@ class Terms:
         return Terms(self.cells[rows], self.columns)
 
     def design(self, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
-        """The predictors of some rows, with mean 0 and variance 1 over all rows. A constant one is 0."""
+        """The predictors of some rows, with mean 0 and variance 1 over all rows. A constant one is 0.
+
+        Until the stage for columns has filled them, missing values count as the mean or the first level.
+        """
         mean, sd = self._moments
-        return (indicators(self.cells[rows], self.columns) - mean) / sd
+        return np.nan_to_num((indicators(self.cells[rows], self.columns) - mean) / sd, copy=False)
 
     def basis(self, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
         """Predictors that span the same space as `design`, and are orthonormal over all rows."""
@@ -92,7 +95,8 @@ class Terms:
     @cached_property
     def _moments(self) -> tuple[np.ndarray, np.ndarray]:
         means, deviations = [], []
-        for cells, column in zip(self.cells.T, self.columns, strict=True):
+        for values, column in zip(self.cells.T, self.columns, strict=True):
+            cells = values[values == values] if (values == values).any() else np.zeros(1)
             if len(column.levels) > 2:
                 share = np.bincount(cells.astype(np.intp), minlength=len(column.levels))[1:] / len(cells)
                 means += share.tolist()

@@ -329,7 +329,6 @@ def test_mostly_missing_columns_are_warned_of():
         ("quasi-bayes", {"bootstrap": 5}, "no posterior"),
         ("pc", {"covariates": "v0"}, "cannot adjust categories"),
         ("pc", {"covariates": "site", "discretise": 2}, "Use only one"),
-        ("lasso", {"covariates": "site,v1"}, "'v1' have missing"),
         ("lasso", {"covariates": "place"}, "no column 'place'"),
         ("lasso", {"covariates": "site", "remove_factors": 2}, "too many"),
         ("lasso", {"covariates": "site", "knowledge": {"required_edges": [("site", "v0")]}}, "a covariate"),

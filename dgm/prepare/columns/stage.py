@@ -12,18 +12,12 @@ from dgm.prepare.columns.discretise import discretise
 from dgm.prepare.columns.margins import reshape
 from dgm.prepare.columns.scales import Coarse
 from dgm.prepare.context import Context
-from dgm.prepare.profile import profile, shape_of
+from dgm.prepare.profile import profile
 from dgm.prepare.rewriting import rewrite
 
 
 def _only(terms: Terms, which: np.ndarray) -> Terms:
     return Terms(terms.cells[:, which], tuple(terms.columns[j] for j in np.flatnonzero(which)))
-
-
-def _roughly_filled(terms: Terms) -> Terms:
-    """Good enough to judge the nodes' shapes by: the mean, or the first level."""
-    usual = np.where([not column.levels for column in terms.columns], shape_of(terms.cells).mean, 0)
-    return Terms(np.where(np.isnan(terms.cells), usual, terms.cells), terms.columns)
 
 
 def _completed(context: Context, dataset: Dataset, items: Coarse, counts: Coarse) -> Dataset:
@@ -55,11 +49,9 @@ def model_columns(context: Context, dataset: Dataset) -> Dataset:
         from dgm.prepare.columns.counts.scores import score_counts  # a clean table imports none of the models
 
         table, counts = score_counts(context, table, found)
-    partial = np.isnan(covariates.cells).any()
-    table, items = reshape(
-        context, table, _roughly_filled(covariates) if partial else covariates, list(counts)
-    )
+    table, items = reshape(context, table, covariates, list(counts))
     dataset = replace(dataset, nodes=table)
-    if partial or items or counts or (table.cached(profile).shape.seen < table.n).any():
+    missing = (table.cached(profile).shape.seen < table.n).any() or np.isnan(covariates.cells).any()
+    if missing or items or counts:
         return _completed(context, dataset, items, counts)
     return dataset
