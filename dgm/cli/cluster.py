@@ -12,12 +12,18 @@ from dgm.cli.fit import FitCommand, fit_parameters
 @click.option(
     "--mode",
     metavar="dask|array",
-    help="dask (the default): a driver job and worker jobs. array: job arrays that share only files.",
+    help="dask: worker jobs, over the network. array: a job array that shares only files. "
+    "The default is dask, and array if the workers cannot connect.",
 )
 @click.option("--wait", is_flag=True, help="Stay until the run ends, and print its summary.")
 @click.option("--dry-run", is_flag=True, help="Print the job scripts, and submit nothing.")
-@fit_parameters(workers="How many jobs share the work. The default is the configuration's, or 4.")
-def submit(data: str, **options: Any) -> None:
+@click.option(
+    "--check", is_flag=True, help="Fit nothing, but try the site in --out, and say which modes work."
+)
+@fit_parameters(
+    workers="How many jobs share the work. The default is the configuration's, or 4.", needs_data=False
+)
+def submit(data: str | None, **options: Any) -> None:
     """Run a fit as Slurm jobs, which outlive this shell."""
     from dgm.cluster import submit
 

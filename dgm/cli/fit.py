@@ -33,10 +33,10 @@ class FitCommand(click.Command):
         write_sections(formatter, "With --method {}", METHOD_OPTIONS)
 
 
-def fit_parameters(workers: str) -> Callable[[Any], Any]:
+def fit_parameters(workers: str, *, needs_data: bool = True) -> Callable[[Any], Any]:
     """What `fit` and `submit` both take. They differ in the meaning of `--workers`."""
     parameters = [
-        click.argument("data"),
+        click.argument("data", required=needs_data),
         click.option(
             "--out", required=True, metavar="RUN", help="The run's folder. Repeat the command to resume it."
         ),

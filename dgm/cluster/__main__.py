@@ -1,23 +1,30 @@
-"""A job script's command: `python -m dgm.cluster driver RUN [PREDECESSOR]`, or `task RUN`."""
+"""A job script's command: `python -m dgm.cluster driver RUN ID [PREDECESSOR]`, or `task RUN ID`."""
 
+import gc
 import logging
 import signal
 import sys
 
+from dgm.cluster import check
 from dgm.cluster.driver import drive, work
 from dgm.cluster.jobs import Jobs
 from dgm.cluster.order import Order
 from dgm.engine.run import Run
 from dgm.errors import InputError, RunError, log
+from dgm.spelling import as_flags
 
 
-def main(role: str, path: str, predecessor: str | None = None) -> None:
+def main(role: str, path: str, id: str = "", predecessor: str | None = None) -> None:
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Slurm's notice: time to remove the keys
     try:
-        jobs = Jobs(Run.existing(path))
-        if (order := Order.load(jobs)) is None:
+        jobs = Jobs.of(Run.existing(path))
+        if jobs is None or jobs.id != id:
+            log.info("The run has been submitted again, or moved.")
+        elif site := check.ordered(jobs):
+            (check.drive if role == "driver" else check.work)(jobs, site)
+        elif (order := Order.load(jobs)) is None:
             log.info("The run has been cancelled.")
         elif role == "driver":
             drive(jobs, order, predecessor)
@@ -27,7 +34,10 @@ def main(role: str, path: str, predecessor: str | None = None) -> None:
         sys.exit(f"Error: {error}")
     except KeyboardInterrupt:
         sys.exit("Stopped by Slurm.")
+    finally:
+        gc.freeze()  # or Python spends 0.3 s collecting the libraries' objects as it exits
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    with as_flags():
+        main(*sys.argv[1:])

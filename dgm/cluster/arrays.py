@@ -1,78 +1,157 @@
 """Array mode: jobs that share nothing but the file system.
 
-Every job replays the method from the top, reading finished rounds back. A driver stops at the first
-unfinished round, submits an array for it, and leaves the rest to a driver that waits for that array.
-A task stops at the same round, once it has run its share.
+The driver issues tickets for each round, and waits for the results. The tasks of a job array stay for
+the whole run. One that gets a ticket replays the fit, reading back all that is committed, until it
+comes to that round. It then runs units for as long as there are tickets.
 """
 
 import math
-from collections.abc import Sequence
-from typing import Any
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 
-from dgm.cluster import slurm
+from dgm.cluster.fleet import Fleet
 from dgm.cluster.jobs import Jobs
 from dgm.cluster.site import Site
-from dgm.engine.executors import Deliver, Threads
-from dgm.engine.files import load_record, save_record
+from dgm.cluster.slurm.states import SlurmJob, own_id
+from dgm.cluster.tickets import DONE, FREE, Tickets
+from dgm.engine.executors import Deliver, Executor, Threads
+from dgm.engine.files import list_folder, load_record, remove, save_record
 from dgm.engine.unit import Round
 from dgm.errors import InputError, RunError
 
+BOARD, FAILURES = "tickets", "failures"
+ORPHAN_SECONDS = 300  # for which an idle task waits for a driver
 
-class Handover(BaseException):
-    """This job's part is done. It passes through a method's own handling of errors."""
+
+def _pause(since: float) -> None:
+    """Look often while things are moving, and spare the file server when they are not."""
+    time.sleep(min(0.1 + (time.monotonic() - since) / 20, 3))
 
 
-def _identity(round: Round) -> list[Any]:
-    return [str(round.folder), round.stamp]
+class Tasks(Fleet):
+    role, noun = "task", "Array task"
+
+    def __init__(self, jobs: Jobs, site: Site) -> None:
+        super().__init__(jobs, site)
+        self.script = site.script(jobs.command("task"))
+        self.wanted, self.most = 0, min(site.workers, jobs.controller.largest_array())
+        self.tickets: Tickets | None = None
+        self._stopped: set[str] = set()
+
+    def serve(self, tickets: Tickets, units: int) -> None:
+        if not self.most:
+            raise RunError("This site does not allow job arrays. Use --mode dask, or --workers 1.")
+        self.tickets = tickets
+        self.wanted = max(self.wanted, min(self.most, math.ceil(units / self.site.cores)))
+
+    def launch(self, count: int) -> list[str]:
+        array = self.jobs.submit(self.role, self.script, f"--array=0-{count - 1}")
+        self.progress.say(f"Submitted array {array}, of size {count}.")
+        return [f"{array}_{task}" for task in range(count)]
+
+    def review(self, queue: dict[str, SlurmJob]) -> None:
+        """A task may start, and take a ticket, after a look. So only two looks show that it is idle."""
+        stopped = {id for id, job in queue.items() if not job.running}
+        idle, self._stopped = stopped & self._stopped, stopped
+        if self.tickets:
+            self.tickets.free(lambda holder: holder not in queue or holder in idle)
 
 
 class Dispatcher(Threads):
-    """The driver's executor. A round that one job would do anyway is run here, without queueing again."""
+    """The driver's executor."""
 
     def __init__(self, jobs: Jobs, site: Site) -> None:
         super().__init__(site.cores, site.memory)
-        self.jobs, self.site = jobs, site
+        self.jobs, self.tasks = jobs, Tasks(jobs, site)
 
     def run(self, round: Round, missing: Sequence[int], deliver: Deliver) -> None:
-        jobs, site = self.jobs, self.site
-        for report in sorted(jobs.folder.glob("failure-*.json")):
-            if failure := load_record(report):
-                raise (InputError if failure["bad_input"] else RunError)(failure["error"])
-        if len(missing) == 1 or (site.workers == 1 and not site.driver):
+        if len(missing) == 1:  # no task could do it sooner
             return super().run(round, missing, deliver)
-        tasks = min(site.workers, math.ceil(len(missing) / site.cores), slurm.largest_array())
-        if not tasks:
-            raise RunError("This site does not allow job arrays. Use --mode dask, or --workers 1.")
-        plan = {"round": _identity(round), "missing": list(missing), "tasks": tasks}
-        save_record(jobs.folder / "array.json", plan)
-        path = str(jobs.run.path)
-        array = jobs.submit("task", site.script(["task", path]), f"--array=0-{tasks - 1}")
-        jobs.submit("driver", site.script(["driver", path], driver=True), f"--dependency=afterany:{array}")
-        jobs.refuse_hopeless(jobs.queued())
-        jobs.run.progress.say(
-            f"Submitted array {array}: {len(missing):,} units of {round.name} in {tasks} tasks."
-        )
-        raise Handover
+        tickets = Tickets.of(self.jobs.folder / BOARD, self.jobs.run.units, round)
+        tickets.issue(left := set(missing))
+        self.tasks.serve(tickets, len(left))
+        moved = time.monotonic()
+        while left:
+            self._raise_failures()
+            self.tasks.tend()
+            if self.tasks.needs_driver and (index := tickets.take(own_id())) is not None:
+                round.run(index)
+                tickets.move(index, own_id(), DONE)
+            finished = [index for index, holder in tickets.holders().items() if holder == DONE]
+            for index in left.intersection(finished):
+                if (arrays := round.collect(index)) is None:  # damaged, or not visible from here yet
+                    tickets.move(index, DONE, FREE)
+                    continue
+                deliver(index, arrays)
+                left.remove(index)
+                moved = time.monotonic()
+            if left:
+                _pause(moved)
+        with suppress(OSError):  # a late task may still be renaming one
+            remove(tickets.folder)
+
+    def _raise_failures(self) -> None:
+        folder = self.jobs.folder / FAILURES
+        for name in list_folder(folder):
+            if failure := load_record(folder / name):
+                raise (InputError if failure["bad_input"] else RunError)(failure["error"])
 
 
-class Share(Threads):
-    """A task's executor."""
+class _RoundOver(BaseException):
+    """Ends a task's replay. It passes through a method's own handling of errors."""
 
-    def __init__(self, jobs: Jobs, site: Site, number: int) -> None:
+
+class _Share(Threads):
+    """A task's executor, for one replay. It holds the ticket `first`, so that the round waits for it."""
+
+    def __init__(self, site: Site, tickets: Tickets, first: int) -> None:
         super().__init__(site.cores, site.memory)
-        self.jobs, self.number = jobs, number
+        self.tickets, self.first, self.id = tickets, first, own_id()
 
     def run(self, round: Round, missing: Sequence[int], deliver: Deliver) -> None:
-        plan = load_record(self.jobs.folder / "array.json")
-        # Any other round means that an earlier result was damaged, which the next driver will find too.
-        if plan and plan["round"] == _identity(round):
-            share = set(plan["missing"][self.number :: plan["tasks"]])
-            super().run(round, [index for index in missing if index in share], deliver)
-        raise Handover
+        tickets, taking = self.tickets, threading.Lock()
+        if tickets.is_committed(self.first):  # by a job that had been given up for lost
+            raise _RoundOver
+        if Tickets.of(tickets.folder.parent, tickets.units, round) != tickets:
+            return super().run(round, missing, deliver)  # an earlier result has been damaged
 
-    def report(self, error: Exception) -> None:
-        """Tell `dgm status` now, and the next driver when it starts."""
-        message = f"Array task {self.number}: {error}"
-        self.jobs.run.progress.fail(message)
-        failure = {"error": message, "bad_input": isinstance(error, InputError)}
-        save_record(self.jobs.folder / f"failure-{self.number}.json", failure)
+        def take() -> int | None:
+            with taking:
+                return tickets.take(self.id)
+
+        def work(thread: int, stopped: Callable[[], bool]) -> None:
+            index = take() if thread else self.first
+            while index is not None:
+                round.run(index, stopped)
+                tickets.move(index, self.id, DONE)
+                index = None if stopped() else take()
+
+        self.each(round.name, work, range(self.workers))
+        raise _RoundOver
+
+
+def serve(jobs: Jobs, site: Site, replay: Callable[[Executor], object]) -> None:
+    """Be a task of the array, until it is cancelled or its driver has been gone for long."""
+    board, id = jobs.folder / BOARD, own_id()
+    for tickets in Tickets.posted(board, jobs.run.units):  # if Slurm has requeued this task
+        tickets.free(lambda holder: holder == id)
+    worked = heard = time.monotonic()
+    pulse = None
+    try:
+        while time.monotonic() - max(worked, heard) < ORPHAN_SECONDS:
+            for tickets in Tickets.posted(board, jobs.run.units):
+                while (index := tickets.take(id)) is not None:
+                    if not tickets.is_committed(index):
+                        with suppress(_RoundOver):
+                            replay(_Share(site, tickets, index))
+                    tickets.move(index, id, DONE)
+                    worked = time.monotonic()
+            if pulse != (pulse := jobs.run.lock.pulse()):
+                heard = time.monotonic()
+            _pause(worked)
+    except Exception as error:
+        failure = {"error": f"Array task {id}: {error}", "bad_input": isinstance(error, InputError)}
+        save_record(jobs.folder / FAILURES / f"{id}.json", failure)
+        raise

@@ -4,90 +4,120 @@ A driver first queues a successor that waits for it to end, and cancels that on 
 of its own. So a time limit, a preemption or a dead node only delays the run.
 """
 
-import os
-from contextlib import AbstractContextManager, nullcontext, suppress
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 
-from dgm.cluster import slurm
-from dgm.cluster.arrays import Dispatcher, Handover, Share
+from dgm.cluster.arrays import Dispatcher, serve
+from dgm.cluster.fleet import Unreachable
 from dgm.cluster.jobs import Jobs
 from dgm.cluster.order import Order
-from dgm.engine.executors import Executor
-from dgm.engine.files import load_record, save_record
+from dgm.cluster.site import Site
+from dgm.cluster.slurm.commands import OUTAGE_SECONDS, QueueFull, Unanswered
+from dgm.cluster.slurm.states import CANCELLED, own_id
+from dgm.data.table import Table
+from dgm.engine.executors import Executor, Threads
+from dgm.engine.files import load_record, remove, save_record
 from dgm.engine.progress import Progress
-from dgm.engine.run import remove
 from dgm.errors import RunError
 from dgm.pipeline.runs import conclude
 from dgm.pipeline.stages import solve
+from dgm.results.result import Result
 
 FRUITLESS_ATTEMPTS = 3
-LOCK_SECONDS = 120  # a predecessor may still be letting go
+LOCK_SECONDS = 2 * OUTAGE_SECONDS  # `dgm submit` keeps the lock until it knows that this job exists
 
 
-def _executor(jobs: Jobs, order: Order) -> AbstractContextManager[Executor]:
-    if order.site.mode == "array":
-        return nullcontext(Dispatcher(jobs, order.site))
-    from dgm.cluster.workers import worker_jobs
-    from dgm.engine.connections import connect
+@contextmanager
+def executor_for(jobs: Jobs, site: Site, scheduler: str | None = None) -> Iterator[Executor]:
+    if site.solo:
+        yield Threads(site.cores, site.memory)
+    elif site.mode == "array":
+        yield Dispatcher(jobs, site)
+    else:
+        from dgm.cluster.workers import worker_jobs
+        from dgm.engine.connections import connect
 
-    if order.scheduler:
-        return connect(jobs.run.progress, 0, scheduler=order.scheduler)
-    return worker_jobs(jobs, order.site)
+        progress = jobs.run.progress
+        with connect(progress, 0, scheduler=scheduler) if scheduler else worker_jobs(jobs, site) as executor:
+            yield executor
 
 
 def _count_attempt(jobs: Jobs) -> None:
     """End a chain of drivers that saves no work."""
-    path, footprint = jobs.folder / "attempts.json", jobs.footprint()
-    before = load_record(path)
-    fruitless = before["fruitless"] + 1 if before and before["footprint"] == footprint else 0
+    path, footprint = jobs.folder / "attempts.json", jobs.run.footprint()
+    before = load_record(path) or {}
+    fruitless = before["fruitless"] + 1 if before.get("footprint") == footprint else 0
     if fruitless >= FRUITLESS_ATTEMPTS:
-        role = "task" if (jobs.folder / "array.json").exists() else "driver"
         raise RunError(
             f"{fruitless} attempts in a row saved no work. The jobs may need more memory or a longer "
-            f"walltime, and a driver's must cover its workers' wait in the queue.\n{jobs.last_words(role)}"
+            "walltime, and a driver's must cover its workers' wait in the queue.\n"
+            + jobs.log_tail("driver", before["job"])
         )
-    save_record(path, {"footprint": footprint, "fruitless": fruitless})
+    save_record(path, {"footprint": footprint, "fruitless": fruitless, "job": own_id()})
+
+
+def _take_over(jobs: Jobs, site: Site, predecessor: str | None) -> None:
+    own, progress = own_id(), jobs.run.progress
+    if predecessor:
+        if (cause := jobs.why_stopped(predecessor)) == CANCELLED:
+            raise KeyboardInterrupt
+        progress.fail(f"Driver job {predecessor} ended early ({cause or 'killed'}). Job {own} takes over.")
+    _count_attempt(jobs)
+    remove(jobs.keys)
+    try:
+        jobs.cancel("driver", "worker", sparing=own)  # array tasks need no driver in particular, so they stay
+        jobs.submit_driver(site.script(jobs.command("driver", own), driver=True), after=own)
+    except (QueueFull, Unanswered) as error:
+        progress.fail(f"Job {own} has no successor, so repeat the command if it ends early. {error}")
+    progress.wait(None)
+
+
+def _solve(jobs: Jobs, order: Order, table: Table) -> Result:
+    run, site = jobs.run, order.site
+    try:
+        with executor_for(jobs, site, order.scheduler) as executor:
+            return solve(order.settings.job(table, executor, run.units, run.progress), order.settings)
+    except Unreachable as error:
+        if not site.fallback:
+            raise
+        run.progress.fail(f"The Dask workers are out of reach, so the run goes on as job arrays. {error}")
+    run.progress.update(dashboard=None, waiting=None)
+    order = replace(order, site=replace(site, mode="array"))
+    order.save(jobs)
+    return _solve(jobs, order, table)
+
+
+def _was_cancelled(jobs: Jobs, predecessor: str | None) -> bool:
+    time.sleep(0.5)  # Slurm's notice and its signal come at the same moment
+    return any(jobs.why_stopped(id) == CANCELLED for id in (own_id(), predecessor) if id)
 
 
 def drive(jobs: Jobs, order: Order, predecessor: str | None) -> None:
-    run, own = jobs.run, os.environ["SLURM_JOB_ID"]
-    with run.driving(patience=LOCK_SECONDS):
-        run.progress.claim(job=own)
-        successor = None
-        try:
-            jobs.cancel(sparing=own)  # whatever a killed predecessor left
-            remove(jobs.keys)
-            if predecessor:
-                fate = {job.id: job.state for job in jobs.queued("driver", ended=True)}.get(
-                    predecessor, "gone"
-                )
-                if fate == "CANCELLED":
-                    remove(jobs.order)
-                    raise KeyboardInterrupt
-                run.progress.fail(f"Driver job {predecessor} ended early ({fate}). Job {own} takes over.")
-            _count_attempt(jobs)
-            script = order.site.script(["driver", str(run.path), own], driver=True)
-            successor = jobs.submit("driver", script, f"--dependency=afterany:{own}")
-            table = order.table(jobs)
-            with _executor(jobs, order) as executor:
-                result = solve(order.settings.job(table, executor, run.units, run.progress), order.settings)
-            conclude(run, result)
-        except Handover:
-            run.progress.update(state="queued")
-            slurm.scancel([successor] if successor else [])
-        except Exception:
-            with suppress(RunError):
-                jobs.cancel(sparing=own)
-            raise
-        else:
-            jobs.cancel(sparing=own)
+    run, verdict = jobs.run, True
+    try:
+        with run.driving(patience=LOCK_SECONDS):
+            if run.state()["state"] in ("finished", "failed"):  # Slurm did not hear that this was cancelled
+                return
+            run.progress.claim(job=own_id())
+            _take_over(jobs, order.site, predecessor)
+            conclude(run, _solve(jobs, order, order.table(jobs)))
+    except KeyboardInterrupt:
+        if verdict := _was_cancelled(jobs, predecessor):
+            remove(jobs.order)
+        raise
+    finally:
+        if verdict and not run.lock.is_held():  # else the jobs are another driver's
+            with suppress(RunError):  # a job that is left finds nothing to do
+                jobs.cancel(sparing=own_id())
 
 
 def work(jobs: Jobs, order: Order) -> None:
-    """Run this array task's share of a round."""
-    share = Share(jobs, order.site, int(os.environ["SLURM_ARRAY_TASK_ID"]))
-    try:
-        with suppress(Handover):
-            solve(order.settings.job(order.table(jobs), share, jobs.run.units, Progress()), order.settings)
-    except Exception as error:
-        share.report(error)
-        raise
+    """Be a task of the array."""
+    table, settings = order.table(jobs), order.settings
+    serve(
+        jobs,
+        order.site,
+        lambda share: solve(settings.job(table, share, jobs.run.units, Progress()), settings),
+    )

@@ -1,14 +1,16 @@
 """What was submitted, as every job reads it back. It is plain JSON: no function is stored."""
 
 import shutil
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from dgm.cluster.jobs import Jobs
 from dgm.cluster.site import Site
+from dgm.data.options import ReadOptions
 from dgm.data.store import open_store
 from dgm.data.table import Table
+from dgm.engine.code import installed_code, require_code
 from dgm.engine.files import load_record, save_record
 from dgm.errors import InputError
 from dgm.options import FILE, flag, specs
@@ -31,35 +33,45 @@ def refuse_objects(settings: Settings) -> None:
 @dataclass(frozen=True)
 class Order:
     settings: Settings
-    store: Path
+    store: str  # relative to the run, or else as the user named it
     site: Site
     scheduler: str | None  # of a cluster that stands in for worker jobs
+    copies: dict[str, str]  # of the options' files, relative to the run
+    code: str = field(default_factory=installed_code)
 
-    def save(self, jobs: Jobs) -> None:
+    @classmethod
+    def new(cls, jobs: Jobs, settings: Settings, store: str, site: Site, scheduler: str | None) -> "Order":
         """Options' files are copied, so that editing one cannot change a run that is under way."""
         copies = {}
-        for name in _file_options(self.settings):
-            if source := self.settings.given.get(name):
-                (folder := jobs.folder / name).mkdir(parents=True)
-                copies[name] = shutil.copy(Path(source).expanduser(), folder)
-        record = {"store": str(self.store), "site": vars(self.site), "scheduler": self.scheduler}
-        save_record(jobs.order, self.settings.described() | record | {"copies": copies})
+        for name in _file_options(settings):
+            if source := settings.given.get(name):
+                (folder := jobs.folder / name).mkdir(parents=True, exist_ok=True)
+                copy = Path(shutil.copy(Path(source).expanduser(), folder))
+                copies[name] = str(copy.relative_to(jobs.run.path))
+        return cls(settings, store, site, scheduler, copies)
+
+    def save(self, jobs: Jobs) -> None:
+        save_record(jobs.order, vars(self) | {"settings": self.settings.described(), "site": vars(self.site)})
 
     @classmethod
     def load(cls, jobs: Jobs) -> "Order | None":
         if (record := load_record(jobs.order)) is None:
             return None
-        given: dict[str, Any] = record["options"]
-        settings = Settings.parse(record["data"], record["method"], record["seed"], given | record["copies"])
-        return cls(
-            replace(settings, given=given), Path(record["store"]), Site(**record["site"]), record["scheduler"]
+        described = record["settings"]
+        given: dict[str, Any] = described["options"]
+        # What the files for reading said is in the store, so the nodes need not see them.
+        read = {name: None for name, spec in specs(ReadOptions).items() if spec.type is FILE}
+        copies = {name: jobs.run.path / copy for name, copy in record["copies"].items()}
+        settings = Settings.parse(
+            described["data"], described["method"], described["seed"], given | read | copies
         )
+        record.update(settings=replace(settings, given=given), site=Site(**record["site"]))
+        return cls(**record)
 
     def table(self, jobs: Jobs) -> Table:
         """The data, unless it or the run has changed since the order was given."""
-        table = open_store(self.store)
+        require_code(self.code)
+        table = open_store(jobs.run.path / self.store)
         if vars(self.settings.fingerprint(table)) != (jobs.run.record() or {}).get("fingerprint"):
-            raise InputError(
-                f"{self.store}, the run's settings or dgm has changed since the job was submitted."
-            )
+            raise InputError(f"{table.path} or the run's settings have changed since the job was submitted.")
         return table

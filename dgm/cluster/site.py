@@ -5,11 +5,12 @@ import re
 import shlex
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+import dask.config
 import yaml
 from dask.utils import parse_bytes, parse_timedelta
 
@@ -54,7 +55,7 @@ _DECIDED = (
     "silence_logs",
 )
 _LISTENING = ("host", "interface", "port", "dashboard_address", "contact_address")
-_OWN = ("mode", "workers", "driver_walltime", "driver_memory")
+_OWN = ("mode", "workers", "driver_walltime", "driver_memory", "driver_cores")
 
 
 def _section(value: Any, title: str, known: Sequence[str] = ()) -> dict[str, Any]:
@@ -123,6 +124,7 @@ class Site:
     job: dict[str, Any]  # for dask-jobqueue's SLURMJob
     driver: dict[str, Any]  # what the driver job has otherwise
     listen: dict[str, Any]  # the scheduler's addresses
+    fallback: bool  # nobody chose the mode, so arrays may stand in for workers that cannot connect
 
     @classmethod
     def read(cls, path: str | os.PathLike[str], mode: str | None, workers: int | None) -> "Site":
@@ -166,13 +168,41 @@ class Site:
         if "local_directory" in job:
             job["local_directory"] = _node_path(job["local_directory"])
         usual_workers = job.pop("n_workers", 4)
-        return cls(
-            mode or convert("mode", choice(*MODES), own.get("mode", "dask")),
-            workers or convert("workers", COUNT, own.get("workers", usual_workers)),
-            job,
-            {name: own[f"driver_{name}"] for name in ("walltime", "memory") if f"driver_{name}" in own},
-            _listening(given.get("scheduler_options"), job.get("interface")),
+        workers = workers or convert("workers", COUNT, own.get("workers", usual_workers))
+        mode = mode or ("mode" in own and convert("mode", choice(*MODES), own["mode"])) or None
+        driver: dict[str, Any] = {
+            name: own[f"driver_{name}"] for name in ("walltime", "memory") if f"driver_{name}" in own
+        }
+        if "memory" in driver:
+            driver["job_mem"] = None
+        if driver or "driver_cores" in own or (mode, workers) != ("array", 1):
+            cores = convert("driver_cores", COUNT, own.get("driver_cores", 1))
+            driver |= {"cores": cores, "job_cpu": cores}
+        listen = _listening(given.get("scheduler_options"), job.get("interface"))
+        return cls(mode or "dask", workers, job, driver, listen, fallback=mode is None)
+
+    @property
+    def solo(self) -> bool:
+        """Whether one job does everything, on its own threads."""
+        return not self.driver
+
+    def with_full_driver(self) -> "Site":
+        """For a queue that takes no small jobs."""
+        if self.solo:
+            return self
+        cores = self.job.get("job_cpu", self.cores)
+        return replace(self, driver=self.driver | {"cores": cores, "job_cpu": cores})
+
+    def with_directive(self, directive: str) -> "Site":
+        return replace(
+            self, job=self.job | {"job_extra_directives": [*self.job["job_extra_directives"], directive]}
         )
+
+    def tiny(self) -> "Site":
+        """The same queue and network, with one brief job at a time for the driver to wait for."""
+        brief = {"walltime": "00:10:00", "memory": str(min(self.memory, 10**9)), "job_mem": None}
+        job = self.job | brief | {"death_timeout": min(self.job["death_timeout"], 20)}
+        return replace(self, workers=1, job=job, driver=brief | {"cores": 1, "job_cpu": 1}, fallback=False)
 
     @property
     def cores(self) -> int:
@@ -187,8 +217,15 @@ class Site:
 
         # The name and the log's path go to sbatch as arguments, where they need no quoting.
         skipped = [*self.job["job_directives_skip"], "#SBATCH -J", "#SBATCH -e", "#SBATCH -o"]
-        fixed = {"processes": 1, "nanny": False, "python": self._python, "job_directives_skip": skipped}
-        return SLURMJob(**{"interface": ""} | self.job | fixed | changes)
+        fixed = {"processes": 1, "nanny": False, "job_directives_skip": skipped}
+        # SLURMJob fills what is not set from Dask's configuration, where the user may describe other jobs.
+        shipped = dask.config.merge(*dask.config.defaults)["jobqueue"]["slurm"]
+        with dask.config.set({"jobqueue.slurm": shipped}):
+            return SLURMJob(**self.job | fixed | changes)
+
+    @property
+    def _prologue(self) -> list[str]:
+        return [*self.job["job_script_prologue"], "export OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1"]
 
     @property
     def _python(self) -> str:
@@ -197,43 +234,33 @@ class Site:
         return f"{shlex.quote(python) if Path(python).is_file() else python} -P"
 
     def script(self, arguments: Sequence[str], *, driver: bool = False) -> str:
-        """A job that runs `python -m dgm.cluster`. The driver of a Dask cluster needs one core."""
-        changes = {}
-        if driver:
-            changes = self.driver | ({"job_mem": None} if "memory" in self.driver else {})
-            changes |= {"cores": 1, "job_cpu": 1} if self.mode == "dask" else {}
-        return self._assemble(
-            self._slurm_job(**changes), f"{self._python} -m dgm.cluster {shlex.join(arguments)}"
-        )
+        """A job that runs `python -m dgm.cluster`."""
+        job = self._slurm_job(**self.driver if driver else {})
+        command = f"exec {self._python} -m dgm.cluster {shlex.join(arguments)}"
+        return "\n".join([job.shebang, job.job_header, "", *self._prologue, command, ""])
 
     def worker_script(self, scheduler: str, keys: Path) -> str:
         """dask-jobqueue's worker job, with TLS, and with its HTTP server on loopback."""
         key, certificate = str(keys / "key.pem"), str(keys / "certificate.pem")
-        extra = [
-            "--protocol",
-            "tls",
-            "--tls-key",
-            key,
-            "--tls-cert",
-            certificate,
-            "--tls-ca-file",
-            certificate,
-        ]
+        extra = ["--protocol", "tls", "--tls-key", key, "--tls-cert", certificate]
+        extra += ["--tls-ca-file", certificate]
         # A worker near its memory limit would pause for ever. Slurm enforces the limit instead.
         extra += ["--no-dashboard", "--dashboard-address", "127.0.0.1:0", "--memory-limit", "0"]
-        chosen = re.search(r"--(interface|host|listen-address)\b", " ".join(self.job["worker_extra_args"]))
-        address = [] if chosen or "interface" in self.job else ["--host", '"$(hostname)"']
         host, port = self.listen["contact"]
         if host:
             scheduler = f"tls://{host}:{port or scheduler.rpartition(':')[2]}"
+        prologue, address = self._prologue, []
+        chosen = re.search(r"--(interface|host|listen-address)\b", " ".join(self.job["worker_extra_args"]))
+        if not chosen and "interface" not in self.job:
+            driver = shlex.quote(urlsplit(scheduler).hostname or "")
+            prologue.append(f"address=$({self._python} -m dgm.cluster.network {driver}) || exit")
+            address = ["--host", '"$address"']
         job = self._slurm_job(
             scheduler=shlex.quote(scheduler),
             name='"$SLURM_JOB_ID"',
+            python=f"exec {self._python}",
+            job_script_prologue=prologue,
             worker_command="distributed.cli.dask_worker",
             worker_extra_args=[*address, shlex.join(extra), *self.job["worker_extra_args"]],
         )
-        return self._assemble(job, job._command_template)
-
-    def _assemble(self, job: Any, command: str) -> str:
-        prologue = [*self.job["job_script_prologue"], "export OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1"]
-        return "\n".join([job.shebang, job.job_header, "", *prologue, f"exec {command}", ""])
+        return str(job.job_script())

@@ -4,54 +4,79 @@ import os
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path
-from typing import Any, cast
+from dataclasses import replace
+from typing import Any, Unpack
 
-from dgm.cluster.arrays import Handover
+from dgm.cluster.check import check_site
 from dgm.cluster.jobs import Jobs
+from dgm.cluster.launch import as_named, launch
 from dgm.cluster.monitor import wait_for
 from dgm.cluster.order import Order, refuse_objects
 from dgm.cluster.site import Site
+from dgm.data.options import ReadOptions
 from dgm.data.table import Table
 from dgm.engine.executors import Deliver, Threads
+from dgm.engine.files import remove
 from dgm.engine.progress import Progress
-from dgm.engine.run import Run, remove
+from dgm.engine.run import Run
 from dgm.engine.unit import Round
 from dgm.errors import DgmWarning, InputError, RunError
+from dgm.keywords import FitKeywords, spelled_out
+from dgm.methods.registry import METHODS
 from dgm.pipeline.runs import open_run
 from dgm.pipeline.settings import Settings
 from dgm.pipeline.stages import solve
+from dgm.prepare.options import PrepareOptions
 from dgm.results.result import Result, load
 
-REHEARSED_CELLS = 20_000_000  # a larger table is more than a login node should work on
+# A login node is no place for more than this.
+REHEARSED_CELLS, REHEARSED_BYTES = 2_000_000, 200_000_000
+
+
+class _Enough(BaseException):
+    """Ends a rehearsal. It passes through a method's own handling of errors."""
 
 
 class _Rehearsal(Threads):
+    def reserve(self, shared: float, per_unit: float) -> tuple[float, float]:
+        needed, available = super().reserve(shared, per_unit)
+        if shared > REHEARSED_BYTES and needed <= available:
+            raise _Enough
+        return needed, available
+
     def run(self, round: Round, missing: Sequence[int], deliver: Deliver) -> None:
-        raise Handover
+        raise _Enough
 
 
 def _rehearse(settings: Settings, table: Table, site: Site) -> None:
     """Run up to the first round, so that most refusals come now rather than after the queue."""
     if table.values.shape[0] * table.p <= REHEARSED_CELLS:
-        with suppress(Handover):
+        with suppress(_Enough):
             solve(settings.job(table, _Rehearsal(site.cores, site.memory), None, Progress()), settings)
 
 
 def _scripts(jobs: Jobs, site: Site, scheduler: str | None) -> str:
-    path = str(jobs.run.path)
-    parts = ["# Submitted now.\n" + jobs.show("driver", site.script(["driver", path], driver=True))]
+    parts = ["# Submitted now.\n" + jobs.show("driver", site.script(jobs.command("driver"), driver=True))]
     if site.mode == "array":
-        array = jobs.show("task", site.script(["task", path]), f"--array=0-{site.workers - 1}")
-        parts.append(f"# Submitted by a driver for each round, with a driver to follow it.\n{array}")
+        array = jobs.show("task", site.script(jobs.command("task")), f"--array=0-{site.workers - 1}")
+        parts.append(f"# Submitted by the driver, unless it does all the work itself.\n{array}")
     elif not scheduler:
-        worker = jobs.show("worker", site.worker_script("tls://DRIVER:PORT", jobs.keys), "--no-requeue")
+        worker = jobs.show("worker", site.worker_script("tls://DRIVER:PORT", jobs.keys))
         parts.append(f"# Submitted by the driver, which keeps {site.workers} of these alive.\n{worker}")
     return "\n".join(parts)
 
 
+def _refuse_if_queued(run: Run) -> None:
+    if (jobs := Jobs.of(run)) and (ids := [job.id for job in jobs.queued() if not job.ending]):
+        raise RunError(
+            f"{run.path} already has jobs in the queue ({', '.join(ids[:8])}). "
+            "Follow them with `dgm status`, or stop them with `dgm cancel`."
+        )
+
+
+@spelled_out(ReadOptions, PrepareOptions, **{name: method.options for name, method in METHODS.items()})
 def submit(
-    data: Any,
+    data: Any = None,
     method: str = "quasi-bayes",
     *,
     out: str | os.PathLike[str],
@@ -61,39 +86,76 @@ def submit(
     workers: int | None = None,
     wait: bool = False,
     dry_run: bool = False,
+    check: bool = False,
     scheduler: str | None = None,
     dashboard: bool = False,
-    **options: Any,
+    **options: Unpack[FitKeywords],
 ) -> Result | str | None:
     """Run `dgm.fit` as Slurm jobs, which outlive this process. Repeating the call resumes the run.
 
-    `cluster` is a dask-jobqueue YAML file, `mode` is "dask" or "array", and `workers` is how many
-    jobs share the work. With `wait` the result is returned. With `dry_run` the job scripts are, and
-    nothing is read, written or submitted.
+    Parameters
+    ----------
+    data, method, seed, scheduler, dashboard
+        As for `dgm.fit`.
+    out : path
+        The run's folder, on a file system that the nodes share.
+    cluster : path
+        A dask-jobqueue YAML file for Slurm.
+    mode : {"dask", "array"}, optional
+        How the jobs share the work. By default the configuration's; or else Dask workers, and job
+        arrays if those cannot reach the driver.
+    workers : int, optional
+        How many jobs work at a time. By default the configuration's, or 4.
+    wait : bool
+        Stay until the run ends.
+    dry_run : bool
+        Only return the job scripts. Nothing is read, written or submitted.
+    check : bool
+        Fit nothing, but try the site with tiny jobs in the folder `out`.
+
+    Returns
+    -------
+    Result, str or None
+        The result with `wait`, the scripts with `dry_run`, and the report with `check`.
+
+    Examples
+    --------
+    >>> import pathlib
+    >>> _ = pathlib.Path("site.yaml").write_text("jobqueue: {slurm: {cores: 16, memory: 32GB}}")
+    >>> "--cpus-per-task=16" in dgm.submit("data.csv", out="run", cluster="site.yaml", dry_run=True)
+    True
     """
-    settings = Settings.parse(data, method, seed, options)
-    site, run = Site.read(cluster, mode, workers), Run(out)
-    jobs = Jobs(run)
-    if site.mode == "array" and (scheduler or dashboard):
-        raise InputError(
-            "--mode array uses no Dask cluster, so it takes neither --scheduler nor --dashboard."
-        )
-    if set(str(run.path)) & set("\\\n"):
-        raise InputError("Slurm cannot write logs to a path with a backslash or a line break. Change --out.")
+    site = Site.read(cluster, mode, workers)
+    if check:
+        if dry_run:
+            raise InputError("--check submits jobs, and --dry-run submits none. Give only one.")
+        return check_site(site, out)
+    if data is None:
+        raise InputError("Name the data to fit, or give --check to try the site.")
+    settings, run = Settings.parse(data, method, seed, dict(options)), Run(out)
+    if scheduler or dashboard:
+        if site.mode == "array":
+            raise InputError(
+                "--mode array uses no Dask cluster, so it takes neither --scheduler nor --dashboard."
+            )
+        site = replace(site, fallback=False)
     refuse_objects(settings)
+    jobs = Jobs.new(run, as_named(out), site.script([]))
     if dry_run:
         return _scripts(jobs, site, scheduler)
     with run.driving():
-        _refuse_if_queued(jobs)
+        _refuse_if_queued(run)
         run.abandon()
         table = open_run(run, data, settings, stored=True)
+        if isinstance(table, Result):
+            return table if wait else None
         _rehearse(settings, table, site)
         remove(jobs.folder)
-        Order(settings, cast(Path, table.path), site, scheduler).save(jobs)
-        job = jobs.submit("driver", site.script(["driver", str(run.path)], driver=True))
-        if hopeless := [job for job in jobs.queued() if job.hopeless]:
-            jobs.cancel()
-            jobs.refuse_hopeless(hopeless)
+        store = (
+            run.store.name if table.path == run.store else str(as_named(settings.source or table.path or ""))
+        )
+        order = Order.new(jobs, settings, store, site, scheduler)
+        job = launch(jobs, site, lambda chosen: replace(order, site=chosen).save(jobs))
         run.progress.update(state="queued", job=job)
         run.progress.say(f"Submitted job {job}. Follow it with `dgm status`, or stop it with `dgm cancel`.")
     if not wait:
@@ -103,11 +165,3 @@ def submit(
     for message in result.estimate.warnings:
         warnings.warn(message, DgmWarning, stacklevel=2)
     return result
-
-
-def _refuse_if_queued(jobs: Jobs) -> None:
-    if ids := [job.id for job in jobs.queued() if job.state != "COMPLETING"]:
-        raise RunError(
-            f"{jobs.run.path} already has jobs in the queue ({', '.join(ids[:8])}). "
-            "Follow them with `dgm status`, or stop them with `dgm cancel`."
-        )

@@ -14,8 +14,9 @@ import dask.config
 from distributed import Client, LocalCluster, Security, Worker
 from distributed.utils import silence_logging_cmgr
 
+from dgm.engine.code import installed_code
 from dgm.engine.progress import Progress
-from dgm.engine.remote import Remote, installed_code
+from dgm.engine.remote import Remote
 from dgm.engine.resources import allocated_memory
 from dgm.errors import InputError, RunError
 
@@ -94,20 +95,19 @@ def _inspect(client: Client) -> tuple[int, float]:
     return max(threads, default=1), min(memory, default=float("inf"))
 
 
-class _Vigil:
+class _Watchdog:
     """Say when a cluster has no workers, and give up unless it is known to be waiting for some."""
 
     def __init__(self, client: Client, progress: Progress) -> None:
         self.client, self.progress = client, progress
-        self.seen, self.told = time.monotonic(), False
+        self.seen = time.monotonic()
 
     def __call__(self) -> None:
         if self.client.nthreads():
-            self.seen, self.told = time.monotonic(), False
+            self.seen = time.monotonic()
+            self.progress.wait(None)
             return
-        if not self.told:
-            self.progress.alert("The Dask cluster has no workers. Waiting for one to connect.")
-            self.told = True
+        self.progress.wait("The Dask cluster has no workers. Waiting for one to connect.")
         requested = getattr(self.client.cluster, "plan", None)
         if time.monotonic() - self.seen > NO_WORKERS_SECONDS and not requested:
             raise RunError(
@@ -144,6 +144,6 @@ def connect(
             client = stack.enter_context(_join(scheduler))
         elif not isinstance(client, Client) or client.asynchronous or client.status != "running":
             raise InputError("client= takes a dask.distributed.Client that is open and not asynchronous.")
-        executor = Remote(client, *_inspect(client), _Vigil(client, progress))
+        executor = Remote(client, *_inspect(client), _Watchdog(client, progress))
         stack.callback(executor.release)
         yield executor

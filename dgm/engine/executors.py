@@ -52,19 +52,21 @@ class Threads:
         return shared + per_unit * self.workers, memory
 
     def run(self, round: Round, missing: Sequence[int], deliver: Deliver) -> None:
+        self.each(round.name, lambda index, stopped: deliver(index, round.run(index, stopped)), missing)
+
+    def each(
+        self, name: str, work: Callable[[int, Callable[[], bool]], None], indices: Sequence[int]
+    ) -> None:
+        """`work(index, stopped)` for every index. It is to end soon once `stopped()` is true."""
         stop = threading.Event()
-
-        def run_unit(index: int) -> None:
-            deliver(index, round.run(index, stop.is_set))
-
-        if self.workers == 1 or len(missing) == 1:
-            for index in missing:
-                run_unit(index)
+        if self.workers == 1 or len(indices) == 1:
+            for index in indices:
+                work(index, stop.is_set)
             return
 
         import dask.threaded
 
-        bag = unit_bag(round.name, run_unit, missing)
+        bag = unit_bag(name, lambda index: work(index, stop.is_set), indices)
         with ThreadPoolExecutor(self.workers, "dgm") as pool:
             try:
                 dask.threaded.get(bag.dask, list(bag.dask), pool=pool)

@@ -1,22 +1,59 @@
 """Files that are either whole or absent."""
 
+import errno
 import json
 import os
+import shutil
+import time
 import uuid
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 import numpy as np
 
 from dgm.errors import InputError
 
+T = TypeVar("T")
 Arrays = dict[str, np.ndarray]
 
 FORMAT_VERSION = 2  # of a run folder and the records in it
 CHECKSUM_BYTES = 4
+STALE_TRIES = 8
+
+
+def _unless_missing(read: Callable[[], T]) -> T | None:
+    """NFS fails a read with ESTALE once another node has replaced the file, so open it again."""
+    for attempt in range(STALE_TRIES):
+        try:
+            return read()
+        except (FileNotFoundError, NotADirectoryError):
+            break
+        except OSError as error:
+            if error.errno != errno.ESTALE or attempt == STALE_TRIES - 1:
+                raise
+            time.sleep(0.01 * 2**attempt)
+    return None
+
+
+def read_text(path: Path) -> str:
+    """Of a log, which may not exist."""
+    return _unless_missing(lambda: path.read_text(encoding="utf-8", errors="replace")) or ""
+
+
+def list_folder(path: Path) -> list[str]:
+    """The names in a folder, if it exists. Listing also makes NFS forget that a file was not there before."""
+    return _unless_missing(lambda: [entry.name for entry in path.iterdir()]) or []
+
+
+def remove(path: Path) -> None:
+    """On NFS a file that is open somewhere lingers under another name, and its folder stays."""
+    if path.is_dir():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        path.unlink(missing_ok=True)
 
 
 @contextmanager
@@ -52,17 +89,28 @@ def save_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
 
 def load_arrays(path: Path) -> Arrays | None:
     """The arrays, or None if the file is missing, cut or corrupt."""
-    try:
-        file = path.open("rb")
-    except FileNotFoundError:
-        return None
-    with file:
-        size = file.seek(0, os.SEEK_END) - CHECKSUM_BYTES
-        if size <= 0 or _checksum(file, size) != file.read():
-            return None
-        file.seek(0)
-        with np.load(file, allow_pickle=False) as archive:
-            return dict(archive)
+
+    def read() -> Arrays | None:
+        with path.open("rb") as file:
+            size = file.seek(0, os.SEEK_END) - CHECKSUM_BYTES
+            if size <= 0 or _checksum(file, size) != file.read():
+                return None
+            file.seek(0)
+            with np.load(file, allow_pickle=False) as archive:
+                return dict(archive)
+
+    return _unless_missing(read)
+
+
+def stored_checksum(path: Path) -> bytes | None:
+    """What `save_arrays` put at the end of a file. It changes only with the contents."""
+
+    def read() -> bytes:
+        with path.open("rb") as file:
+            file.seek(max(0, file.seek(0, os.SEEK_END) - CHECKSUM_BYTES))
+            return file.read()
+
+    return _unless_missing(read)
 
 
 def save_record(path: Path, record: Mapping[str, Any], *, durable: bool = True) -> None:
@@ -73,9 +121,9 @@ def save_record(path: Path, record: Mapping[str, Any], *, durable: bool = True) 
 def load_record(path: Path) -> dict[str, Any] | None:
     """What `save_record` wrote, or None if the file is missing or is anything else."""
     try:
-        record = json.loads(path.read_bytes())
+        record = json.loads(_unless_missing(path.read_bytes) or b"")
         newer = record.pop("format_version") > FORMAT_VERSION
-    except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError, AttributeError):
+    except (ValueError, KeyError, TypeError, AttributeError):
         return None
     if newer:
         raise InputError(f"{path} was written by a newer version of dgm. Upgrade dgm to use it.")

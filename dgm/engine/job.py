@@ -16,6 +16,9 @@ from dgm.errors import InputError
 from dgm.model.dataset import Dataset
 from dgm.model.knowledge import Knowledge
 
+# Progress assumes that so many more units follow a round, or next to no work if it is a job's last.
+UNITS_AHEAD, LAST_SHARE = 16, 0.98
+
 
 @dataclass(frozen=True)
 class Job:
@@ -31,20 +34,21 @@ class Job:
     executor: Executor = field(default_factory=lambda: Threads(1))
     folder: Path | None = None  # for units and derived tables; None leaves no files
     progress: Progress = field(default_factory=Progress)
+    part: float = 1  # of the fit's remaining work, that this job is expected to be
 
     @property
     def table(self) -> Table:
         return self.dataset.table
 
     def map(
-        self, name: str, function: UnitFunction, tasks: Sequence[Any], *, stamp: str = ""
+        self, name: str, function: UnitFunction, tasks: Sequence[Any], *, stamp: str = "", last: bool = False
     ) -> list[Arrays]:
         """`function(unit, task)` for every task, each returning a dict of numeric arrays.
 
         `name` is unique in the job. Tasks follow from the problem, never from the number of workers.
         If results depend on an option that extends a run, `stamp` holds its value: a unit with a new
         stamp runs again, and finds its old checkpoint, which it ignores if that is past its end.
-        Tasks added at the end cost only themselves.
+        Tasks added at the end cost only themselves. Marking the `last` long round sharpens the time left.
         """
         folder = self.folder / name if self.folder else None
         round = Round(name, function, tasks, self.dataset, self.seed, folder, stamp)
@@ -55,8 +59,9 @@ class Job:
             results[index] = arrays
             self.progress.advance(index)
 
-        self.progress.begin(round, len(missing))
         if missing:
+            share = LAST_SHARE if last else len(tasks) / (len(tasks) + UNITS_AHEAD)
+            self.progress.begin(round, len(missing), self.part * share)
             self.executor.run(round, missing, deliver)
         return [results[i] for i in range(len(tasks))]
 

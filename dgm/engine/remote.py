@@ -1,19 +1,17 @@
 """Run units on a Dask cluster, whose workers may die, and may not see the run's folder."""
 
-import hashlib
+import asyncio
 import pickle
 import queue
-import socket
 import threading
 import time
 import uuid
 import warnings
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError
+from concurrent import futures as threads
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
@@ -21,31 +19,23 @@ from weakref import WeakKeyDictionary
 import cloudpickle
 from distributed import Client, Future, KilledWorker
 
-import dgm
 from dgm.data.store import open_store
+from dgm.engine.code import installed_code, require_code
 from dgm.engine.executors import Deliver, unit_bag
-from dgm.engine.files import Arrays, save_arrays
+from dgm.engine.files import Arrays, list_folder, save_arrays
 from dgm.engine.resources import serial_blas
 from dgm.engine.unit import Round
 from dgm.errors import InputError, RunError
 from dgm.model.dataset import Dataset
 
 SENT_BYTES = 1_000_000_000  # the largest table that goes through the scheduler
-KEPT_BYTES = 1_000_000  # of a result that stays on its worker until the round ends
-KEPT_PARCELS = 4  # per worker process
+KEPT_PAYLOADS = 4  # per worker process
 LOST = "The Dask scheduler has gone, or has cancelled the work. Finished work is kept."
+# What a worker may answer in place of a unit's result.
+COMMITTED, NO_DATA = "committed", "no data"
 
 
-@cache
-def installed_code() -> str:
-    """The version and a digest of the source, since two checkouts can share a version."""
-    digest = hashlib.sha256()
-    for path in sorted(Path(dgm.__file__).parent.rglob("*.py")):
-        digest.update(path.read_bytes())
-    return f"{dgm.__version__} ({digest.hexdigest()[:8]})"
-
-
-class Parcel(NamedTuple):
+class Payload(NamedTuple):
     """An object on its way to the workers, each of which unpacks it once."""
 
     key: str
@@ -56,14 +46,14 @@ _unpacked: OrderedDict[str, Any] = OrderedDict()
 _unpacking = threading.Lock()
 
 
-def _unpack(parcel: Parcel, read: Callable[[bytes], Any]) -> Any:
+def _unpack(payload: Payload, read: Callable[[bytes], Any]) -> Any:
     with _unpacking:
-        if parcel.key not in _unpacked:
-            _unpacked[parcel.key] = read(parcel.contents)
-        _unpacked.move_to_end(parcel.key)
-        while len(_unpacked) > KEPT_PARCELS:
+        if payload.key not in _unpacked:
+            _unpacked[payload.key] = read(payload.contents)
+        _unpacked.move_to_end(payload.key)
+        while len(_unpacked) > KEPT_PAYLOADS:
             _unpacked.popitem(last=False)
-        return _unpacked[parcel.key]
+        return _unpacked[payload.key]
 
 
 def _forget(owner: str) -> None:
@@ -90,18 +80,16 @@ def _is_writable(path: str) -> bool:
     return True
 
 
-def _run_unit(index: int, code: str, marker: str, sent_round: Parcel, sent_data: Parcel) -> Arrays | None:
-    """On a worker. None asks the driver for the data itself."""
-    if code != installed_code():
-        raise InputError(
-            f"A worker on {socket.gethostname()} has dgm {installed_code()}, and this is {code}."
-        )
+def _run_unit(index: int, code: str, marker: str, sent_round: Payload, sent_data: Payload) -> Arrays | str:
+    """On a worker. The result goes through the run's folder if the `marker` shows that it is shared."""
+    require_code(code)
     if (dataset := _unpack(sent_data, _visible_dataset)) is None:
-        return None
+        return NO_DATA
     round = replace(_unpack(sent_round, pickle.loads), dataset=dataset)
     with serial_blas():
         if _is_writable(marker):
-            return round.run(index, cancelled=lambda: not Path(marker).exists())
+            round.run(index, cancelled=lambda: Path(marker).name not in list_folder(Path(marker).parent))
+            return COMMITTED
         return replace(round, folder=None).run(index)
 
 
@@ -126,6 +114,7 @@ class Remote:
     def __init__(self, client: Client, workers: int, memory: float, watch: Callable[[], None]) -> None:
         self.client, self.workers, self.memory, self.watch = client, workers, memory, watch
         self._owner, self._watched = uuid.uuid4().hex, 0.0
+        self._loop = client.sync(_running_loop)
         self._handles: WeakKeyDictionary[Dataset, Future] = WeakKeyDictionary()
         self._copies: WeakKeyDictionary[Dataset, Future] = WeakKeyDictionary()
 
@@ -144,7 +133,7 @@ class Remote:
         key = f"{name}-{self._owner}{uuid.uuid4().hex[:8]}"
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
-            return self.client.submit(Parcel, f"parcel {key}", cloudpickle.dumps(value), key=key)
+            return self.client.submit(Payload, f"payload {key}", cloudpickle.dumps(value), key=key)
 
     def _handle(self, dataset: Dataset) -> Future:
         if dataset in self._copies or not all(table.path for table in dataset.tables):
@@ -168,37 +157,42 @@ class Remote:
 
     def run(self, round: Round, missing: Sequence[int], deliver: Deliver) -> None:
         sent_round = self._send("settings", replace(round, dataset=None))  # type: ignore[arg-type]
-        pending: dict[Future, int] = {}
-        finished: queue.SimpleQueue[Future] = queue.SimpleQueue()
+        pending: dict[threads.Future[Arrays | str], tuple[int, Future]] = {}
+        answered: queue.SimpleQueue[threads.Future[Arrays | str]] = queue.SimpleQueue()
 
-        def submit(indices: Sequence[int], data: Future) -> None:
+        def submit(indices: Sequence[int], data: Future, marker: str) -> None:
             bag = unit_bag(round.name, _run_unit, indices, installed_code(), marker, sent_round, data)
             futures = self.client.get(bag.dask, bag.__dask_keys__(), sync=False)
-            pending.update(zip(futures, indices, strict=True))
-            for future in futures:
-                future.add_done_callback(finished.put)
+            for index, future in zip(indices, futures, strict=True):
+                # The client's own loop fetches it, for as long as that takes, while this thread keeps watch.
+                answer = asyncio.run_coroutine_threadsafe(_fetch(future), self._loop)
+                pending[answer] = index, future
+                answer.add_done_callback(answered.put)
                 cleanup.callback(future.release)
+                cleanup.callback(answer.cancel)
 
         with ExitStack() as cleanup:
             marker = cleanup.enter_context(_marker(round.folder))
-            submit(missing, self._handle(round.dataset))
+            submit(missing, self._handle(round.dataset), marker)
             while pending:
                 self._look_around()
                 try:
-                    future = finished.get(timeout=1)
-                    arrays = _outcome(future, f"Unit {pending[future]} of {round.name}")
+                    index, future = pending.pop(answer := answered.get(timeout=1))
                 except queue.Empty:
                     continue
-                except TimeoutError:  # its worker has died since, and the cluster needs watching
-                    future.add_done_callback(finished.put)
+                outcome = _outcome(answer, f"Unit {index} of {round.name}")
+                if outcome == COMMITTED and (arrays := round.collect(index)) is not None:
+                    deliver(index, arrays)  # its future stays, to count in the dashboard's bar
                     continue
-                index = pending.pop(future)
-                if arrays is None:
-                    future.release()
-                    submit([index], self._copy(round.dataset))
+                future.release()
+                if outcome == NO_DATA:
+                    submit([index], self._copy(round.dataset), marker)
+                elif isinstance(outcome, str):  # the file does not show here yet, so have it sent
+                    submit([index], self._handle(round.dataset), "")
                 else:
-                    _settle(future, round, index, arrays)
-                    deliver(index, arrays)
+                    if path := round.result_path(index):
+                        save_arrays(path, outcome)
+                    deliver(index, outcome)
 
     def _look_around(self) -> None:
         if time.monotonic() - self._watched >= 1:
@@ -208,14 +202,20 @@ class Remote:
             self._watched = time.monotonic()
 
 
-def _outcome(future: Future, unit: str) -> Arrays | None:
-    if future.status == "lost" or not future.done():
-        raise TimeoutError
+async def _running_loop() -> asyncio.AbstractEventLoop:
+    return asyncio.get_running_loop()
+
+
+async def _fetch(future: Future) -> Arrays | str:
+    return await future
+
+
+def _outcome(answer: threads.Future[Arrays | str], unit: str) -> Arrays | str:
     try:
-        return future.result(timeout=2)
+        return answer.result()
     except (InputError, RunError, OSError):
         raise
-    except CancelledError as error:
+    except threads.CancelledError as error:
         raise RunError(LOST) from error
     except KilledWorker as error:
         raise RunError(
@@ -224,15 +224,3 @@ def _outcome(future: Future, unit: str) -> Arrays | None:
         ) from error
     except Exception as error:
         raise RunError(f"{unit} failed on the cluster: {type(error).__name__}: {error}") from error
-
-
-def _settle(future: Future, round: Round, index: int, arrays: Arrays) -> None:
-    """Commit a result if its worker could not, and let go of it unless that is cheap to redo.
-
-    A future that is kept counts in the dashboard's bar, but runs again if its worker is lost.
-    """
-    committed = round.committed(index) is not None
-    if not committed and (path := round.result_path(index)):
-        save_arrays(path, arrays)
-    if not committed or sum(array.nbytes for array in arrays.values()) > KEPT_BYTES:
-        future.release()

@@ -1,6 +1,5 @@
 """The cores and memory that this process may use, which can be fewer than its machine has."""
 
-import math
 import os
 import threading
 from collections.abc import Iterator
@@ -14,18 +13,18 @@ from threadpoolctl import threadpool_limits
 MEMBERSHIP, CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
-def _cgroup_limits(controller: str, *names: str) -> Iterator[list[int]]:
-    """The numbers in the named files of this process's control group and of each one above it."""
+def _memory_limits() -> Iterator[int]:
+    """Of this process's control group and of each one above it.
+
+    Dask reads only the root group's, which is a container's limit but not a batch job's.
+    """
     with suppress(FileNotFoundError):
         for line in MEMBERSHIP.read_text().splitlines():
-            _, controllers, group = line.split(":", 2)
-            if controllers and controller not in controllers.split(","):  # version 2 names none
-                continue
-            own = Path(group.lstrip("/"))
+            _, controllers, group = line.split(":", 2)  # version 2 names no controller
+            name, own = "memory.limit_in_bytes" if controllers else "memory.max", Path(group.lstrip("/"))
             for folder in (own, *own.parents):
                 with suppress(OSError, ValueError):  # no such file, or "max"
-                    texts = [(CGROUPS / controllers / folder / name).read_text() for name in names]
-                    yield [int(word) for text in texts for word in text.split()]
+                    yield int((CGROUPS / controllers / folder / name).read_text())
 
 
 def _slurm(name: str) -> int:
@@ -39,22 +38,17 @@ def _slurm_cores() -> int:
 
 @cache
 def allocated_cores() -> int:
-    """The least of the CPU affinity, the control groups' quotas and the Slurm allocation."""
-    affinity = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    quotas = [
-        *_cgroup_limits("cpu", "cpu.max"),
-        *_cgroup_limits("cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us"),
-    ]
-    limits = [affinity, _slurm_cores(), *(math.ceil(quota / period) for quota, period in quotas)]
-    return min(limit for limit in limits if limit > 0)
+    """The least of the CPU affinity, the control group's quota and the Slurm allocation."""
+    from dask.system import cpu_count
+
+    return min(limit for limit in (cpu_count(), _slurm_cores()) if limit > 0)
 
 
 @cache
 def allocated_memory() -> int:
     """The least of the machine's memory, the control groups' limits and the Slurm allocation, in bytes."""
-    groups = [*_cgroup_limits("memory", "memory.max"), *_cgroup_limits("memory", "memory.limit_in_bytes")]
     mebibytes = _slurm("MEM_PER_NODE") or _slurm("MEM_PER_CPU") * _slurm_cores()
-    limits = [psutil.virtual_memory().total, mebibytes << 20, *(limit for (limit,) in groups)]
+    limits = [psutil.virtual_memory().total, mebibytes << 20, *_memory_limits()]
     return min(limit for limit in limits if limit > 0)
 
 

@@ -8,9 +8,8 @@ logs/          dgm.log, and the output of Slurm jobs
 """
 
 import errno
+import hashlib
 import os
-import shutil
-import socket
 import time
 import traceback
 from collections.abc import Iterator, Mapping
@@ -18,34 +17,27 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from dgm.data.store import is_intact, open_store
 from dgm.data.table import Table
-from dgm.engine.files import load_record, save_record
+from dgm.engine.files import list_folder, load_record, remove, save_record, stored_checksum
 from dgm.engine.fingerprint import Fingerprint
-from dgm.engine.progress import PROGRESS_FILE, Progress
+from dgm.engine.lock import Lock
+from dgm.engine.progress import PROGRESS_FILE, Progress, Stretch
 from dgm.errors import InputError, RunError
 
-RUN_FILE, LOCK_FILE, DRIVER_FILE = "run.json", ".lock", ".driver.json"
+RUN_FILE, LOCK_FILE = "run.json", ".driver"
 # Everything that a run holds before it has a result. The first one marks the folder, and goes last.
 CONTENTS = (RUN_FILE, PROGRESS_FILE, "units", "data.zarr", "incoming.zarr", "slurm", "logs")
 BRIEF_SECONDS = 60  # a first attempt that meets bad input sooner than this is not worth keeping
-
-
-def remove(path: Path) -> None:
-    if path.is_dir():
-        shutil.rmtree(path)
-    else:
-        path.unlink(missing_ok=True)
 
 
 class Run:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).expanduser().resolve()
         self.units = self.path / "units"
+        self.store = self.path / "data.zarr"
         self.incoming = self.path / "incoming.zarr"  # data is imported here, and kept only if it matches
-        self.progress = Progress(self.path)
+        self.progress, self.lock = Progress(self.path), Lock(self.path / LOCK_FILE)
 
     @classmethod
     def existing(cls, path: str | os.PathLike[str]) -> "Run":
@@ -60,37 +52,37 @@ class Run:
     def state(self) -> dict[str, Any]:
         return load_record(self.path / PROGRESS_FILE) or {"state": "stopped"}
 
-    def driver(self) -> dict[str, Any]:
-        """The process that took the lock last, unless it let go in good order."""
-        return load_record(self.path / DRIVER_FILE) or {}
+    def footprint(self) -> str:
+        """A digest of the work saved in the current round: while it changes, the run is getting somewhere."""
+        stretch = Stretch.stored(self.state())
+        folder = self.path / stretch.folder if stretch and stretch.folder else self.units
+        paths = [folder / name for name in sorted(list_folder(folder)) if name.endswith(".npz")]
+        return hashlib.sha256(
+            repr([(str(path), stored_checksum(path)) for path in paths]).encode()
+        ).hexdigest()
 
     def abandon(self) -> None:
         """Record that no job is left to do what was queued."""
         if (state := self.state())["state"] in ("queued", "running"):
             Progress(self.path).update(**state | {"state": "stopped"})
 
-    def has_driver(self) -> bool:
-        try:
-            with FileLock(self.path / LOCK_FILE, timeout=0):
-                return False
-        except Timeout:
-            return True
-        except OSError:  # a reader who may not write has only the driver's word
-            return bool(self.driver())
-
     @contextmanager
     def driving(self, patience: float = 1) -> Iterator[None]:
         """Hold the lock and log any failure. Bad input to a new run leaves the folder as it was."""
         created = self._create()
-        lock = FileLock(self.path / LOCK_FILE, timeout=patience)
+        taken = f"Another process has taken over {self.path}, or the folder has been deleted."
         try:
-            lock.acquire()
-        except Timeout:
-            driver = self.driver()
-            raise RunError(
-                f"{self.path} is in use by process {driver.get('pid')} on {driver.get('host')}. "
-                "Follow it with `dgm status`, or stop it with `dgm cancel`."
-            ) from None
+            with self.lock.held(patience, lost=lambda: self.progress.halt(taken)), self._attempt():
+                yield
+        finally:
+            with suppress(
+                OSError
+            ):  # they are empty only if the run was discarded, and once the lock has gone
+                for folder in created:
+                    folder.rmdir()
+
+    @contextmanager
+    def _attempt(self) -> Iterator[None]:
         started, new = time.monotonic(), not self.record()
         try:
             if new:
@@ -98,12 +90,11 @@ class Run:
             else:  # what a killed driver left
                 for path in (self.incoming, *self.path.glob(".*.partial")):
                     remove(path)
-            driver = {"host": socket.gethostname(), "pid": os.getpid(), "since": time.time()}
-            save_record(self.path / DRIVER_FILE, driver, durable=False)
             yield
         except InputError as error:
-            if new and time.monotonic() - started < BRIEF_SECONDS:
-                self._discard(created)
+            if new and time.monotonic() - started < BRIEF_SECONDS and not self.progress.halted:
+                for name in reversed(CONTENTS):
+                    remove(self.path / name)
             else:
                 self.report(error)
             raise
@@ -122,8 +113,6 @@ class Run:
             raise
         finally:
             remove(self.incoming)
-            remove(self.path / DRIVER_FILE)
-            lock.release()
 
     def _create(self) -> list[Path]:
         """Make the folder, or check that it is empty or a run. Returns the folders made, innermost first."""
@@ -143,13 +132,6 @@ class Run:
         except (PermissionError, NotADirectoryError, FileExistsError) as error:
             raise InputError(f"Cannot create {self.path}: {error.strerror}. Choose another --out.") from None
         return created
-
-    def _discard(self, created: list[Path]) -> None:
-        for name in (*reversed(CONTENTS), DRIVER_FILE, LOCK_FILE):
-            remove(self.path / name)
-        with suppress(OSError):
-            for folder in created:
-                folder.rmdir()
 
     def report(self, error: BaseException) -> None:
         """Record how the attempt ended. One that was refused before it began leaves the state alone."""
@@ -194,7 +176,7 @@ class Run:
         return (
             record["reached"] is not None
             or self.state()["state"] == "queued"
-            or any(self.units.rglob("*.npz"))
+            or any(self.units.rglob("[0-9]*.npz"))  # of a unit, not of what the driver prepared for it
         )
 
     def keep(self, table: Table) -> Table:
@@ -204,11 +186,12 @@ class Run:
                 remove(derived)
         if table.path != self.incoming:
             return table
-        remove(store := self.path / "data.zarr")
-        return open_store(self.incoming.rename(store))
+        remove(self.store)
+        return open_store(self.incoming.rename(self.store))
 
     def finish(self, info: Mapping[str, Any]) -> None:
         """Record that the result is written, and sweep up what killed writers left."""
+        self.progress.check()
         record = self.record() or {}
         reached = {
             name: int(info[name]) for name in record["fingerprint"]["extents"] if info.get(name) is not None
@@ -217,4 +200,4 @@ class Run:
         for partial in list(self.units.rglob(".*.partial")):
             remove(partial)
         self.progress.write("Finished.")
-        self.progress.update(state="finished")
+        self.progress.update(state="finished", waiting=None)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from dgm.data.table import Table
-from dgm.engine.files import Arrays, load_arrays, save_arrays
+from dgm.engine.files import Arrays, list_folder, load_arrays, save_arrays
 from dgm.errors import InputError, RunError
 from dgm.model.dataset import Dataset
 
@@ -83,6 +83,13 @@ class Round:
     def committed(self, index: int) -> Arrays | None:
         path = self.result_path(index)
         return load_arrays(path) if path else None
+
+    def collect(self, index: int) -> Arrays | None:
+        """A result that another process has just committed, which NFS may remember as missing."""
+        if (result := self.committed(index)) is None and self.folder:
+            list_folder(self.folder)
+            return self.committed(index)
+        return result
 
     def run(self, index: int, cancelled: Callable[[], bool] = bool) -> Arrays:
         """Compute and commit one unit, unless that has been done."""

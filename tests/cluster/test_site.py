@@ -3,6 +3,7 @@ import shlex
 import subprocess
 from pathlib import Path
 
+import dask.config
 import pytest
 import yaml
 from hypothesis import given
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 
 import dgm
 from dgm import InputError
+from dgm.cluster import network
 from dgm.cluster.site import Site
 
 SHIPPED = sorted((Path(__file__).parents[2] / "cluster_configs").glob("*.yaml"))
@@ -134,3 +136,25 @@ def test_settings_reach_the_worker(tmp_path, settings, argument):
 def test_a_workers_own_interface_is_not_contradicted(tmp_path):
     assert "--host" in worker_arguments(site_with(tmp_path, {}))
     assert "--host" not in worker_arguments(site_with(tmp_path, {"worker-extra-args": ["--interface lo"]}))
+
+
+def test_the_users_own_dask_configuration_has_no_say(tmp_path):
+    plain = site_with(tmp_path, {}).script([])
+    theirs = {"queue": "gpu", "job-cpu": 2, "job-mem": "1M", "log-directory": str(tmp_path / "logs")}
+    with dask.config.set({f"jobqueue.slurm.{name}": value for name, value in theirs.items()}):
+        assert site_with(tmp_path, {}).script([]) == plain
+    assert "--cpus-per-task=1" in plain and not (tmp_path / "logs").exists()
+
+
+@pytest.mark.parametrize(
+    ("named", "routes", "expected"),
+    [
+        ("10.0.0.7", {}, "10.0.0.7"),
+        ("127.0.1.1", {"self": "127.0.0.1", "peer": "10.0.0.8"}, "10.0.0.8"),
+        ("127.0.1.1", {"self": "127.0.0.1"}, "127.0.0.1"),
+    ],
+)
+def test_a_name_that_means_loopback_gives_way_to_the_route_to_a_peer(monkeypatch, named, routes, expected):
+    monkeypatch.setattr("socket.gethostbyname", lambda name: named)
+    monkeypatch.setattr(network, "_route", routes.get)
+    assert network.own_address(routes.keys) == expected

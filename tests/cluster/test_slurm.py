@@ -20,7 +20,7 @@ pytestmark = pytest.mark.usefixtures("slurm")
 
 @pytest.fixture(scope="module")
 def unbroken(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("small")
+    folder = tmp_path_factory.mktemp("long")
     dgm.simulate(n=150, p=40, seed=0, out=folder)
     trial = Trial(folder / "data.csv", folder / "run", ["--iterations", "80000"])
     trial.complete()
@@ -61,9 +61,9 @@ def test_arrays_cope_with_rounds_a_derived_table_and_an_options_file(tmp_path):
     dgm.fit(data, out=tmp_path / "threads", **options)
     dgm.submit(data, out=tmp_path / "run", cluster=site_file(tmp_path), mode="array", **options)
     knowledge.unlink()
-    wait_for(Jobs(Run(tmp_path / "run")))
+    wait_for(Jobs.of(Run(tmp_path / "run")))
     assert (tmp_path / "run/edges.csv").read_bytes() == (tmp_path / "threads/edges.csv").read_bytes()
-    assert (tmp_path / "run/logs/dgm.log").read_text().count("Submitted array") >= 2
+    assert (tmp_path / "run/logs/dgm.log").read_text().count("Submitted array") == 1
 
 
 def test_a_driver_that_leaves_no_room_for_workers_does_the_work(tmp_path):
@@ -85,7 +85,7 @@ def test_a_killed_job_only_delays_the_run(trial, unbroken, tmp_path, mode, role)
     config = site_file(tmp_path, {"workers": 1, "driver-memory": "1GB"})
     with trial.started("submit", "--cluster", config, "--mode", mode, "--wait") as process:
         trial.note(2)
-        (job,) = [job for job in Jobs(Run(trial.run)).queued(role) if job.state == "RUNNING"]
+        (job,) = [job for job in Jobs.of(Run(trial.run)).queued(role) if job.state == "RUNNING"]
         own = ask("squeue", "-h", "-j", job.id, "-o", "%A")[0]
         os.kill(pids(job._replace(id=own))[0], signal.SIGKILL)
         faults.succeed(process)
@@ -93,9 +93,8 @@ def test_a_killed_job_only_delays_the_run(trial, unbroken, tmp_path, mode, role)
     assert "takes over" in trial.log() if mode == "dask" else trial.log().count("Submitted array") == 2
 
 
-@pytest.mark.parametrize("interface", ["lo", None])
-def test_a_running_cluster_is_private_and_can_be_cancelled(run_dgm, trial, tmp_path, interface):
-    config = site_file(tmp_path, interface=interface)
+def test_a_running_cluster_is_private_and_can_be_cancelled(run_dgm, trial, tmp_path):
+    config = site_file(tmp_path, interface=None)
     command = [
         "submit",
         trial.data,
@@ -109,7 +108,7 @@ def test_a_running_cluster_is_private_and_can_be_cancelled(run_dgm, trial, tmp_p
         10**8,
     ]
     run_dgm(*command)
-    jobs = Jobs(Run(trial.run))
+    jobs = Jobs.of(Run(trial.run))
     until(lambda: (jobs.run.state().get("round") or {}).get("name") == "chains")
     running = [job for job in jobs.queued() if job.state == "RUNNING"]
     assert len(running) == 2 and not [address for job in running for address in faults.exposed(pids(job)[0])]
@@ -136,16 +135,17 @@ def test_a_running_cluster_is_private_and_can_be_cancelled(run_dgm, trial, tmp_p
     ],
 )
 def test_jobs_that_cannot_work_end_in_their_cause(trial, tmp_path, changes, cause):
+    config = site_file(tmp_path, {"mode": "dask", "workers": 1}, **changes)
     with pytest.raises(RunError, match=cause):
-        dgm.submit(trial.data, out=trial.run, cluster=site_file(tmp_path, **changes), workers=1, wait=True)
+        dgm.submit(trial.data, out=trial.run, cluster=config, wait=True)
     assert not ask("squeue", "-h") and not (trial.run / "slurm/keys").exists()
     dgm.fit(trial.data, out=trial.run, seed=1)  # a run that got nowhere is no obstacle
 
 
 def test_tasks_that_always_die_end_the_chain(trial, tmp_path):
     prologue = ['[ -z "$SLURM_ARRAY_TASK_ID" ] || { echo out of luck; exit 1; }']
-    config = site_file(tmp_path, **{"job-script-prologue": prologue})
-    with pytest.raises(RunError, match=r"(?s)saved no work.*out of luck"):
+    config = site_file(tmp_path, {"workers": 1, "driver-memory": "1GB"}, **{"job-script-prologue": prologue})
+    with pytest.raises(RunError, match=r"(?s)no work saved.*out of luck"):
         dgm.submit(trial.data, out=trial.run, cluster=config, mode="array", wait=True)
     assert "State: failed" in status(Run(trial.run))
 

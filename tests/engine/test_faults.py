@@ -1,5 +1,6 @@
 import os
 import pty
+import re
 import resource
 import signal
 import subprocess
@@ -65,7 +66,7 @@ def test_a_local_run_can_be_followed_and_cancelled(survivor):
         report = status(run)
         process.send_signal(signal.SIGCONT)
         assert cancel(run) and process.wait() == 1
-    assert "State: running" in report and "of 10 units done, about" in report
+    assert "State: running" in report and "of the fit, about" in report
     survivor.complete()
 
 
@@ -79,8 +80,8 @@ def test_a_terminal_gets_a_bar(trial):
     ) as process:
         os.close(terminal)
         with suppress(OSError):
-            while b"chains" not in seen:
+            while b"chains) |" not in seen:
                 seen += os.read(reader, 1000)
         process.kill()
     os.close(reader)
-    assert b"\rchains: 0 of 10 units done |" in seen
+    assert re.search(rb"\r\d+% of the fit.*units done, at chains\) \|", seen)

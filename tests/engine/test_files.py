@@ -1,10 +1,21 @@
+import errno
+import itertools
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from dgm import InputError
-from dgm.engine.files import atomic_write, load_arrays, load_record, save_arrays, save_record
+from dgm.engine.files import (
+    atomic_write,
+    load_arrays,
+    load_record,
+    read_text,
+    save_arrays,
+    save_record,
+    stored_checksum,
+)
 
 
 def test_every_cut_and_every_flipped_byte_is_noticed(tmp_path):
@@ -38,3 +49,18 @@ def test_a_newer_record_is_refused(tmp_path):
     path.write_text(json.dumps({"format_version": 99}))
     with pytest.raises(InputError, match="newer version"):
         load_record(path)
+
+
+def test_a_file_that_another_node_replaced_is_read_again(tmp_path, monkeypatch):
+    save_record(tmp_path / "a.json", {"a": 1})
+    save_arrays(tmp_path / "a.npz", {"a": 1})
+    opened, calls = Path.open, itertools.count(1)
+
+    def stale_twice_in_three(*arguments, **options):
+        if next(calls) % 3:
+            raise OSError(errno.ESTALE, "Stale file handle")
+        return opened(*arguments, **options)
+
+    monkeypatch.setattr(Path, "open", stale_twice_in_three)
+    assert load_record(tmp_path / "a.json") == load_arrays(tmp_path / "a.npz") == {"a": 1}
+    assert '"a": 1' in read_text(tmp_path / "a.json") and len(stored_checksum(tmp_path / "a.npz")) == 4

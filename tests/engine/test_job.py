@@ -12,7 +12,6 @@ from dgm.data.table import Column, Table
 from dgm.engine.executors import Threads
 from dgm.engine.files import load_arrays
 from dgm.engine.job import Job, blocks
-from dgm.engine.progress import describe
 from dgm.model.dataset import Dataset
 
 
@@ -78,13 +77,6 @@ def test_work_that_is_too_large_gets_fewer_threads_and_then_a_refusal(table):
     assert job.executor.workers == 3
     with pytest.raises(InputError, match=r"This needs about 11.00 GB of memory, and 10.00 GB"):
         job.require_memory("This", shared=9e9, per_unit=2e9)
-
-
-def test_time_left_follows_the_pace_of_this_attempt(monkeypatch):
-    monkeypatch.setattr(time, "time", lambda: 100)
-    current = {"name": "nodes", "units": 50, "resumed": 20, "started": 0}
-    assert describe(current, 30) == "nodes: 30 of 50 units done, about 0:03:20 left"
-    assert describe(current, 20) == "nodes: 20 of 50 units done"
 
 
 @given(st.integers(0, 50), st.integers(1, 9))

@@ -13,6 +13,7 @@ from typing import Any
 import psutil
 
 from dgm.cluster.jobs import Jobs
+from dgm.cluster.slurm.states import why_stopped
 from dgm.engine.run import Run
 from workflows.cluster.local_slurm import LOOPBACK, ask, site_file, until
 
@@ -56,7 +57,7 @@ class Trial:
 
     def units(self) -> dict[Path, int]:
         """When each unit's result was written."""
-        paths = (self.run / "units").rglob("*.npz")
+        paths = (self.run / "units").rglob("[0-9]*.npz")
         return {path: path.stat().st_mtime_ns for path in paths if ".checkpoint" not in path.name}
 
     def note(self, at_least: int = 0) -> None:
@@ -149,25 +150,23 @@ def scancel_worker(trial: Trial, after: int) -> None:
         "submit", "--cluster", site_file(trial.run.parent), "--workers", 1, "--wait"
     ) as process:
         trial.note(after)
-        ask("scancel", *(job.id for job in Jobs(Run(trial.run)).queued("worker")))
+        ask("scancel", *(job.id for job in Jobs.of(Run(trial.run)).queued("worker")))
         succeed(process)
 
 
 def time_limit(trial: Trial, mode: str) -> int:
     """Give every job, the driver too, one minute. Returns how many jobs ran out of time."""
-    jobs, late = Jobs(Run(trial.run)), set()
     # With one worker the run outlasts the limit. A driver of its own makes array mode use arrays.
     config = site_file(trial.run.parent, {"workers": 1, "driver-memory": "1GB"}, walltime="00:01:00")
     with trial.started("submit", "--cluster", config, "--mode", mode, "--wait") as process:
 
         def ended() -> bool:
             trial.note()
-            late.update(job.id for job in jobs.queued(ended=True) if job.state == "TIMEOUT")
             return process.poll() is not None
 
         until(ended, 3600, 2)
         succeed(process)
-    return len(late)
+    return sum(why_stopped(log.read_text()) == "time limit" for log in trial.run.glob("logs/*-*.log"))
 
 
 def truncate_result(trial: Trial, after: int) -> None:

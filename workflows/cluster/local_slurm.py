@@ -50,6 +50,8 @@ SchedulerParameters=batch_sched_delay=0,sched_interval=1,bf_interval=2
 SlurmdParameters=config_overrides
 ReturnToService=2
 KillWait=5
+MinJobAge=2
+{settings}
 {nodes}
 PartitionName=local Nodes=ALL Default=YES MaxTime=INFINITE State=UP
 PartitionName=brief Nodes=ALL MaxTime=1 State=UP
@@ -96,8 +98,8 @@ def _host() -> tuple[str, list[str]]:
 
 
 @contextmanager
-def local_slurm() -> Iterator[None]:
-    """Start the daemons, and point SLURM_CONF at them for as long as they run."""
+def local_slurm(**settings: object) -> Iterator[None]:
+    """Start the daemons, with any more `settings`, and point SLURM_CONF at them for as long as they run."""
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="slurm-")))
         (host, prefix), (port, *ports) = _host(), _free_ports(1 + len(NODES))
@@ -106,6 +108,7 @@ def local_slurm() -> Iterator[None]:
             for name, port in zip(NODES, ports, strict=True)
         )
         details = {"host": host, "port": port, "user": getpass.getuser(), "largest_array": LARGEST_ARRAY}
+        details["settings"] = "\n".join(f"{name}={value}" for name, value in settings.items())
         (folder / "slurm.conf").write_text(CONFIGURATION.format(folder=folder, nodes=nodes, **details))
         (folder / "munge.key").touch(mode=0o600)
         (folder / "munge.key").write_bytes(os.urandom(128))

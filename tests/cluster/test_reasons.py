@@ -1,0 +1,43 @@
+import pytest
+
+from dgm.cluster.slurm.commands import named_clusters
+from dgm.cluster.slurm.states import CANCELLED, Outlook, SlurmJob, why_stopped
+
+REASONS = {
+    Outlook.HOPELESS: "QOSMinMemory,QOSMinGRES,QOSMaxCpuPerNode,AssocMaxMemPerNode,QOSNotAllowed,"
+    "AccountNotAllowed,InvalidQOS,PartitionTimeLimit,QOSMaxWallDurationPerJobLimit,AssocMaxCpuPerJobLimit",
+    Outlook.ENLARGE: "QOSMinCpuNotSatisfied,MaxMemPerLimit",
+    Outlook.RESUBMIT: "JobHoldMaxRequeue,launch failed requeued held",
+    Outlook.WAIT: "None,Priority,Resources,Dependency,BeginTime,JobHeldUser,QOSMaxJobsPerUserLimit,"
+    "QOSMaxNodePerUserLimit,AssocGrpCPURunMinutesLimit,MaxCpuPerAccount,JobArrayTaskLimit,ReqNodeNotAvail",
+}
+
+
+@pytest.mark.parametrize("outlook", REASONS)
+def test_each_reason_for_waiting_has_its_outlook(outlook):
+    for reason in REASONS[outlook].split(","):
+        job = SlurmJob("7", "name", "PENDING", reason)
+        assert job.outlook is outlook and f"({reason}). " in job.explain(), reason
+
+
+@pytest.mark.parametrize(
+    ("ending", "cause"),
+    [
+        ("", CANCELLED),
+        (" DUE to SIGNAL Terminated", CANCELLED),
+        (" DUE TO TIME LIMIT", "time limit"),
+        (" DUE TO PREEMPTION", "preemption"),
+        (" DUE TO NODE FAILURE, SEE SLURMCTLD LOG FOR DETAILS", "node failure"),
+    ],
+)
+def test_a_log_tells_scancel_from_other_endings(ending, cause):
+    assert (
+        why_stopped(f"slurmstepd: error: *** JOB 7 ON n1 CANCELLED AT 2026-01-02T03:04:05{ending} ***")
+        == cause
+    )
+    assert why_stopped("Killed") is None
+
+
+@pytest.mark.parametrize("directive", ["-M far", "-Mfar", "--clusters=far", "--cluster far", "-q a -M far"])
+def test_a_script_names_its_cluster(directive):
+    assert named_clusters(f"#!/bin/sh\n#SBATCH --mem=1M\n#SBATCH {directive}\necho -M near") == "far"
