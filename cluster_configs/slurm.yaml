@@ -1,4 +1,5 @@
 # A typical Slurm site: dgm submit data.csv --out run --cluster slurm.yaml
+# Try it first:          dgm submit --check --out FOLDER --cluster slurm.yaml
 jobqueue:
   slurm:
     cores: 16                 # per job
