@@ -24,6 +24,7 @@ class Method:
     options: type
     directed: bool = False  # if not, the table holds only continuous, binary and `modelled` columns
     posterior: bool = False  # if not, edge confidence can come from the bootstrap
+    factors: bool = False  # hidden factors are learned by default
     logistic: bool = False  # binary columns are logistic nodes, not Gaussian ones
     families: str | None = None  # a module below dgm whose `has_family(column)` may admit more kinds
     version: int = 1  # raise it when units' results change, so that old ones are not resumed
@@ -51,6 +52,7 @@ METHODS = {
         "nodewise.quasi_bayes.method",
         QuasiBayesOptions,
         posterior=True,
+        factors=True,
         logistic=True,
         families="model.families",
     ),

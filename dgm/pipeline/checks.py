@@ -27,11 +27,9 @@ def check_roles(table: Table, knowledge: Knowledge, preparation: PrepareOptions,
     if preparation.discretise and (given := adjusting + ordering):
         raise InputError(f"--discretise makes categories, which {given[0]} cannot adjust. Use only one.")
     if table.covariance_of:
-        needing = (
-            adjusting
-            + ordering
-            + [flag(name) for name in ("discretise", "bootstrap") if getattr(preparation, name)]
-        )
+        needing = ordering + [
+            flag(name) for name in ("covariates", "discretise", "bootstrap") if getattr(preparation, name)
+        ]
         if needing := needing + ["--transform rank"] * (preparation.transform == "rank"):
             raise InputError(f"{needing[0]} needs the observations, and a covariance matrix has none.")
     dataset = assign_roles(table, preparation.covariates, preparation.subject, preparation.time)

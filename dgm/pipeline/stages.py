@@ -22,7 +22,8 @@ from dgm.prepare.columns.stage import model_columns
 from dgm.prepare.context import Context
 from dgm.prepare.derived.dummies import bring_back, uncouple_dummies
 from dgm.prepare.derived.stage import model_derived
-from dgm.prepare.factors import model_factors
+from dgm.prepare.factors.description import add_loadings
+from dgm.prepare.factors.stage import model_factors
 from dgm.prepare.options import PrepareOptions
 from dgm.prepare.rewriting import shareable
 from dgm.prepare.rows.recognition import recognise_rows
@@ -58,19 +59,24 @@ def _learn(
 ) -> tuple[Estimate, Dataset, Account]:
     # 2. Model what stands between the recorded values and the graph.
     if (prepared := load_prepared(job)) is None:
-        logistic = method.logistic and not preparation.remove_factors
         context = Context(
-            job, preparation, partial(fit_pilot, job), method.directed, logistic, method.modelled
+            job,
+            preparation,
+            partial(fit_pilot, job),
+            method.directed,
+            method.logistic,
+            method.modelled,
+            method.factors,
         )
         if not job.table.covariance_of:
             dataset = count_repeats_once(context, dataset)
             dataset = recognise_rows(context, dataset)  # subjects and time
             dataset = model_derived(context, dataset)  # totals, copies, proportions and dummies
-            context = replace(context, logistic=logistic and not dataset.rows.are_dependent)
+            context = replace(context, logistic=method.logistic and not dataset.rows.are_dependent)
             dataset = model_columns(context, dataset)  # scales, outliers, and missing or tied cells
             dataset = adjust(context, bring_back(context, dataset))  # covariates, dependence and scales
             dataset = uncouple_dummies(context, dataset)
-            dataset = model_factors(context, dataset)  # hidden causes that move many columns
+        dataset = model_factors(context, dataset)  # hidden causes that move many columns
         check_variation(dataset.table, context.account)
         prepared = commit_prepared(job, dataset, context.account)
     dataset, account = prepared
@@ -85,6 +91,7 @@ def _learn(
     estimate.tiers = job.knowledge.tiers
     if job.knowledge:
         account.notes.append(job.knowledge.describe())
+    add_loadings(estimate, dataset.nodes, account)
     annotate(estimate, dataset.nodes, account, method.directed)
     return estimate, dataset, account
 

@@ -21,6 +21,7 @@ class Context:
     directed: bool  # the method learns arrows, and takes categories as they are
     logistic: bool  # it fits binary nodes by logistic regression
     modelled: Callable[[Column], bool]  # it has a family for this column's levels
+    factors: bool = False  # hidden factors are part of its model
     account: Account = field(default_factory=Account)
 
     @property

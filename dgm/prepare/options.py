@@ -31,10 +31,10 @@ class PrepareOptions(AsIs):
         None, click.STRING, "The column that says which rows are repeated measures of one subject."
     )
     time: str | None = option(None, click.STRING, "The column that puts the rows in order of time.")
-    remove_factors: int | str = option(
-        0,
+    remove_factors: int | str | None = option(
+        None,
         Either(f"auto or a count up to {MAX_FACTORS}", choice("auto"), click.IntRange(0, MAX_FACTORS)),
-        "Remove this many hidden factors, or with auto those that are detected.",
+        "The number of hidden factors that the graph is given. The default is auto in quasi-bayes, else 0.",
     )
     bootstrap: int = option(
         0,

@@ -219,15 +219,6 @@ def test_covariates_with_gaps_elsewhere_and_knowledge():
     assert errors(result) <= 3
 
 
-def test_hidden_factors_are_found_and_removed():
-    rng = np.random.default_rng(0)
-    x = chain(400, 120, 0.5) + 0.7 * rng.normal(size=(400, 2)) @ rng.normal(size=(2, 120))
-    assert "--remove-factors 2" in prepared(x)[1].warnings[0]
-    result = dgm.fit(x, remove_factors="auto", workers=1)
-    assert errors(result) <= 3
-    assert len(result.tables["factors"]) == 2
-
-
 def test_a_hub_is_not_a_hidden_factor():
     x = np.random.default_rng(0).normal(size=(500, 80))
     x[:, 1:] += 0.7 * x[:, :1]

@@ -1,0 +1,62 @@
+"""Factors as findings: how much of the variance each carries, and what it moves."""
+
+import numpy as np
+import pandas as pd
+
+from dgm.data.table import Table
+from dgm.errors import listing
+from dgm.model.estimate import Estimate
+from dgm.prepare.account import Account
+from dgm.prepare.factors.scores import signed
+
+_NAMED = 3  # factors in the summary
+MISFIT = 1.3  # a `leftover` from which false edges are several times as many as claimed
+
+
+def _principal_axes(loadings: np.ndarray) -> np.ndarray:
+    """Any rotation of the factors fits alike. In this one, each carries as much variance as it can."""
+    return signed(loadings @ np.linalg.eigh(loadings.T @ loadings)[1][:, ::-1])
+
+
+def _record(account: Account, table: Table, loadings: np.ndarray) -> str:
+    """Fill in the table of factors, and return a clause on them."""
+    shares, parts = np.mean(loadings**2, axis=0), []
+    for number, (share, column) in enumerate(zip(shares.tolist(), loadings.T, strict=True), 1):
+        names = table.names[np.argsort(-np.abs(column), kind="stable")[:10]]
+        account.factors.append({"factor": number, "variance": share, "strongest": ", ".join(names)})
+        parts.append(f"factor {number} ({share:.0%}) most in {listing(names[:3])}")
+    if len(parts) == 1:
+        return f"1 hidden factor, with {shares[0]:.0%} of the variance, most in {listing(names[:3])}"
+    return (
+        f"{len(parts)} hidden factors, with {shares.sum():.0%} of the variance: {'; '.join(parts[:_NAMED])}"
+    )
+
+
+def warn(account: Account, table: Table, loadings: np.ndarray) -> None:
+    account.warnings.append(
+        f"Found {_record(account, table, _principal_axes(loadings))}. This method's edges include what the "
+        "factors bring about. For those that remain, use --remove-factors auto, or name the factors' causes "
+        "in --covariates."
+    )
+
+
+def describe(account: Account, table: Table, loadings: np.ndarray, leftover: float, *, learned: bool) -> None:
+    loadings = _principal_axes(loadings)
+    account.notes.append(
+        f"{'Found' if learned else 'Fitted'} {_record(account, table, loadings)}. Edges, weights and the "
+        "precision matrix are given the factors; --remove-factors 0 gives those of the columns alone."
+    )
+    account.loadings = dict(zip(table.names.tolist(), loadings.round(5).tolist(), strict=True))
+    if leftover > MISFIT:
+        account.misfits.append(
+            f"Given {loadings.shape[1]} factors, the columns still move together more than a sparse graph "
+            "explains. Name known causes in --covariates, or check that the rows are independent."
+        )
+
+
+def add_loadings(estimate: Estimate, table: Table, account: Account) -> None:
+    if account.loadings:
+        names = [f"factor_{factor['factor']}" for factor in account.factors]
+        loadings = pd.DataFrame.from_dict(account.loadings, "index", columns=names)
+        estimate.tables["loadings"] = loadings.reindex(table.names, fill_value=0.0).reset_index(names="name")
+        estimate.info["factors"] = len(names)

@@ -1,0 +1,85 @@
+"""The correlations that the search for factors works on, in whichever form is smaller."""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from dgm.data.correlations import is_dense
+from dgm.data.moments import correlation_matrix, moments, unit_columns
+from dgm.data.subsets import spread_over, take_rows
+from dgm.data.table import Table
+from dgm.prepare.factors.spectrum import Spectrum, spectrum
+
+MOST_ROWS = 2_000  # of a table that is too wide for its correlation matrix
+
+
+class Sample(Protocol):
+    """Standardised columns, in single precision."""
+
+    @property
+    def n(self) -> int:
+        """The degrees of freedom."""
+
+    def among(self, columns: np.ndarray) -> np.ndarray:
+        """These columns' correlation matrix."""
+
+    def times(self, weights: np.ndarray) -> np.ndarray:
+        """The correlation matrix times `weights`."""
+
+    def spectrum(self, root: Any, count: int) -> Spectrum:
+        """Of the columns times the sparse matrix `root`."""
+
+
+@dataclass(frozen=True)
+class _Tall:
+    matrix: np.ndarray
+    n: int
+
+    def among(self, columns: np.ndarray) -> np.ndarray:
+        return self.matrix if len(columns) == len(self.matrix) else self.matrix[np.ix_(columns, columns)]
+
+    def times(self, weights: np.ndarray) -> np.ndarray:
+        return self.matrix @ weights
+
+    def spectrum(self, root: Any, count: int) -> Spectrum:
+        is_identity = root.nnz == len(self.matrix) and (root.data == 1).all()
+        return spectrum(self.matrix if is_identity else root @ (root @ self.matrix).T, count)
+
+
+@dataclass(frozen=True)
+class _Wide:
+    columns: np.ndarray  # as rows of length 1
+
+    @property
+    def n(self) -> int:
+        return self.columns.shape[1] - 1
+
+    def among(self, columns: np.ndarray) -> np.ndarray:
+        chosen = self.columns[columns]
+        return chosen @ chosen.T
+
+    def times(self, weights: np.ndarray) -> np.ndarray:
+        return self.columns @ (self.columns.T @ weights)
+
+    def spectrum(self, root: Any, count: int) -> Spectrum:
+        whitened = root @ self.columns
+        of_rows = spectrum(whitened.T @ whitened, count)
+        lengths = np.sqrt(of_rows.variances, dtype=np.float32)
+        return of_rows._replace(directions=whitened @ of_rows.directions / lengths)
+
+
+def sample_of(table: Table, columns: np.ndarray) -> Sample:
+    """Of some columns that vary."""
+    chosen: Any = columns if len(columns) < table.p else slice(None)
+    if table.covariance_of or (is_dense(table) and 2 * table.n > table.p):
+        return _Tall(table.cached(correlation_matrix)[chosen][:, chosen].astype(np.float32), table.n - 1)
+    if table.n > MOST_ROWS:
+        table = Table(take_rows(table, spread_over(table.n, MOST_ROWS)), table.columns)
+    unit = table.cached(unit_columns)[chosen]
+    lengths = np.sqrt(np.vecdot(unit, unit))[:, None]  # below 1 where cells are coarse or filled in
+    return _Wide(unit if lengths.min() > 0.999 else unit / np.maximum(lengths, 1e-3))
+
+
+def varying(table: Table) -> np.ndarray:
+    return np.flatnonzero(table.cached(moments).sd > 0)

@@ -1,0 +1,174 @@
+"""Hidden factors are learned with the graph. Hubs, short scales and dense graphs are not taken for them."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import dgm
+from dgm.data.table import Column, Table
+from dgm.prepare.factors.sample import sample_of
+from dgm.prepare.factors.scores import draw_scores
+from dgm.prepare.factors.search import learn_factors
+from dgm.prepare.factors.whitening import fit_whitening
+
+pytestmark = pytest.mark.filterwarnings("ignore::dgm.errors.DgmWarning")
+
+
+def chain(rng, n, p, rho=0.5):
+    x = rng.normal(size=(n, p))
+    for j in range(1, p):
+        x[:, j] = rho * x[:, j - 1] + np.sqrt(1 - rho**2) * x[:, j]
+    return x
+
+
+def factored(seed=0, n=300, p=120, count=3):
+    """A chain moved by factors, and the loadings."""
+    rng = np.random.default_rng(seed)
+    loadings = rng.normal(size=(count, p)) * 0.8 / np.sqrt(np.arange(1, count + 1))[:, None]
+    return chain(rng, n, p) + rng.normal(size=(n, count)) @ loadings, loadings
+
+
+def errors(result, p=None):
+    """False and missed edges, where the truth is a chain of p columns."""
+    edges = result.cut()
+    found = (edges.target - edges.source == 1).sum()
+    return len(edges) - found + (p or result.p) - 1 - found
+
+
+def table_of(x):
+    return Table(x, tuple(Column(f"v{j}") for j in range(x.shape[1])))
+
+
+def learned(x):
+    return learn_factors(sample_of(table_of(x), np.arange(x.shape[1])), x.shape[1])
+
+
+@given(st.integers(0, 1000))
+def test_the_sparse_model_is_least_squares_on_earlier_columns(seed):
+    n, p = 200, 12
+    covariance = np.corrcoef(chain(np.random.default_rng(seed), n, p, 0.7).T)
+    model = fit_whitening(covariance.astype(np.float32), np.arange(p), np.ones(p), n)
+    root = model.root.toarray()
+    for j, row in enumerate(root):
+        parents = np.setdiff1d(np.flatnonzero(row), j)
+        slopes = np.linalg.solve(covariance[np.ix_(parents, parents)], covariance[parents, j])
+        np.testing.assert_allclose(-row[parents] / row[j], slopes, atol=1e-4)
+    assert model.parents.sum() >= p - 1
+    assert np.linalg.det(root) == pytest.approx(np.prod(model.variances**-0.5), rel=1e-3)  # no cycle
+
+
+def test_scores_as_covariates_leave_the_models_covariance():
+    x = factored()[0]
+    factors, z = learned(x), (x - x.mean(axis=0)) / np.linalg.norm(x - x.mean(axis=0), axis=0)
+    scores = draw_scores(table_of(x), np.arange(120), factors, x.std(axis=0) * np.sqrt(len(x)))
+    rest = z - scores @ np.linalg.lstsq(scores, z)[0]
+    np.testing.assert_allclose(rest.T @ rest, z.T @ z - factors.loadings @ factors.loadings.T, atol=1e-4)
+
+
+@pytest.mark.parametrize(("n", "p"), [(300, 120), (150, 200), (120, 600)])
+def test_the_default_finds_the_graph_given_the_factors(n, p):
+    x, loadings = factored(n=n, p=p)
+    result = dgm.fit(x, workers=1)
+    assert result.info["factors"] == 3 and errors(result) < 0.12 * p
+    assert "3 hidden factors" in result.summary() and "calibrated" in result.summary()
+    found, true = result.tables["loadings"].iloc[:, 1:].to_numpy(), loadings.T / x.std(axis=0)[:, None]
+    assert np.corrcoef((found @ found.T).ravel(), (true @ true.T).ravel())[0, 1] > 0.93
+    assert result.tables["factors"].variance.sum() == pytest.approx(np.mean(true**2) * 3, rel=0.2)
+
+
+def test_the_precision_is_that_of_what_the_factors_leave():
+    precision = dgm.fit(factored(n=2_000)[0], workers=1).precision()
+    assert np.median(precision.diagonal()) == pytest.approx(1.25 / 0.75, rel=0.04)
+    assert np.median(precision.diagonal(1)) == pytest.approx(-0.5 / 0.75, rel=0.04)
+
+
+def test_the_order_of_rows_and_a_covariance_matrix_give_the_same_graph():
+    x = factored()[0]
+    first = dgm.fit(x, workers=1).edges(top=100)
+    for other in (dgm.fit(x[::-1], workers=1), dgm.fit(np.cov(x.T), covariance=len(x), workers=1)):
+        np.testing.assert_allclose(other.edges(top=100).weight, first.weight, atol=2e-3)
+
+
+@pytest.mark.parametrize("off", [{"remove_factors": 0}, {"as_is": True}])
+def test_they_can_be_left_in(off):
+    result = dgm.fit(factored(p=60)[0], workers=1, **off)
+    assert "factors" not in result.tables and errors(result) > 30
+
+
+@pytest.mark.parametrize("method", ["lasso", "pc"])
+def test_other_methods_warn_of_them_and_take_the_option(method):
+    x = factored()[0]
+    plain = dgm.fit(x, method, workers=1)
+    assert "3 hidden factors" in plain.estimate.warnings[0] and "loadings" not in plain.tables
+    for count in ("auto", 3):
+        assert errors(dgm.fit(x, method, remove_factors=count, workers=1)) < 30 < errors(plain)
+
+
+def test_covariates_missing_values_and_a_constant_column():
+    rng = np.random.default_rng(1)
+    batch = rng.integers(3, size=300)
+    x = factored()[0] + rng.normal(size=(3, 120))[batch]
+    x[rng.random(x.shape) < 0.03] = np.nan
+    data = pd.DataFrame(x).add_prefix("v").assign(constant=1.5, batch=np.array(list("abc"))[batch])
+    result = dgm.fit(data, covariates="batch", workers=1)
+    assert result.info["factors"] == 3 and errors(result, 120) <= 10
+
+
+def test_binary_nodes_keep_their_couplings():
+    rng, n, p = np.random.default_rng(0), 1_000, 80
+    coupling, x = 1.2 * (np.eye(p, k=1) + np.eye(p, k=-1)), np.zeros((n, p))
+    fields = rng.normal(size=(n, 1)) * rng.normal(size=p)
+    for j in np.tile(np.arange(p), 20):
+        x[:, j] = rng.logistic(size=n) < fields[:, j] + (x - 0.5) @ coupling[j]
+    result = dgm.fit(x, workers=1)
+    assert result.info["factors"] == 1 and set(result.nodes.kind) == {"binary"} and errors(result) <= 6
+    assert result.edges().weight.median() == pytest.approx(1.2, abs=0.15)
+
+
+@pytest.mark.parametrize("count", [0, 2])
+@pytest.mark.parametrize("leaves", [15, 60, 100])
+def test_a_measured_hub_is_not_a_factor(leaves, count):
+    rng = np.random.default_rng(leaves)
+    x = rng.normal(size=(400, 300))
+    x[:, 1 : leaves + 1] += 0.7 * x[:, :1]
+    x += 0.6 * rng.normal(size=(400, count)) @ rng.normal(size=(count, 300))
+    result = dgm.fit(x, workers=1)
+    assert result.info.get("factors", 0) == count and abs(result.nodes.degree[0] - leaves) <= 2
+
+
+@pytest.mark.parametrize(("size", "expected"), [(5, 0), (15, 0), (50, 3)])
+def test_a_factor_must_move_dozens_of_columns(size, expected):
+    rng = np.random.default_rng(size)
+    x = rng.normal(size=(800, 150)) + 0.8 * np.repeat(rng.normal(size=(800, 150 // size)), size, axis=1)
+    factors = learned(x)
+    assert (factors.count if factors else 0) == expected
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_dense_dag_and_a_strong_chain_have_no_factor(seed):
+    rng = np.random.default_rng(seed)
+    arcs = (
+        np.triu(rng.random((50, 50)) < 0.3, 1)
+        * rng.uniform(0.25, 1, (50, 50))
+        * rng.choice([-1, 1], (50, 50))
+    )
+    assert learned(rng.normal(size=(1_000, 50)) @ np.linalg.inv(np.eye(50) - arcs)) is None
+    assert learned(chain(rng, 200, 300, 0.95)) is None
+
+
+def test_with_too_few_factors_the_probabilities_are_not_called_calibrated():
+    x = factored(n=400, p=300, count=20)[0]
+    few, enough = (dgm.fit(x, "shrinkage", remove_factors=count).summary() for count in (2, 20))
+    assert "does not fit" in few and "Expected false" not in few and "does not fit" not in enough
+
+
+def test_a_stored_run_gives_the_same_bytes(tmp_path):
+    x = factored()[0]
+    dgm.import_data(x, tmp_path / "data.zarr")
+    stored = [dgm.fit(tmp_path / "data.zarr", out=tmp_path / "run", workers=1) for _ in range(2)]
+    held = dgm.fit(x, workers=2)
+    for result in (*stored, dgm.load(tmp_path / "run")):
+        pd.testing.assert_frame_equal(result.edges(), held.edges())
+        pd.testing.assert_frame_equal(result.tables["loadings"], held.tables["loadings"])
