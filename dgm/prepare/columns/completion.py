@@ -66,9 +66,9 @@ def _recolour(context: Context, table: Table, covariates: Terms, items: Coarse, 
     known.doubted[at[: len(items)]] = True
     known.caution[:] = caution.for_shared_missing(np.isnan(cells))
     if coarse:
-        known.hermite[at] = list(coarse.values())
+        known.hermite[at], own = map(np.array, zip(*coarse.values(), strict=True))
         rare = caution.for_rare_values(Shape(*np.array(shape)[:, list(coarse)]), sure_deviate(table.p))
-        known.caution[at] = 1 - (1 - known.caution[at]) * (1 - rare)
+        known.caution[at] = 1 - (1 - known.caution[at]) * (1 - rare) * (1 - own)
     wanted = (shape.seen < table.n)[owner] | (known.hermite[:, 0] < 1)
     model = learn_model(context.job, "latent", cells, covariates.basis(sampled_rows(table)), known, wanted)
     _record(model, table, owner, list(items), context.account)

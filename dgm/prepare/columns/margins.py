@@ -12,7 +12,7 @@ from dgm.engine.files import Arrays
 from dgm.engine.job import Job
 from dgm.model.terms import Terms
 from dgm.prepare.columns.normality import Diagnosis, diagnose
-from dgm.prepare.columns.scales import COARSE, Coarse, as_number, describe, recorded
+from dgm.prepare.columns.scales import COARSE, Coarse, View, as_number, describe, recorded
 from dgm.prepare.columns.units import cells_of, groups_of, share_out
 from dgm.prepare.context import Context
 from dgm.prepare.profile import profile
@@ -66,7 +66,9 @@ def _scored(job: Job, cells: np.ndarray, columns: np.ndarray, smooth: bool) -> t
         groups, share_out(job, "scores", cells, partial(_score, smooth), groups), strict=True
     ):
         scores[:, group] = part["scores"].T
-        coarse |= {int(j): series for j, series in zip(group, part["hermite"], strict=True) if series[0] < 1}
+        coarse |= {
+            int(j): View(series) for j, series in zip(group, part["hermite"], strict=True) if series[0] < 1
+        }
     return scores, coarse
 
 
@@ -121,7 +123,7 @@ def reshape(context: Context, table: Table, covariates: Terms, counts: list[int]
                 job, cells, scores, doubted, tied, covariates.basis(sampled_rows(table))
             )
     scores[:, linear], ranked = cells[:, linear], np.setdiff1d(ranked, linear)
-    coarse = {j: series for j, series in coarse.items() if j not in linear}
+    coarse = {j: view for j, view in coarse.items() if j not in linear}
 
     columns = list(table.columns)
     for j in converted:

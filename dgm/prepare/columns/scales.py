@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +11,16 @@ from dgm.errors import listing
 from dgm.prepare.account import Account
 
 COARSE = 0.01  # the share of a variance that ties may hide before they are modelled
-Coarse = dict[int, np.ndarray]  # by column: the Hermite series of scores that are noisy views; see `noise`
+
+
+class View(NamedTuple):
+    """A column of scores, as a noisy view of a normal variable."""
+
+    hermite: np.ndarray  # see `latent.noise`
+    caution: float = 0.0  # see `latent.caution`
+
+
+Coarse = dict[int, View]  # by column
 
 
 def has_numbers(column: Column) -> bool:

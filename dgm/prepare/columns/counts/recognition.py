@@ -46,11 +46,14 @@ class Counts(NamedTuple):
 def _are_alike(counts: np.ndarray) -> bool:
     """Counts have a long tail, where the items of a questionnaire share a top level that many rows reach."""
     shape = shape_of(counts)
-    at_top = (counts == shape.high).sum(axis=0)
-    open_ended = (shape.high > 1) & (at_top <= np.maximum(2, shape.seen / 200))
-    shared_top = np.mean(shape.high == np.median(shape.high)) > 0.7 and shape.high.max() <= 10
-    binary = shape.high <= 1
-    if binary.mean() > 0.9 or shared_top or open_ended.sum() < 0.5 * (~binary).sum():
+    several = shape.high > 1
+    # Columns of 0 and 1 are rare counts only if larger counts occur about as often as they then should.
+    expected = shape.seen @ (-np.expm1(-shape.mean) - shape.mean * np.exp(-shape.mean))
+    if not several.any() or np.count_nonzero(counts > 1) < expected / 3:
+        return False
+    at_top, tops = (counts == shape.high).sum(axis=0)[several], shape.high[several]
+    shared_top = 3 <= tops.max() <= 10 and np.mean(tops == tops.max()) > 0.7
+    if shared_top or np.mean(at_top <= np.maximum(2, shape.seen[several] / 200)) < 0.5:
         return False
     # Whole-numbered measurements, such as ages and blood pressures, are few and seldom near 0.
     return counts.shape[1] >= 50 or np.mean(shape.low <= shape.mean / 10) > 0.7

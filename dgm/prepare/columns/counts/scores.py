@@ -1,4 +1,4 @@
-"""From counts to scores that are free of the rows' depths, and equally variable at every depth."""
+"""From counts to scores that are free of the rows' depths, and weigh each cell by its information."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -13,18 +13,19 @@ from dgm.prepare.columns.counts.poisson import Margins, fit_margins
 from dgm.prepare.columns.counts.recognition import Counts
 from dgm.prepare.columns.latent.graph import sure_deviate
 from dgm.prepare.columns.latent.noise import TERMS, Noise
-from dgm.prepare.columns.scales import Coarse, as_number, describe
+from dgm.prepare.columns.scales import Coarse, View, as_number, describe
 from dgm.prepare.columns.units import GROUP, cells_of, groups_of, share_out
 from dgm.prepare.context import Context
 from dgm.prepare.rewriting import rewrite
 
 _ANCHORS = 500  # the columns that tell the depth
+_EVENING = 0.25  # the power of a cell's information that its score is divided by; 1/2 gives equal variances
 _SHALLOWEST = 0.2  # a cell counts as having at least this much of its column's mean information
 
 
 def _scores(mean: np.ndarray, trend: np.ndarray, basis: np.ndarray) -> np.ndarray:
-    """Deep rows vary more, which would make a few rows' products too weighty."""
-    return mean / np.sqrt(np.maximum(np.exp(trend @ basis), _SHALLOWEST))
+    """Deep rows tell more and vary more. Left so, a few rows would rule; made equal, the rest add noise."""
+    return mean / np.maximum(np.exp(trend @ basis), _SHALLOWEST) ** _EVENING
 
 
 def _fit_columns(depth: np.ndarray, basis: np.ndarray, table: Table, columns: np.ndarray) -> Arrays:
@@ -45,7 +46,16 @@ def _fit_columns(depth: np.ndarray, basis: np.ndarray, table: Table, columns: np
     ):  # E[He_k(z)] / sqrt(k!), given the cell
         hermite[:, k] = np.mean(scores * polynomial, axis=1, where=seen) / sd
     hermite /= np.maximum(np.linalg.norm(hermite, axis=1, keepdims=True), 1)
-    return margins._asdict() | {"trend": trend, "drift": drift, "sd": sd, "hermite": hermite}
+    variances = np.exp(trend @ basis) * _scores(np.ones(1), trend, basis) ** 2
+    # Two columns vary most in the same rows, which inflates the variance of their correlation.
+    caution = 1 - variances.mean(axis=1) / np.sqrt(np.mean(variances**2, axis=1))
+    return margins._asdict() | {
+        "caution": caution,
+        "trend": trend,
+        "drift": drift,
+        "sd": sd,
+        "hermite": hermite,
+    }
 
 
 @dataclass
@@ -133,5 +143,6 @@ def score_counts(context: Context, table: Table, found: Counts) -> tuple[Table, 
         f"{origin}Modelled as counts of lognormal rates, with a depth for each row "
         "(--transform none keeps the values)",
     )
-    coarse = dict(zip(found.columns.tolist(), model.columns["hermite"], strict=True))
+    views = map(View, model.columns["hermite"], model.columns["caution"])
+    coarse = dict(zip(found.columns.tolist(), views, strict=True))
     return rewrite(context.job, table, columns, change), coarse

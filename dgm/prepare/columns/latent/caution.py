@@ -23,7 +23,8 @@ def for_rare_values(shape: Shape, z: float) -> np.ndarray:
     scaled = np.geomspace(1e-3, 1e4, 200)  # g t
     deviates = np.sqrt(2 * ((1 + scaled) * np.log1p(scaled) - scaled))  # g z
     g = skew * np.minimum(skew, second) / np.sqrt(np.maximum(shape.seen, 1))
-    return np.interp(g * z, deviates, 1 - deviates / scaled, left=0)
+    excess = z * z * np.interp(g * z, deviates, 1 - deviates / scaled, left=0)  # the log of the tails' ratio
+    return (np.logaddexp(excess, -excess) - np.log(2)) / (z * z)  # the other tail is as much shorter
 
 
 def for_shared_missing(missing: np.ndarray) -> np.ndarray:
