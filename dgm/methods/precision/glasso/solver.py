@@ -11,6 +11,9 @@ from dgm.engine.files import Arrays
 from dgm.kernels.jit import fast_kernel
 from dgm.methods.precision.glasso.sweep import sweep
 
+RELAXATION = 1.3  # successive over-relaxation, which saves a slow problem about a third of its sweeps
+PLAIN_SWEEPS = 8  # it would only delay a problem that is solved in so few
+
 
 @dataclass(frozen=True)
 class Penalty:
@@ -106,8 +109,17 @@ def advance(
     while progress[0] < most_sweeps and (progress[1] > tolerance or progress[0] == 0):
         # Early columns need not be exact, but an error near the penalty could cost W its definiteness.
         inner = max(0.003 * min(progress[1], 0.1 * penalty.level), 1e-15)
+        relaxation = 1.0 if progress[0] < PLAIN_SWEEPS else RELAXATION
         change = sweep(
-            correlation, l1, l2, penalty.own, state["w"], state["coefficients"], state["thetas"], inner
+            correlation,
+            l1,
+            l2,
+            penalty.own,
+            state["w"],
+            state["coefficients"],
+            state["thetas"],
+            inner,
+            relaxation,
         )
         progress[:] = progress[0] + 1, max(change, inner)
         checkpoint(state)

@@ -68,10 +68,12 @@ def sweep(
     coefficients: np.ndarray,
     thetas: np.ndarray,
     tolerance: float,
+    relaxation: float,
 ) -> float:
     """Update each column of `w`, row of `coefficients` and theta in turn. Returns the largest change in W.
 
     `l1` and `l2` are p x p, or one row that serves for all; `own` is the pair on the diagonal.
+    A column moves `relaxation` times its step. Below 2, that too raises det W, a concave quadratic in it.
     """
     p = len(w)
     members, beta, column, excess = np.empty(p, np.int64), np.empty(p), np.empty(p), np.empty(p)
@@ -121,9 +123,9 @@ def sweep(
         for i in range(p):
             step = abs(column[i] - old[i])
             change[i] = step if step > change[i] else change[i]
-            old[i] = column[i]
+            old[i] += relaxation * (column[i] - old[i])
         for i in range(p):
-            w[i, j] = column[i]
+            w[i, j] = old[i]
     largest = 0.0
     for i in range(p):
         largest = max(largest, change[i])
