@@ -11,7 +11,7 @@ from dgm.prepare.glimpse import centred, unit_length
 ALL_AT_ONCE = 400  # columns
 WINDOW = 48  # columns; a total usually stands beside its items
 ENDS = 6  # the first and last columns are where totals are put
-PURSUED, MOST_TERMS = 12, 32
+PURSUED, MOST_TERMS = 32, 32
 _DERIVED = re.compile(r"total|sum|mean|avg|average|score", re.IGNORECASE)
 
 
@@ -74,7 +74,7 @@ def _likely_totals(z: np.ndarray, names: np.ndarray) -> np.ndarray:
     """Those at the table's ends, those named so, and those with the most squared correlation with others."""
     p = len(z)
     shared = np.einsum("ij,ij->i", z @ (z.T @ z), z)
-    named = [j for j, name in enumerate(names.tolist()) if _DERIVED.search(name)][: 4 * PURSUED]
+    named = [j for j, name in enumerate(names.tolist()) if _DERIVED.search(name)][:PURSUED]
     return np.unique(np.r_[np.arange(-ENDS, ENDS // 2) % p, np.argsort(-shared)[:PURSUED], named]).astype(int)
 
 

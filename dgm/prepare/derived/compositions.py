@@ -23,7 +23,7 @@ STEPS = 60
 def _lost_direction(cells: np.ndarray, parts: np.ndarray) -> np.ndarray:
     """v, for centred columns of which the mask `parts` marks those that sum to 0."""
     (n, p), variances = cells.shape, cells.var(axis=0)
-    if p > MOST_FITTED or n < 2 * p + 10 or parts.sum() < 4:
+    if p > MOST_FITTED or n < 2 * p + 10:
         precisions = parts / (variances + 1e-3 * variances[parts].mean())  # as if they were independent
         return precisions / np.sqrt(precisions.sum())
     scale = np.sqrt(variances)
@@ -33,7 +33,7 @@ def _lost_direction(cells: np.ndarray, parts: np.ndarray) -> np.ndarray:
     v = own * lost / np.sqrt(own @ lost**2)
     errors = np.outer(own, own) / n
     for step in range(STEPS):  # a robust fit, which at first trusts all pairs and ends with those of no edge
-        tolerance = 4 * errors * n ** max(1 - 2 * step / STEPS, 0)
+        tolerance = 25 * errors * n ** max(1 - 2 * step / STEPS, 0)
         weights = (1 - np.eye(p)) / errors / (1 + (precision + np.outer(v, v)) ** 2 / tolerance) ** 2
         v = (v - (weights * precision) @ v / (weights @ v**2)) / 2
     return v / scale

@@ -107,9 +107,10 @@ def linear_relations(cells: np.ndarray, p: int) -> list[Relation]:
             members = np.sort(np.append(columns[~small][others], column))
             if not present[members].all():
                 continue  # until the next round
-            if len(members) > 1 and (relation := _relation(cells[:, members], p)):
+            tight = left[number] < 2 * LOOSEST * np.max(slopes[:, number] ** 2, initial=1)
+            if tight and len(members) > 1 and (relation := _relation(cells[:, members], p)):
                 found.append(relation._replace(columns=members[relation.columns]))
                 present[found[-1].columns[-1]] = False
-            elif number == 0 or left[number] < SUSPECT:
+            else:
                 cleared[column] = True
     return found

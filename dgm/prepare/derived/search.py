@@ -9,7 +9,7 @@ from dgm.prepare.derived.relations import SPARE_ROWS, Relation, holds, linear_re
 from dgm.prepare.glimpse import numbers_at, some_rows
 from dgm.prepare.profile import profile
 
-GLIMPSED, CONFIRMED = 160, 20_000  # rows
+GLIMPSED, CONFIRMED = 200, 20_000  # rows
 FEWEST_VALUES = 30  # for two columns to rise together by no accident
 ROUNDS = 3
 
@@ -21,6 +21,8 @@ def _rise_together(cells: np.ndarray) -> bool:
     steps = np.diff(x)
     if counts[0] < max(FEWEST_VALUES, counts[1] / 3) or max((steps >= 0).mean(), (steps <= 0).mean()) > 0.9:
         return False  # cumulative series rise together too
+    if np.mean(x == y) > 0.5:
+        return False  # and so do columns that are mostly at the same limit
     return any((np.diff(z[np.lexsort((z, x))]) >= 0).all() for z in (y, -y))
 
 
@@ -49,7 +51,7 @@ def find_relations(table: Table) -> list[Relation]:
     if present.sum() < 3 or table.n < 2 * SPARE_ROWS:
         return []
     # Missing cells leave few rows complete.
-    count = GLIMPSED + (table.p if table.p <= ALL_AT_ONCE else 0)
+    count = max(GLIMPSED, 2 * table.p) if table.p <= ALL_AT_ONCE else GLIMPSED
     if (shape.seen < table.n).any():
         count = max(count, min(2_000, HELD_CELLS // 8 // table.p))
     rows, columns = some_rows(table.n, count), np.flatnonzero(present)

@@ -12,8 +12,8 @@ from dgm.model.roles import subject_numbers, without
 from dgm.model.rows import Rows
 from dgm.prepare.context import Context
 from dgm.prepare.glimpse import numbers_at
-from dgm.prepare.rows.repeats import only_rows
-from dgm.prepare.rows.resemblance import are_repeated_measures, are_serial
+from dgm.prepare.rows.repeats import count_replicates_once, only_rows
+from dgm.prepare.rows.resemblance import are_repeated_measures, are_serial, change_together
 from dgm.prepare.rows.subjects import describe_subjects
 
 _SUBJECT = re.compile(
@@ -62,21 +62,29 @@ def _subject(dataset: Dataset) -> tuple[str, np.ndarray] | None:
 def _time(dataset: Dataset) -> tuple[str | None, np.ndarray] | None:
     """A date, a column named like a time or else the order of the rows, if the rows are a series in it."""
     n, subject = dataset.nodes.n, dataset.rows.subject
+
+    def steps(time: np.ndarray, rows: Rows) -> np.ndarray:
+        order, visit = rows.sequence(n)
+        return np.diff(time[order])[visit[1:] > 0]
+
     for name, content, cells in _annotations(dataset.nodes):
         known = np.flatnonzero(cells == cells)
         if content == "dates" and len(known) > 0.9 * n and not _BIRTH.search(name):
             time = np.interp(np.arange(n), known, cells[known])
+            rows, moves = Rows(subject, time), steps(time, Rows(subject))
             # A table that is kept in order of date is meant as a series, so slow trends count too.
-            steps = np.diff(time[Rows(subject).sequence(n)[0]])[Rows(subject).sequence(n)[1][1:] > 0]
-            reach = FAR if (steps >= 0).all() or (steps <= 0).all() else NEAR
-            if steps.any() and are_serial(dataset, Rows(subject, time), reach):
+            reach = FAR if (moves >= 0).all() or (moves <= 0).all() else NEAR
+            if moves.any() and (are_serial(dataset, rows, reach) or change_together(dataset, rows)):
                 return name, time
     for name, time in _named(dataset.nodes, _TIME):
-        order, visit = Rows(subject, time).sequence(n)
-        distinct = np.isfinite(time).all() and (np.diff(time[order])[visit[1:] > 0] > 0).mean() > 0.9
-        if distinct and are_serial(dataset, Rows(subject, time), guessed=True):
+        rows = Rows(subject, time)
+        distinct = np.isfinite(time).all() and (steps(time, rows) > 0).mean() > 0.9
+        if distinct and are_serial(dataset, rows, guessed=True):
             return name, time
-    return (None, np.arange(n, dtype=float)) if are_serial(dataset, Rows(subject), guessed=True) else None
+    if are_serial(dataset, Rows(subject), guessed=True) or change_together(dataset, Rows(subject)):
+        order, visit = Rows(subject).sequence(n)
+        return None, visit[np.argsort(order)].astype(float)
+    return None
 
 
 def _with(dataset: Dataset, name: str | None, rows: Rows) -> Dataset:
@@ -104,6 +112,8 @@ def recognise_rows(context: Context, dataset: Dataset) -> Dataset:
             )
             first = np.isin(np.arange(n), np.unique(subject, return_index=True)[1])
             dataset = only_rows(context.job, _with(dataset, name, dataset.rows), first)
+    if options.automatic and not dataset.rows.are_dependent:
+        dataset = count_replicates_once(context, dataset)
     if options.automatic and dataset.rows.time is None and (times := _time(dataset)):
         column, time = times
         if context.mends:

@@ -6,12 +6,14 @@ from dgm.data.table import Table
 from dgm.engine.job import Job
 from dgm.model.dataset import Dataset
 from dgm.prepare.context import Context
-from dgm.prepare.glimpse import cells_at, some_columns
+from dgm.prepare.glimpse import cells_at, centred, some_columns, unit_length
 from dgm.prepare.rewriting import rewrite
 
 SCREENED = 8  # columns whose values must repeat before whole rows are compared
 JUDGED, WITNESSES = 48, 5  # columns that are looked at, and the most that vouch for one repeat
 FEWEST_VALUES = 20  # with fewer, a column holds items or small counts
+COPIES, GAP = 5, 6  # a row has at most so many replicates, and the next is this much further, in squares
+MOST_COMPARED = 3_000  # rows
 CHANCE = 1e-3  # the expected number of true ties below which a tie is a repeat
 
 
@@ -70,6 +72,30 @@ def _repeats(table: Table) -> np.ndarray:
     return later & telling[originals]
 
 
+def _distances(table: Table, count: int) -> np.ndarray:
+    """Squared, between all rows, as shares of the usual one, over so many standardised columns."""
+    columns = some_columns(table.kinds == "continuous", count)
+    z = unit_length(centred(cells_at(table, np.arange(table.n), columns))).astype(np.float32)
+    products = z @ z.T * np.float32(table.n / len(columns))
+    distances = products.diagonal() / 2 + products.diagonal()[:, None] / 2 - products
+    np.fill_diagonal(distances, np.inf)
+    return distances
+
+
+def _replicates(table: Table) -> np.ndarray:
+    """A mask of the rows of a wide table that all but repeat an earlier one, as a second assay does."""
+    wide = np.count_nonzero(table.kinds == "continuous") >= max(JUDGED, table.n / 2)
+    if not wide or not 2 * COPIES < table.n <= MOST_COMPARED or _distances(table, JUDGED).min() > 1 / GAP:
+        return np.zeros(table.n, bool)
+    distances = _distances(table, 10 * JUDGED)
+    nearest = np.sort(distances, axis=1)[:, : COPIES + 1].clip(1e-6)
+    # In a cluster or a smooth series, the distances to a row's neighbours rise with no such gap.
+    reach = np.max(nearest[:, :-1] * (nearest[:, 1:] > GAP * nearest[:, :-1]), axis=1)
+    reach = np.minimum(reach, np.median(nearest[:, -1]) / GAP)
+    close = (distances <= reach[:, None]) & (reach[:, None] > 0)
+    return np.tril(close & close.T).any(axis=1)
+
+
 def only_rows(job: Job, dataset: Dataset, kept: np.ndarray) -> Dataset:
     """`kept` is a mask."""
     table, about = dataset.nodes, dataset.nodes.annotations
@@ -78,10 +104,18 @@ def only_rows(job: Job, dataset: Dataset, kept: np.ndarray) -> Dataset:
     return Dataset(nodes, dataset.covariates.take(kept), dataset.rows.take(kept))
 
 
-def count_repeats_once(context: Context, dataset: Dataset) -> Dataset:
-    if not context.options.automatic or not (repeats := _repeats(dataset.nodes)).any():
+def _count_once(context: Context, dataset: Dataset, repeats: np.ndarray, verb: str) -> Dataset:
+    if not repeats.any():
         return dataset
     context.account.notes.append(
-        f"Repeated rows count once: {repeats.sum():,} of the {len(repeats):,} copy an earlier row."
+        f"Repeated rows count once: {repeats.sum():,} of the {len(repeats):,} {verb} an earlier row."
     )
     return only_rows(context.job, dataset, ~repeats)
+
+
+def count_repeats_once(context: Context, dataset: Dataset) -> Dataset:
+    return _count_once(context, dataset, _repeats(dataset.nodes), "copy") if context.options.automatic else dataset
+
+
+def count_replicates_once(context: Context, dataset: Dataset) -> Dataset:
+    return _count_once(context, dataset, _replicates(dataset.nodes), "all but copy")

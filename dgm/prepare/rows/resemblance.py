@@ -99,3 +99,19 @@ def are_serial(dataset: Dataset, rows: Rows, reach: float = 0, *, guessed: bool 
     rest = given(cells, np.hstack([design, keys]))
     explained = (centred(rest) ** 2).sum(axis=0) < 1e-12 * (centred(cells) ** 2).sum(axis=0)
     return _alike(rest[:, ~explained], triples, fewest)
+
+
+def change_together(dataset: Dataset, rows: Rows) -> bool:
+    """Whether the subjects all move the same way from one visit to the next, and no column says why."""
+    if rows.subject is None:
+        return False
+    order, visit = rows.sequence(dataset.nodes.n)
+    later, columns = np.flatnonzero(visit)[:ROWS], some_columns(dataset.nodes.kinds != "nominal", COLUMNS)
+    if len(later) < FEWEST_ROWS or len(columns) < 2:
+        return False
+    pairs = np.append(order[later], order[later - 1])
+    cells = given(cells_at(dataset.nodes, pairs, columns), design_at(dataset.covariates, pairs))
+    steps = np.nan_to_num(cells[: len(later)] - cells[len(later) :])
+    shared = np.abs(steps.mean(axis=0)) > steps.std(axis=0) * max(CLEAR / np.sqrt(len(later)), MATTERS)
+    marks_visits = ((steps > 0).all(axis=0) | (steps < 0).all(axis=0)).any()
+    return bool(shared.sum() >= 2 and not marks_visits)

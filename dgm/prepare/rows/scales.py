@@ -11,31 +11,54 @@ import numpy as np
 from dgm.data.table import Table, row_batches
 from dgm.model.terms import Terms
 from dgm.prepare.glimpse import cells_at, design_at, given, some_columns, some_rows, unit_length
+from dgm.prepare.profile import profile
 
 TESTED, LEARNED = (600, 40), (4_000, 256)  # rows and columns
-FEWEST_ROWS, FEWEST_COLUMNS = 24, 6
+FEWEST_COLUMNS = 6
 CLEAR = 5  # standard errors
 MATTERS = 0.02  # the correlation of two columns' magnitudes, which is about k / 2.3
+WILD = 5.5  # about as many standard errors of the log of a row's size
 ITERATIONS = 6
 
 
-def are_unequal(table: Table, covariates: Terms, measured: np.ndarray) -> bool:
-    """Whether, in most pairs of the `measured` columns, what the others leave is large in the same rows."""
-    rows = some_rows(table.n, TESTED[0])
-    freedom = len(rows) - covariates.width
-    columns = some_columns(measured, min(TESTED[1], max(freedom // 3, 1)))
-    if freedom < FEWEST_ROWS or len(columns) < FEWEST_COLUMNS:
-        return False
-    z = unit_length(given(cells_at(table, rows, columns), design_at(covariates, rows)))
-    z = z[:, z.any(axis=0)]
-    if z.shape[1] < FEWEST_COLUMNS:
-        return False
-    rest = unit_length(z @ np.linalg.inv(z.T @ z + 1e-3 * np.eye(z.shape[1])))
-    sizes = np.minimum(np.abs(rest), 2.5 / np.sqrt(len(rows)))  # so that a few far cells decide nothing
+def _middle(values: np.ndarray) -> float:
+    return np.sort(values)[len(values) // 2]
+
+
+def _mostly_shared(rest: np.ndarray, freedom: int) -> bool:
+    """Whether, in most pairs of columns, the magnitudes are correlated."""
+    rest = unit_length(rest)
+    sizes = np.minimum(np.abs(rest), 2.5 / np.sqrt(len(rest)))  # so that a few far cells decide nothing
     sizes = unit_length(sizes - sizes.mean(axis=0))
     # Gaussian columns with correlation r have magnitudes with a correlation between 0.88 r^2 and r^2.
-    excess = (sizes.T @ sizes - (rest.T @ rest) ** 2)[np.tri(z.shape[1], k=-1, dtype=bool)]
-    return bool(np.median(excess) > max(MATTERS, CLEAR * 1.25 / np.sqrt(freedom * len(excess))))
+    excess = (sizes.T @ sizes - (rest.T @ rest) ** 2)[np.tri(rest.shape[1], k=-1, dtype=bool)]
+    return bool(_middle(excess) > max(MATTERS, CLEAR * 1.25 / np.sqrt(freedom * len(excess))))
+
+
+def _row_sizes(cells: np.ndarray) -> np.ndarray:
+    """Each row's mean magnitude, but for its largest few, over the usual row's."""
+    sizes = np.sort(np.abs(cells), axis=1)[:, : -2 - cells.shape[1] // 10].sum(axis=1)
+    return sizes / max(_middle(sizes), 1e-300)
+
+
+def are_unequal(table: Table, covariates: Terms, measured: np.ndarray) -> bool:
+    """Whether what the other columns leave of each `measured` one is large in the same rows."""
+    rows = some_rows(table.n, TESTED[0])
+    freedom = len(rows) - covariates.width
+    columns = some_columns(measured, min(TESTED[1], max(freedom // 4, 1)))
+    if len(columns) < FEWEST_COLUMNS:
+        return False
+    z = unit_length(np.nan_to_num(given(cells_at(table, rows, columns), design_at(covariates, rows))))
+    z = z[:, z.any(axis=0)]
+    if (m := z.shape[1]) < FEWEST_COLUMNS:
+        return False
+    rest = z @ np.linalg.inv(z.T @ z + 1e-3 * np.eye(m))
+    outside = 1 - np.einsum("ij,ij->i", rest, z)[:, None]  # a row pulls the regressions towards itself
+    if _mostly_shared(rest / np.sqrt(outside), freedom):
+        return True
+    # A few wild rows hardly show in that. One far cell does not make its whole row large.
+    wild = _row_sizes(unit_length(rest) / outside) > np.exp(WILD / np.sqrt(m))
+    return bool(wild.any() and (_row_sizes(z)[wild] > 1.5).any())
 
 
 def _weights(distances: np.ndarray, m: int) -> np.ndarray:
@@ -48,12 +71,15 @@ def _weights(distances: np.ndarray, m: int) -> np.ndarray:
 def row_weights(table: Table, covariates: Terms, measured: np.ndarray) -> np.ndarray:
     """Weights that leave every row with the variance of the average row."""
     rows, columns = some_rows(table.n, LEARNED[0]), some_columns(measured, LEARNED[1])
-    cells, m = cells_at(table, rows, columns), len(columns)
+    m, means = len(columns), table.cached(profile).shape.mean[columns]
+
+    def cells_of(rows: np.ndarray) -> np.ndarray:
+        return np.nan_to_num(cells_at(table, rows, columns) - means)
 
     def design(rows: np.ndarray) -> np.ndarray:
         return np.column_stack([np.ones(len(rows)), design_at(covariates, rows)])
 
-    weights, known = np.ones(len(rows)), design(rows)
+    weights, cells, known = np.ones(len(rows)), cells_of(rows), design(rows)
     for _ in range(ITERATIONS):
         root = np.sqrt(weights)[:, None]
         effects = np.linalg.lstsq(root * known, root * cells, rcond=1e-9)[0]
@@ -69,7 +95,7 @@ def row_weights(table: Table, covariates: Terms, measured: np.ndarray) -> np.nda
 
     if len(rows) < table.n:
         parts = (np.arange(batch.start, batch.stop) for batch in row_batches(table.n, table.p))
-        whitened = ((cells_at(table, part, columns) - design(part) @ effects) @ whitening for part in parts)
+        whitened = ((cells_of(part) - design(part) @ effects) @ whitening for part in parts)
         learned, distances = distances, np.concatenate([np.sum(block**2, axis=1) for block in whitened])
         distances[rows] = learned
         weights = _weights(distances, m)
