@@ -46,7 +46,7 @@ class Terms:
     @classmethod
     def of(cls, cells: np.ndarray) -> "Terms":
         """Continuous predictors that need no names."""
-        return cls(cells, tuple(Column(f"covariate {k}") for k in range(cells.shape[1])))
+        return cls(cells, (Column(""),) * cells.shape[1])
 
     def __bool__(self) -> bool:
         return bool(self.columns)

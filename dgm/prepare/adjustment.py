@@ -72,9 +72,21 @@ def residuals(job: Job, dataset: Dataset) -> Table:
     return rewrite(job, table, table.columns, change)
 
 
-def _independent(context: Context, dataset: Dataset) -> Dataset:
+def _say_adjusted(dataset: Dataset, account: Account) -> None:
+    if names := [name for name in dataset.covariates.names if name]:
+        cost = f"That costs {dataset.covariates.rank:,} of the {dataset.nodes.n:,} rows."
+        account.notes.append(f"Adjusted every column for {listing(names)} by regression. {cost}")
+
+
+def make_independent(context: Context, dataset: Dataset) -> Dataset:
     """Rows that share no subject and no past. Only a linear model can be turned so."""
     account, table = context.account, dataset.nodes
+    if len(nominal := table.names[table.kinds == "nominal"]):
+        raise InputError(
+            f"--subject and --time compare numbers, and {listing(nominal)} hold unordered categories. "
+            "Order their labels with --levels, or leave them out with --drop."
+        )
+    _say_adjusted(dataset, account)
     numbers = replace(table, columns=tuple(as_continuous(table, account)))
     independent, lags = independent_rows(context.job, replace(dataset, nodes=numbers))
     if independent.nodes.n - independent.covariates.rank < FEWEST_ROWS:
@@ -88,12 +100,44 @@ def _independent(context: Context, dataset: Dataset) -> Dataset:
     return independent
 
 
-def _weighted(context: Context, dataset: Dataset, measured: np.ndarray) -> Dataset:
+def _measured(context: Context, table: Table) -> np.ndarray:
+    """A mask of the columns that rows' scales are judged by: none, unless they are half of the table.
+
+    Items and categories have no scale, whatever scores they were given.
+    """
+    recorded, measured = (
+        context.job.table,
+        (table.kinds == "continuous") & (table.cached(profile).shape.sd > 0),
+    )
+    if len(levelled := recorded.names[recorded.kinds != "continuous"]):
+        measured &= ~pd.Index(table.names).isin(levelled)
+    return measured & (measured.mean() >= 0.5)
+
+
+def alike_rows(context: Context, dataset: Dataset) -> Table | None:
+    """A preview of the nodes with their rows' dependence and scales taken out, or None if there are none.
+
+    Subjects, drift and unequal scales all make normal columns look otherwise.
+    """
+    recorded = dataset.nodes
+    if dataset.rows.are_dependent:
+        dataset = independent_rows(context.job, dataset)[0]
+    table, measured = dataset.nodes, _measured(context, dataset.nodes)
+    if context.mends and are_unequal(table, dataset.covariates, measured):
+        root = np.sqrt(row_weights(table, dataset.covariates, measured))[:, None]
+        mean = sum(np.nansum(root[rows] ** 2 * block, axis=0) for rows, block in table.batches()) / sum(
+            (root[rows, 0] ** 2) @ (block == block) + 1e-300 for rows, block in table.batches()
+        )
+        table = rewrite(context.job, table, table.columns, lambda block, rows: root[rows] * (block - mean))
+    return None if table is recorded else table
+
+
+def _weighted(context: Context, dataset: Dataset) -> Dataset:
     """Give rows of unequal scale their weights."""
     table, account = dataset.nodes, context.account
-    if dataset.rows.weight is not None or not context.options.automatic or measured.mean() < 0.5:
+    if dataset.rows.weight is not None or not context.options.automatic:
         return dataset
-    if not are_unequal(table, dataset.covariates, measured):
+    if not are_unequal(table, dataset.covariates, measured := _measured(context, table)):
         return dataset
     if not context.mends:
         account.misfits.append(
@@ -108,20 +152,13 @@ def _weighted(context: Context, dataset: Dataset, measured: np.ndarray) -> Datas
 
 def adjust(context: Context, dataset: Dataset) -> Dataset:
     """Put the covariates in every node's regression, and model how the rows depend and differ."""
-    account, recorded = context.account, context.job.table
-    if covariates := dataset.covariates:
-        cost = f"That costs {covariates.rank:,} of the {dataset.nodes.n:,} rows."
-        account.notes.append(f"Adjusted every column for {listing(covariates.names)} by regression. {cost}")
-    # Items and categories have no scale to judge rows by, whatever scores they were given.
-    measured = (dataset.nodes.kinds == "continuous") & (dataset.nodes.cached(profile).shape.sd > 0)
-    if len(levelled := recorded.names[recorded.kinds != "continuous"]):
-        measured &= ~pd.Index(dataset.nodes.names).isin(levelled)
     if dataset.rows.are_dependent:
-        dataset = _independent(context, dataset)
-    dataset = _weighted(context, dataset, measured)
+        dataset = make_independent(context, dataset)
+    _say_adjusted(dataset, context.account)
+    dataset = _weighted(context, dataset)
     if not dataset.covariates and dataset.rows.weight is None:
         return dataset
     adjusted = residuals(context.job, dataset)
     if context.logistic and (adjusted.kinds != "continuous").any():
         return replace(dataset, residuals=adjusted)
-    return Dataset.of(replace(adjusted, columns=tuple(as_continuous(adjusted, account))))
+    return Dataset.of(replace(adjusted, columns=tuple(as_continuous(adjusted, context.account))))

@@ -10,7 +10,8 @@ from dgm.data.subsets import sample, sample_size, sampled_rows
 from dgm.data.table import Table
 from dgm.engine.files import Arrays
 from dgm.engine.job import Job
-from dgm.model.terms import Terms
+from dgm.model.dataset import Dataset
+from dgm.prepare.adjustment import alike_rows
 from dgm.prepare.columns.normality import Diagnosis, diagnose
 from dgm.prepare.columns.scales import COARSE, Coarse, View, as_number, describe, recorded
 from dgm.prepare.columns.units import cells_of, groups_of, share_out
@@ -79,9 +80,22 @@ def _curve(cells: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return values, scores[seen][first], counts
 
 
-def reshape(context: Context, table: Table, covariates: Terms, counts: list[int]) -> tuple[Table, Coarse]:
+def _diagnose(context: Context, dataset: Dataset, tested: np.ndarray) -> Diagnosis:
+    """A column that is normal once the rows are independent and alike suits the model as it stands."""
+    skewed, fences = diagnose(dataset.nodes, tested, dataset.covariates)
+    if not (len(skewed) or fences) or (alike := alike_rows(context, dataset)) is None:
+        return Diagnosis(skewed, fences)
+    again = diagnose(alike, tested, Dataset.of(alike).covariates)
+    doubted = [*again.skewed, *again.fences]
+    return Diagnosis(
+        np.intersect1d(skewed, doubted).astype(np.intp), {j: fences[j] for j in doubted if j in fences}
+    )
+
+
+def reshape(context: Context, dataset: Dataset, counts: list[int]) -> tuple[Table, Coarse]:
     """The table, and those of its scores that ties make coarse. The `counts` have their scores already."""
     job, account, transform = context.job, context.account, context.options.transform
+    table, covariates = dataset.nodes, dataset.covariates
     shape, kinds = table.cached(profile).shape, table.kinds
     free = shape.high > shape.low
     free[counts] = False
@@ -94,7 +108,7 @@ def reshape(context: Context, table: Table, covariates: Terms, counts: list[int]
     tested = np.flatnonzero(free & (kinds == "continuous") & ~levelled)
     skewed, fences = Diagnosis(tested if transform == "rank" else tested[:0], {})
     if transform == "auto":
-        skewed, fences = diagnose(table, tested, covariates)
+        skewed, fences = _diagnose(context, dataset, tested)
     ranked = np.union1d(skewed, np.flatnonzero(levelled))
     if not (len(ranked) or fences or numbered.any()):
         return table, {}

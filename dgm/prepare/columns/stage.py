@@ -7,6 +7,7 @@ import numpy as np
 from dgm.data.subsets import only_columns
 from dgm.model.dataset import Dataset
 from dgm.model.terms import Terms
+from dgm.prepare.adjustment import make_independent
 from dgm.prepare.columns.counts.recognition import find_counts
 from dgm.prepare.columns.discretise import discretise
 from dgm.prepare.columns.margins import reshape
@@ -49,9 +50,17 @@ def model_columns(context: Context, dataset: Dataset) -> Dataset:
         from dgm.prepare.columns.counts.scores import score_counts  # a clean table imports none of the models
 
         table, counts = score_counts(context, table, found)
-    table, items = reshape(context, table, covariates, list(counts))
+    table, items = reshape(context, replace(dataset, nodes=table), list(counts))
     dataset = replace(dataset, nodes=table)
     missing = (table.cached(profile).shape.seen < table.n).any() or np.isnan(covariates.cells).any()
+    if (
+        missing
+        and dataset.rows.are_dependent
+        and (table.kinds != "nominal").all()
+        and not context.account.dummies
+    ):
+        # A missing cell is inferred from its row alone, so the row is first freed of its subject and past.
+        dataset = make_independent(context, dataset)
     if missing or items or counts:
         return _completed(context, dataset, items, counts)
     return dataset

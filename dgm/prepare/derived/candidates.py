@@ -11,7 +11,7 @@ from dgm.prepare.glimpse import centred, unit_length
 ALL_AT_ONCE = 400  # columns
 WINDOW = 48  # columns; a total usually stands beside its items
 ENDS = 6  # the first and last columns are where totals are put
-PURSUED, MOST_TERMS = 32, 32
+PURSUED, MOST_TERMS = 24, 32
 _DERIVED = re.compile(r"total|sum|mean|avg|average|score", re.IGNORECASE)
 
 

@@ -8,6 +8,7 @@ from dgm.data.subsets import only_columns
 from dgm.data.table import Table
 from dgm.errors import listing
 from dgm.model.dataset import Dataset
+from dgm.prepare.columns.counts.recognition import find_counts
 from dgm.prepare.context import Context
 from dgm.prepare.derived.compositions import as_log_amounts
 from dgm.prepare.derived.dummies import set_aside
@@ -63,7 +64,7 @@ def model_derived(context: Context, dataset: Dataset) -> Dataset:
                 account.notes.append(
                     f"A full set of dummies, each taken as a number with its own edges: {listing(which)}."
                 )
-        else:
+        elif not find_counts(table):  # whose model has a depth for each row
             before = table
             table, logarithms = as_log_amounts(
                 context.job, table, np.flatnonzero(np.isin(table.names, which))

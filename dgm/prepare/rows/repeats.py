@@ -114,7 +114,11 @@ def _count_once(context: Context, dataset: Dataset, repeats: np.ndarray, verb: s
 
 
 def count_repeats_once(context: Context, dataset: Dataset) -> Dataset:
-    return _count_once(context, dataset, _repeats(dataset.nodes), "copy") if context.options.automatic else dataset
+    return (
+        _count_once(context, dataset, _repeats(dataset.nodes), "copy")
+        if context.options.automatic
+        else dataset
+    )
 
 
 def count_replicates_once(context: Context, dataset: Dataset) -> Dataset:

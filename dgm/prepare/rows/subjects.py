@@ -86,7 +86,9 @@ def between_subjects(whole: Table, recorded: Dataset, names: np.ndarray, account
     if not account.between or account.subject is None:
         return None
     subject = subject_numbers(named_columns(whole, [account.subject], "--subject")[0].read()[:, 0])
-    table = only_columns(recorded.nodes, np.flatnonzero(np.isin(recorded.nodes.names, names)))
+    table = recorded.nodes
+    averaged = np.isin(table.names, names) & (table.kinds != "nominal")
+    table = only_columns(table, np.flatnonzero(averaged | np.isin(table.names, account.between)))
     width = recorded.covariates.width
     if subject.max() + 1 < FEWEST_SUBJECTS + width:
         return None
