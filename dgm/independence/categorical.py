@@ -17,7 +17,7 @@ import pandas as pd
 from dgm.data.codes import category_codes, packed_bits
 from dgm.data.table import Table
 from dgm.independence.contingency import g_squared, log_chi2_tail, pearson
-from dgm.independence.tester import NOT_TESTED, Outcome, Scorer, Star, Tester
+from dgm.independence.tester import NOT_TESTED, Outcome, Star, StarScorer, Tester
 from dgm.kernels.counts import configurations, intersect, tally, tally_masks
 from dgm.kernels.jit import kernel
 
@@ -36,7 +36,7 @@ class CategoricalTester(Tester):
         statistic, df, log_p = self._tests(star, np.arange(size)[None], np.array([size]))[:, 0, 0]
         return Outcome(float(statistic), float(df), math.exp(log_p))
 
-    def scorers(self, stars: Sequence[Star]) -> Iterator[Scorer]:
+    def scorers(self, stars: Sequence[Star]) -> Iterator[StarScorer]:
         return (partial(self._scores, star) for star in stars)
 
     def seconds(self, size: int) -> float:

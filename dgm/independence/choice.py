@@ -70,7 +70,7 @@ def ci_test(data: Any, x: Any, y: Any, given: Any = (), **options: Any) -> Outco
     """Test whether the columns `x` and `y` of `data` are independent given the columns `given`.
 
     `data` is anything that `dgm.fit` reads. `options` are `test`, `degrees` and `rows_per_cell`, and
-    those that say how to read the data. Rows with a gap in one of these columns are left out.
+    those that say how to read the data. Rows with a missing value in one of these columns are left out.
     """
     from dgm.data.sources import open_table
 

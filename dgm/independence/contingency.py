@@ -47,7 +47,10 @@ def g_squared(
             total += sizes[stop]
             part -= logs[np.uint64(sizes[stop])]
             stop += 1
-        for level in range(width if stop > start + 1 else 0):
+        if stop == start + 1:  # a single row tells nothing
+            start = stop
+            continue
+        for level in range(width):
             column = 0
             for group in range(start, stop):
                 count = table[np.uint64(group * width + level)]
@@ -79,7 +82,10 @@ def pearson(
             row_reciprocals += 1 / sizes[stop]
             stop += 1
         r, c, column_reciprocals, part = stop - start, 0, 0.0, 0.0
-        for level in range(width if r > 1 and (n > 3 or not matched) else 0):
+        if r == 1 or (matched and n <= 3):
+            start = stop
+            continue
+        for level in range(width):
             column, squares = 0, 0.0
             for group in range(start, stop):
                 count = table[np.uint64(group * width + level)]

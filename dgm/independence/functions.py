@@ -12,7 +12,7 @@ import pandas as pd
 from dgm.data.table import Table
 from dgm.errors import InputError
 from dgm.graphs import Graph
-from dgm.independence.tester import NOT_TESTED, Outcome, Scorer, Star, Tester
+from dgm.independence.tester import NOT_TESTED, Outcome, Star, StarScorer, Tester
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class FunctionTester(Tester):
             )
         return answer if isinstance(answer, Outcome) else Outcome(0.0, 0.0, float(p_value))
 
-    def scorers(self, stars: Sequence[Star]) -> Iterator[Scorer]:
+    def scorers(self, stars: Sequence[Star]) -> Iterator[StarScorer]:
         return (partial(self._scores, star) for star in stars)
 
     def seconds(self, size: int) -> float:

@@ -14,7 +14,7 @@ from scipy import special
 from dgm.data.correlations import correlation_bytes, correlations, is_dense
 from dgm.data.table import BATCH_CELLS, Table
 from dgm.errors import InputError
-from dgm.independence.tester import NOT_TESTED, Outcome, Scorer, Star, Tester
+from dgm.independence.tester import NOT_TESTED, Outcome, Star, StarScorer, Tester
 from dgm.kernels.jit import fast_kernel
 
 COLLINEAR = 1e-7  # a column with less than this share of its variance left is determined by the set
@@ -45,10 +45,10 @@ class GaussianTester(Tester):
         explained = matrix[-1, :size] @ np.linalg.lstsq(matrix[:size, :size], matrix[:size, -2], COLLINEAR)[0]
         sign = 1 if self.name == "gaussian-lr" else np.sign(matrix[-1, -2] - explained)
         statistic = sign * self._statistic(score, size)[0] ** (2 if self.name == "gaussian-lr" else 1)
-        df = 1 if self.name == "gaussian-lr" else self._spare(size)
+        df = 1 if self.name == "gaussian-lr" else self._df(size)
         return Outcome(float(statistic), float(df), float(np.exp(self.to_log_p(score, size)[0])))
 
-    def scorers(self, stars: Sequence[Star]) -> Iterator[Scorer]:
+    def scorers(self, stars: Sequence[Star]) -> Iterator[StarScorer]:
         sets = [np.append(star.others, star.centre) for star in stars]
         return (partial(_scores, matrix, self.near_copy) for matrix in correlations_among(self.table, sets))
 
@@ -72,31 +72,31 @@ class GaussianTester(Tester):
     def to_log_p(self, scores: np.ndarray, size: int) -> np.ndarray:
         statistic = self._statistic(scores, size)
         if self.name == "t":
-            log_p = np.log(np.maximum(2 * special.stdtr(self._spare(size), -statistic), 1e-300))
+            log_p = np.log(np.maximum(2 * special.stdtr(self._df(size), -statistic), 1e-300))
         else:
             log_p = np.log(2) + special.log_ndtr(-statistic)
         return np.where(scores == NOT_TESTED, NOT_TESTED, log_p)
 
     def to_score(self, log_p: np.ndarray, size: int) -> np.ndarray:
-        spare = self._spare(size)
+        df = self._df(size)
         if self.name == "t":
-            scores = spare / (spare + special.stdtrit(spare, np.exp(log_p) / 2) ** 2) - 1
+            scores = df / (df + special.stdtrit(df, np.exp(log_p) / 2) ** 2) - 1
         elif self.name == "fisher-z":
-            scores = -(np.tanh(special.ndtri_exp(log_p - np.log(2)) / np.sqrt(spare)) ** 2)
+            scores = -(np.tanh(special.ndtri_exp(log_p - np.log(2)) / np.sqrt(df)) ** 2)
         else:
             scores = np.expm1(-(special.ndtri_exp(log_p - np.log(2)) ** 2) / self.table.n)
         return np.where(log_p == NOT_TESTED, NOT_TESTED, scores)
 
-    def _spare(self, size: int) -> int:
+    def _df(self, size: int) -> int:
         return self.deepest + 1 - size
 
     def _statistic(self, scores: np.ndarray, size: int) -> np.ndarray:
         """Its absolute value; for the likelihood ratio, its root."""
         squared = np.minimum(-scores.astype(float), _ALMOST_ONE)
         if self.name == "t":
-            return np.sqrt(self._spare(size) * squared / (1 - squared))
+            return np.sqrt(self._df(size) * squared / (1 - squared))
         if self.name == "fisher-z":
-            return np.arctanh(np.sqrt(squared)) * np.sqrt(self._spare(size))
+            return np.arctanh(np.sqrt(squared)) * np.sqrt(self._df(size))
         return np.sqrt(-self.table.n * np.log1p(-squared))
 
 

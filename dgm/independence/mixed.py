@@ -24,11 +24,11 @@ from dgm.data.table import Table
 from dgm.independence.categorical import CategoricalTester
 from dgm.independence.contingency import log_chi2_tail
 from dgm.independence.gaussian import COLLINEAR, GaussianTester
-from dgm.independence.tester import NOT_TESTED, Outcome, Scorer, Star
+from dgm.independence.tester import NOT_TESTED, Outcome, Star, StarScorer
 from dgm.kernels.counts import configurations
 from dgm.kernels.jit import kernel
 
-SPARE_ROWS = 2  # a stratum counts if its regression leaves this many degrees of freedom
+FEWEST_DF = 2  # a stratum counts if its regression leaves this many degrees of freedom
 MOST_SCORES = 400  # likewise, if a score test has at most this many
 
 
@@ -52,7 +52,7 @@ class MixedTester(GaussianTester):
         sums = self._stratified(x, members[discrete[2:]], members[None, ~discrete[2:]], np.array([y]))
         return Outcome(float(sums[0, 0, 0]), float(sums[1, 0, 0]), math.exp(_log_p(sums)[0, 0]))
 
-    def scorers(self, stars: Sequence[Star]) -> Iterator[Scorer]:
+    def scorers(self, stars: Sequence[Star]) -> Iterator[StarScorer]:
         for star, scorer in zip(stars, super().scorers(stars), strict=True):
             plain = not (self.discrete[star.centre] or self.discrete[star.others].any())
             yield scorer if plain else partial(self._scores, star, scorer)
@@ -83,7 +83,7 @@ class MixedTester(GaussianTester):
         parts = np.split(targets, range(64, len(targets), 64))
         return np.concatenate([self.against(category, part) for part in parts])
 
-    def _scores(self, star: Star, gaussian: Scorer, sets: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    def _scores(self, star: Star, gaussian: StarScorer, sets: np.ndarray, targets: np.ndarray) -> np.ndarray:
         scores, size = gaussian(sets, targets), sets.shape[1]
         members, columns = star.others[sets], star.others[targets]
         categories = np.sort(np.where(self.discrete[members], members, -1), axis=1)
@@ -115,7 +115,7 @@ class MixedTester(GaussianTester):
         configurations(cells, levels, cutting.astype(np.int64), strata)
         sums = np.zeros((2, len(sets), len(targets)))
         for rows in np.split(np.argsort(strata, kind="stable"), np.cumsum(np.bincount(strata))[:-1]):
-            if len(rows) < 2 + SPARE_ROWS:
+            if len(rows) < 2 + FEWEST_DF:
                 continue
             block = design[:, rows]
             centred = block - block.mean(axis=1, keepdims=True)
@@ -185,7 +185,7 @@ def _add_regressions(
                 factor[i, i] = 1 / np.sqrt(left) if useful else 0.0
                 given += useful and i < size
                 added += useful and size <= i < last
-            if added and before > least and rows - 1 - given - added >= SPARE_ROWS:
+            if added and before > least and rows - 1 - given - added >= FEWEST_DF:
                 sums[0, s, t] += (rows - given - 2 - added / 2) * np.log(before / max(left, 1e-16 * before))
                 sums[1, s, t] += added
 
@@ -204,7 +204,7 @@ def _residuals(indicators: np.ndarray, given: np.ndarray) -> tuple[np.ndarray, n
 def _score_test(xs: np.ndarray, ys: np.ndarray, given: np.ndarray) -> tuple[float, int]:
     xs, ys = xs[xs.any(axis=1)], ys[ys.any(axis=1)]
     df = (len(xs) - 1) * (len(ys) - 1)
-    if not 0 < df <= min(MOST_SCORES, xs.shape[1] - len(given) - 1 - SPARE_ROWS):
+    if not 0 < df <= min(MOST_SCORES, xs.shape[1] - len(given) - 1 - FEWEST_DF):
         return 0.0, 0
     (x_left, x_spread), (y_left, y_spread) = _residuals(xs, given), _residuals(ys, given)
     score = (x_left @ y_left.T).ravel()

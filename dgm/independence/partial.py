@@ -18,16 +18,16 @@ def spectrum(correlation: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return values[clear], vectors[:, clear]
 
 
-def correlation_p_values(correlations: np.ndarray, freedom: float) -> np.ndarray:
-    """Two-sided, from r^2 ~ Beta(1/2, freedom/2). Given k variables, freedom is n - k - 2."""
+def correlation_p_values(correlations: np.ndarray, df: float) -> np.ndarray:
+    """Two-sided, from r^2 ~ Beta(1/2, df/2). Given k variables, df is n - k - 2."""
     from scipy.special import stdtr
 
     with np.errstate(divide="ignore"):
-        return 2 * stdtr(freedom, -np.abs(correlations) * np.sqrt(freedom / (1 - np.square(correlations))))
+        return 2 * stdtr(df, -np.abs(correlations) * np.sqrt(df / (1 - np.square(correlations))))
 
 
 def _cells(data: Any, wanted: list[Any]) -> np.ndarray:
-    """The wanted columns, in the rows where none has a gap."""
+    """The wanted columns, in the rows where none is missing."""
     if not isinstance(data, pd.DataFrame | np.ndarray) or data.ndim != 2:
         raise InputError("The data must be a DataFrame or a two-dimensional array.")
     frame = pd.DataFrame(data)
@@ -51,7 +51,7 @@ def partial_correlation(
     """The correlation of `x` and `y` once the linear effect of the variables `given` is removed.
 
     `data` is a DataFrame, with variables named by column, or an array, with variables numbered from 0.
-    Rows with a gap in any of these variables are left out. The variables given may be collinear.
+    Rows with a missing value in any of these variables are left out. The variables given may be collinear.
     """
     others = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     cells = _cells(data, [x, y, *others])

@@ -26,7 +26,7 @@ class Star(NamedTuple):
 
 
 # scorer(sets, targets)[s, t] scores the centre against others[targets[t]], given others[sets[s]].
-Scorer = Callable[[np.ndarray, np.ndarray], np.ndarray]
+StarScorer = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 class Tester:
@@ -43,7 +43,7 @@ class Tester:
     def outcome(self, x: int, y: int, given: Sequence[int]) -> Outcome:
         raise NotImplementedError
 
-    def scorers(self, stars: Sequence[Star]) -> Iterator[Scorer]:
+    def scorers(self, stars: Sequence[Star]) -> Iterator[StarScorer]:
         raise NotImplementedError
 
     def seconds(self, size: int) -> float:

@@ -22,7 +22,7 @@ from workflows.benchmark.scoring import score
 
 HERE = Path(__file__).resolve().parent
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-PYTHON_PACKAGES = ("causal-learn", "pyagrum", "scikit-learn")
+PYTHON_PACKAGES = ("causal-learn", "flopsearch", "tigramite", "pyagrum", "scikit-learn")
 
 # Each peer's package, its script in peers/, and its name there.
 PEERS = {
@@ -39,6 +39,8 @@ PEERS = {
     "bnlearn-tabu": ("bnlearn", "directed.R", "tabu"),
     "bnlearn-mmhc": ("bnlearn", "directed.R", "mmhc"),
     "causal-learn-pc": ("causal-learn", "directed.py", "pc"),
+    "flop": ("flopsearch", "directed.py", "flop"),
+    "pcmci": ("tigramite", "directed.py", "pcmci"),
     "pyagrum-hc": ("pyagrum", "directed.py", "ghc"),
     "pyagrum-miic": ("pyagrum", "directed.py", "miic"),
 }
@@ -121,6 +123,14 @@ class Bench:
                 truth = pd.DataFrame(arcs, columns=["source", "target", "weight"])
             truth.to_csv(case.truth_file, index=False)
         return case
+
+    def wide_dag(self) -> Case:
+        """A sparse DAG on 20,000 variables, as a .npy file."""
+        folder = self.folder / "dag-20000"
+        if not folder.exists():
+            sizes = "--p", 20_000, "--n", 1_000, "--degree", 3
+            self.dgm("simulate", "dag", *sizes, "--seed", self.seed, "--format", "npy", "--out", folder)
+        return Case(folder.name, folder / "data.npy", folder / "truth.csv")
 
     def bif(self, name: str) -> Path | None:
         """The file of a standard network, if it is at hand."""

@@ -42,3 +42,33 @@ def score(edges: pd.DataFrame, truth: pd.DataFrame) -> dict[str, float]:
     if "directed" in edges:
         scores |= _overlap(set(_arcs(chosen[chosen.directed.astype(bool)])), set(_arcs(truth)), "arrow_")
     return scores
+
+
+def _compelled(arcs: set[tuple[str, str]]) -> set[tuple[str, str]]:
+    """The arcs that every equivalent DAG shares: the v-structures, closed under Meek's first three rules."""
+    parents, near = defaultdict(set), defaultdict(set)
+    for a, b in arcs:
+        parents[b].add(a)
+        near[a].add(b)
+        near[b].add(a)
+    known = {(a, b) for a, b in arcs if parents[b] - near[a] - {a}}
+
+    def follows(a: str, b: str) -> bool:
+        into_b = {c for c in parents[b] if (c, b) in known}
+        beside = {c for c in into_b & near[a] if not {(a, c), (c, a)} & known}
+        return (
+            any((c, a) in known and c not in near[b] for c in parents[a])
+            or any((a, c) in known for c in into_b)
+            or any(beside - near[c] - {c} for c in beside)
+        )
+
+    while new := {arc for arc in arcs - known if follows(*arc)}:
+        known |= new
+    return known
+
+
+def hamming_distance(edges: pd.DataFrame, truth: pd.DataFrame) -> int:
+    """The pairs whose adjacency or arrow differs from the true DAG's equivalence class."""
+    arrows = set(_arcs(edges[edges.directed.astype(bool)])) ^ _compelled(set(_arcs(truth)))
+    pairs = set(map(frozenset, _arcs(edges))) ^ set(map(frozenset, _arcs(truth)))
+    return len(pairs | set(map(frozenset, arrows)))

@@ -91,7 +91,7 @@ def chunks(stretch: Stretch, first: int, most: int) -> Iterator[np.ndarray]:
     size, start, stop = stretch
     state = np.arange(size - 1, -1, -1)
     rank = start
-    for place in range(size if start else 0):  # the combinatorial number system
+    for place in range(size):  # the combinatorial number system
         while math.comb(state[place] + 1, size - place) <= rank:
             state[place] += 1
         rank -= math.comb(state[place], size - place)

@@ -78,13 +78,13 @@ def collider_evidence(
 
     votes = np.where(votes.any(axis=1, keepdims=True), votes, first)
     # Rounding turns what differs only by the order of arithmetic into a tie.
-    gap = np.round(np.subtract(*np.maximum(best, -1e6).T), 5) * votes.any(axis=1)
+    margin = np.round(np.subtract(*np.maximum(best, -1e6).T), 5) * votes.any(axis=1)
     if options.colliders == "max-p":
         no_hint = np.isfinite(lowest) & (lowest > math.log(max(HINT, options.alpha)))
-        return triples, np.where((gap > 0) & (gap < CLEAR_LEAD) & no_hint, 0, gap)
+        return triples, np.where((margin > 0) & (margin < CLEAR_LEAD) & no_hint, 0, margin)
     lead = votes[:, WITHOUT] - votes[:, WITH]
     decided = votes.min(axis=1) == 0 if options.colliders == "conservative" else True
-    return triples, np.sign(lead) * decided * (1 + np.maximum(np.sign(lead) * gap, 0))
+    return triples, np.sign(lead) * decided * (1 + np.maximum(np.sign(lead) * margin, 0))
 
 
 def _plan(links: Links, original: np.ndarray, triples: np.ndarray) -> tuple[list[Piece], list[np.ndarray]]:

@@ -8,7 +8,7 @@ import numpy as np
 from dgm.engine.files import Arrays
 from dgm.engine.unit import Unit
 from dgm.independence.choice import make_tester
-from dgm.independence.tester import NOT_TESTED, Scorer, Star
+from dgm.independence.tester import NOT_TESTED, Star, StarScorer
 from dgm.kernels.jit import kernel
 from dgm.methods.constraint.batches import CHUNK_TESTS, Piece, chunks
 from dgm.methods.constraint.options import PcOptions
@@ -39,7 +39,7 @@ def stable_unit(options: PcOptions, unit: Unit, pieces: Sequence[Piece]) -> Arra
     return {"log_p": tester.to_log_p(np.concatenate(scores), depth), "sets": np.concatenate(sets)}
 
 
-def _search(scorer: Scorer, piece: Piece, cutoff: float, first: float) -> tuple[np.ndarray, np.ndarray]:
+def _search(scorer: StarScorer, piece: Piece, cutoff: float, first: float) -> tuple[np.ndarray, np.ndarray]:
     """Each target's best score and set. One that passes `cutoff` takes no part in later chunks of sets."""
     (stretch,), count = piece.stretches, len(piece.targets)
     best, best_sets = np.full(count, NOT_TESTED), np.zeros((count, stretch.size), np.int64)

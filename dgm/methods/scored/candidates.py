@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dgm.kernels.pairs import pair_ends, pair_keys
 from dgm.scores.prior import ArcPrior
 
 
@@ -22,13 +23,15 @@ class Candidates(NamedTuple):
     def of(cls, pairs: np.ndarray, prior: ArcPrior) -> "Candidates":
         """From rows of two nodes, which may repeat. Those that the prior keeps apart are left out."""
         p = len(prior.source_tiers)
-        keys = np.sort(np.concatenate([pairs @ [p, 1], pairs @ [1, p]]))
-        owners, nodes = np.divmod(keys[np.diff(keys, prepend=-1) > 0], p)
+        keys = np.sort(pair_keys(pairs, pairs[:, ::-1]), axis=None)
+        owners, nodes = pair_ends(keys[np.diff(keys, prepend=-1) > 0])
         weights = prior.of(nodes, owners)
-        kept = (np.maximum(weights, weights[np.argsort(nodes * p + owners)]) > -np.inf) & (owners != nodes)
+        kept = (np.maximum(weights, weights[np.argsort(pair_keys(nodes, owners))]) > -np.inf) & (
+            owners != nodes
+        )
         owners, nodes = owners[kept], nodes[kept]
         starts = np.searchsorted(owners, np.arange(p + 1))
-        return cls(starts, nodes, np.argsort(nodes * p + owners) - starts[nodes], weights[kept])
+        return cls(starts, nodes, np.argsort(pair_keys(nodes, owners)) - starts[nodes], weights[kept])
 
     def owners(self) -> np.ndarray:
         """Whose candidate each of `nodes` is."""

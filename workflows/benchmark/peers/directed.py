@@ -3,6 +3,8 @@
 pc    causal-learn's stable PC, alpha 0.01, with Fisher's z or G^2
 ghc   pyAgrum's greedy hill climbing with BIC (discrete data only)
 miic  pyAgrum's MIIC with its default MDL correction (discrete data only)
+flop  FLOP with 20 restarts and BIC's penalty doubled, as its authors advise
+pcmci tigramite's PCMCI+ with partial correlations, alpha 0.01 and lags up to 2
 
 Data are discrete unless a column holds fractions. Writes the CPDAG in the format of
 scoring.py and prints the CPU seconds of the fit last.
@@ -73,7 +75,33 @@ def pyagrum(data: pd.DataFrame, *, miic: bool) -> tuple[Edges, float]:
     return arrows + [(names[i], names[j], False) for i, j in cpdag.edges()], seconds
 
 
+def flop(data: pd.DataFrame) -> tuple[Edges, float]:
+    import flopsearch
+
+    joined, seconds = timed(lambda: flopsearch.flop(data.to_numpy(), 2.0, restarts=20))
+    names = data.columns  # an undirected edge has both of its entries set
+    pairs = [(i, j) for i, j in np.argwhere(joined) if i < j or not joined[j, i]]
+    return [(names[i], names[j], not joined[j, i]) for i, j in pairs], seconds
+
+
+def pcmci(data: pd.DataFrame) -> tuple[Edges, float]:
+    from tigramite.data_processing import DataFrame
+    from tigramite.independence_tests.parcorr import ParCorr
+    from tigramite.pcmci import PCMCI
+
+    search = PCMCI(DataFrame(data.to_numpy()), ParCorr())
+    result, seconds = timed(lambda: search.run_pcmciplus(tau_max=2, pc_alpha=0.01))
+    marks, names, edges = result["graph"], data.columns, []
+    for i, j, lag in np.argwhere(marks != ""):
+        directed = marks[i, j, lag] == "-->"
+        if lag or directed or (i < j and marks[i, j, 0] != "<--"):
+            edges.append((f"{names[i]}@{lag}" if lag else names[i], names[j], directed))
+    return edges, seconds
+
+
 METHODS = {
+    "flop": flop,
+    "pcmci": pcmci,
     "pc": causal_learn_pc,
     "ghc": partial(pyagrum, miic=False),
     "miic": partial(pyagrum, miic=True),
@@ -81,7 +109,7 @@ METHODS = {
 
 if __name__ == "__main__":
     if len(sys.argv) != 4 or sys.argv[1] not in METHODS:
-        sys.exit("usage: directed.py pc|ghc|miic DATA.csv EDGES.csv")
+        sys.exit(f"usage: directed.py {'|'.join(METHODS)} DATA.csv EDGES.csv")
     # "None" and "NA" are state labels in some standard networks.
     edges, seconds = METHODS[sys.argv[1]](pd.read_csv(sys.argv[2], keep_default_na=False))
     table = pd.DataFrame(sorted(edges), columns=["source", "target", "directed"])

@@ -1,8 +1,12 @@
 """The PC algorithm beside bnlearn's and causal-learn's, and on problems too large for them."""
 
 from collections.abc import Iterator
+from functools import partial
 from math import isnan, nan
 
+import numpy as np
+
+from workflows.benchmark import dag_cases
 from workflows.benchmark.bench import Bench, Run, read_edges
 from workflows.benchmark.cells import compared, figure, megabytes, speedup, table, target
 from workflows.benchmark.scoring import score
@@ -38,7 +42,14 @@ def run(bench: Bench) -> Iterator[str]:
     peers = {name: bench.peer(peer, case) for name, peer in PEERS.items() if bench.full}
     rows += compared(case.name, ours, peers, **MEASURES)
     targets.append(target("dag-1000: CPU seconds", ours.cpu, at_most=1))
-    yield "All use the stable variant at alpha 0.01. Arrows are scored against the true DAG's arcs."
+    case = bench.custom_case("er-1000-2", partial(dag_cases.make, "er-1000-2", bench.seed))
+    ours = bench.fit(case, "pc")
+    rows += compared(case.name, ours, {}, **MEASURES)
+    targets.append(target("er-1000-2: skeleton F1", ours["f1"], at_least=0.95))
+    yield (
+        "All use the stable variant at alpha 0.01, but above 100 variables dgm takes 1 / p. "
+        "Arrows are scored against the true DAG's arcs."
+    )
     yield table(rows)
 
     yield "Whole `dgm fit` commands with two workers, from start-up to the last file:"
@@ -46,43 +57,37 @@ def run(bench: Bench) -> Iterator[str]:
     yield table(targets)
 
 
+def _hub(seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """One cause of 300 other variables."""
+    data, weights = np.random.default_rng(seed).standard_normal((1000, 301)), np.zeros((301, 301))
+    weights[0, 1:] = 0.7
+    return data + data @ weights, weights
+
+
 def _whole_commands(bench: Bench, targets: list[dict]) -> list[dict]:
-    wide = bench.folder / "pc-wide"
-    bench.dgm(
-        "simulate",
-        "dag",
-        "--p",
-        20_000,
-        "--n",
-        1_000,
-        "--degree",
-        3,
-        "--seed",
-        bench.seed,
-        "--format",
-        "npy",
-        "--out",
-        wide,
-    )
     jobs = [
-        (case.name, case.data, case.truth_file, options, limit)
-        for name, options, limit in [("andes", (), 5), ("pigs", ("--max-depth", 3), 30)]
+        (case.name, case.data, case.truth_file, limit)
+        for name, limit in [("andes", 5), ("pigs", 30)]
         if (case := bench.network_case(name, 5_000))
     ]
-    for options in [(), ("--alpha", "5e-5")]:
-        jobs.append(("dag-20000", wide / "data.npy", wide / "truth.csv", options, 120))
+    for case, limit in (
+        (bench.custom_case("hub-300", partial(_hub, bench.seed)), 10),
+        (bench.wide_dag(), 120),
+    ):
+        jobs.append((case.name, case.data, case.truth_file, limit))
 
     rows = []
-    for number, (name, data, truth, options, limit) in enumerate(jobs):
-        out, label = bench.folder / f"pc-run-{number}", " ".join([name, *map(str, options)])
-        whole = bench.dgm("fit", data, "--method", "pc", "--workers", 2, "--out", out, *options)
+    for number, (name, data, truth, limit) in enumerate(jobs):
+        out = bench.folder / f"pc-run-{number}"
+        whole = bench.dgm("fit", data, "--method", "pc", "--workers", 2, "--out", out)
         scored = Run(scores={} if whole.problem else score(read_edges(out / "edges.csv"), read_edges(truth)))
         rows.append(
-            {"Case": label}
+            {"Case": name}
             | {heading: scored[measure] for measure, heading in MEASURES.items()}
             | {"Seconds": figure(whole.wall), "CPU s": figure(whole.cpu), "Peak MB": megabytes(whole)}
         )
-        targets.append(target(f"{label}: seconds", whole.wall, at_most=limit))
+        targets.append(target(f"{name}: seconds", whole.wall, at_most=limit))
         if name == "dag-20000":
-            targets.append(target(f"{label}: peak GB", whole.memory / 1e9, at_most=2))
+            targets.append(target(f"{name}: peak GB", whole.memory / 1e9, at_most=2))
+            targets.append(target(f"{name}: skeleton F1", scored["f1"], at_least=0.95))
     return rows

@@ -7,6 +7,7 @@ import pandas as pd
 
 from dgm.engine.files import Arrays
 from dgm.graphs.pdag import Pdag
+from dgm.kernels.pairs import pair_ends, pair_keys
 from dgm.methods.scored.mcmc.records import FITS, SLOPE, SQUARE, VISITS
 from dgm.model.knowledge import Knowledge
 from dgm.scores.scorer import Scorer, evaluate
@@ -19,15 +20,15 @@ def pool(states: Sequence[Arrays], p: int) -> pd.DataFrame:
     chains' own probabilities, and `rhat` is Gelman and Rubin's (1992) ratio for the arc's indicator.
     The interval is that of a normal with the coefficient's posterior mean and variance, given the arc.
     """
-    own = [state["arcs"] @ [p, 1] for state in states]
+    own = [pair_keys(*state["arcs"].T) for state in states]
     keys = np.unique(np.concatenate(own))
     sums = np.zeros((len(states), len(keys), 4))
     for chain, state in enumerate(states):
         sums[chain, np.searchsorted(keys, own[chain])] = state["sums"]
     shares, totals = sums[:, :, VISITS] / states[0]["done"], sums.sum(axis=0)
-    source, target = np.divmod(keys, p)
+    source, target = pair_ends(keys)
     probability = shares.mean(axis=0)
-    reverse = pd.Series(probability, keys).reindex(target * p + source, fill_value=0.0).to_numpy()
+    reverse = pd.Series(probability, keys).reindex(pair_keys(target, source), fill_value=0.0).to_numpy()
     between = shares.var(axis=0, ddof=1) if len(states) > 1 else np.nan
     # The floor keeps an arc that every chain all but decides from looking unsettled.
     within = np.maximum((shares * (1 - shares)).mean(axis=0), 0.01)

@@ -6,6 +6,7 @@ import numpy as np
 
 from dgm.data.table import Table
 from dgm.kernels.jit import inlined
+from dgm.kernels.pairs import pair_keys
 from dgm.methods.scored.candidates import Candidates
 from dgm.methods.scored.dag import Dag
 from dgm.methods.scored.scanning import best_additions
@@ -33,12 +34,12 @@ def new_proposals(table: Table, scorer: Scorer, dag: Dag) -> Proposals:
     additions, gains = best_additions(table, scorer, dag, np.arange(p), SCANNED, arcs)
     listed = Candidates.of(np.concatenate([additions, moral]), scorer.arc_prior)
     owners, weights = listed.owners(), np.zeros(len(listed.nodes))
-    keys = owners * p + listed.nodes
+    keys = pair_keys(owners, listed.nodes)
     for end, other in ((0, 1), (1, 0)):
-        at = keys.searchsorted(additions[:, end] * p + additions[:, other])
+        at = keys.searchsorted(pair_keys(additions[:, end], additions[:, other]))
         weights[at] = np.maximum(weights[at], np.exp(np.minimum(gains, 0)))
     for pairs, weight in ((moral, MORAL), (arcs, ADJACENT)):
-        weights += weight * np.isin(keys, pairs @ [[p, 1], [1, p]])
+        weights += weight * np.isin(keys, pair_keys(pairs, pairs[:, ::-1]))
     shares = weights / (np.bincount(owners, weights, p) + ANY)[owners]
     totals = np.append(0, np.cumsum(shares))
     return Proposals(listed.starts, listed.nodes, totals[1:] - totals[listed.starts[owners]])

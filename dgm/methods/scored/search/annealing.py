@@ -7,6 +7,7 @@ best DAG is heated and quenched again and again, and takes over whatever parts c
 import numpy as np
 
 from dgm.engine.unit import Unit
+from dgm.kernels.pairs import edge_keys, pair_ends
 from dgm.methods.scored.dag import TOLERANCE, Dag
 from dgm.methods.scored.joining import join
 from dgm.methods.scored.scanning import best_additions, is_linear
@@ -58,7 +59,7 @@ def anneal(unit: Unit, scorer: Scorer, dag: Dag, *key: int | str) -> Dag:
             failures = 0 if gain > p / 50 else failures + 1
         else:
             break
-        pairs = np.column_stack(np.divmod(np.unique(np.sort(np.concatenate([pairs, arcs])) @ [p, 1]), p))
+        pairs = np.column_stack(pair_ends(np.unique(edge_keys(*np.concatenate([pairs, arcs]).T))))
         state = {"round": round + 1, "arcs": arcs, "pairs": pairs, "scanned": before["scores"]}
         state |= {"failures": failures, "effort": effort}
         unit.checkpoint(state)

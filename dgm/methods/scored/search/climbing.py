@@ -45,7 +45,9 @@ def _climb(scorer: Scorer, dag: Dag, gains: np.ndarray, bounds: np.ndarray, scra
         best, source, target, reverse = 0.0, -1, -1, False
         for node in range(p):
             parents, k = dag.parents[node], dag.sizes[node]
-            for other in range(p if bounds[node] > best + TOLERANCE else 0):
+            for other in range(p):
+                if bounds[node] <= best + TOLERANCE:
+                    break
                 if gains[node, other] > best + TOLERANCE and (
                     position(parents, k, other) >= 0
                     or (

@@ -34,7 +34,7 @@ class Tableaux(NamedTuple):
     parents: np.ndarray
     sizes: np.ndarray
     scores: np.ndarray
-    offsets: np.ndarray  # of each slot in `cells`, and then of a spare row
+    offsets: np.ndarray  # of each slot in `cells`, and then of a scratch row
     cells: np.ndarray
     places: np.ndarray  # of the parents
     totals: np.ndarray
@@ -103,16 +103,16 @@ def _append_row(tableaux: Tableaux, node: int, slot: int, place: int) -> None:
     cells, places, nodes, k = tableaux.cells, tableaux.places, tableaux.candidates.nodes, tableaux.sizes[slot]
     first, width = tableaux.candidates.starts[node], _width(tableaux, node)
     count, other = tableaux.candidates.starts[node + 1] - first, nodes[first + place]
-    rows, spare = tableaux.offsets[slot] + PARENTS * width, tableaux.offsets[-1]
+    rows, scratch = tableaux.offsets[slot] + PARENTS * width, tableaux.offsets[-1]
     row = rows + k * width
     for i in range(unsigned(count)):
         cells[unsigned(row) + i] = product(tableaux.data, other, nodes[unsigned(first) + i])
     for i in range(count, width):
         cells[row + i] = 0
     for j in range(k):
-        cells[spare + j] = cells[row + places[slot, j]]
+        cells[scratch + j] = cells[row + places[slot, j]]
     for j in range(k):
-        _subtract(cells, row, cells[spare + j], rows + j * width, width)
+        _subtract(cells, row, cells[scratch + j], rows + j * width, width)
     for j in range(k):
         cells[row + places[slot, j]] = cells[rows + j * width + place]
     places[slot, k], tableaux.parents[slot, k] = place, other
