@@ -108,6 +108,12 @@ def test_errors_name_keywords(options, advice):
     assert advice in str(raised.value) and "--" not in str(raised.value)
 
 
+def test_warnings_and_the_summary_name_keywords():
+    with pytest.warns(dgm.DgmWarning, match="the strongest with `top`"):
+        result = dgm.fit(NOISE.reshape(5, -1), "inverse", as_is=True)
+    assert "the strongest with `top`" in result.summary()
+
+
 def test_the_command_still_names_flags(run_dgm, tmp_path):
     done = run_dgm("fit", "data.csv", "--out", tmp_path, "--fdr", 0.05, status=2)
     assert "does not take --fdr" in done.stderr and "`dgm edges RUN --fdr" in done.stderr

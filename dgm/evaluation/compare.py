@@ -76,10 +76,25 @@ def _relative_error(result: Result, precision: sparse.csr_array) -> dict[str, fl
 
 
 def compare(estimate: Any, truth: Any) -> dict[str, float]:
-    """Every score that the two graphs allow; docs/simulation.md defines them.
+    """Score a graph against the true one, or against another run.
 
-    `estimate` is a result, a run's folder, or a table of edges or its file. `truth` is a simulation or
-    its folder, a table of edges or its file, or a network or its file.
+    Parameters
+    ----------
+    estimate : Result, DataFrame or path
+        A result, a run's folder, or a table of edges or its file.
+    truth : Simulation, Result, Network, DataFrame or path
+        Likewise, or a simulation or a network, or its folder or file.
+
+    Returns
+    -------
+    dict
+        Every score that the two graphs allow, such as `precision`, `recall` and `f1`.
+
+    Examples
+    --------
+    >>> simulation = dgm.simulate(n=2000, p=6, graph="band", degree=2)
+    >>> dgm.compare(dgm.fit(simulation.data, "lasso"), simulation)["recall"]
+    1.0
     """
     known = read_truth(truth)
     true = known.edges

@@ -5,7 +5,7 @@ import os
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import click
 import numpy as np
@@ -18,6 +18,7 @@ from dgm.errors import InputError, listing
 from dgm.evaluation.models import DRAWS, Design
 from dgm.evaluation.options import MODELS, SimulateOptions
 from dgm.evaluation.shapes import draw_graph
+from dgm.keywords import SimulateKeywords, spelled_out
 from dgm.options import convert, flag, parse, specs
 
 if TYPE_CHECKING:
@@ -135,16 +136,35 @@ def _from_design(model: str, options: SimulateOptions, seed: int) -> Simulation:
     return Simulation(data, truth, precision)
 
 
+@spelled_out(SimulateOptions)
 def simulate(
     model: "str | os.PathLike[str] | Network" = "gaussian",
     *,
     seed: int = 0,
     out: str | os.PathLike[str] | None = None,
-    **options: Any,
+    **options: Unpack[SimulateKeywords],
 ) -> Simulation:
-    """Draw a graph and data from it. `model` is gaussian, ising, mixed, dag, a network or its file.
+    """Draw a graph, and data from it.
 
-    The options are `n`, `p`, `graph`, `degree`, `block`, `mean` and `format`.
+    Parameters
+    ----------
+    model : {"gaussian", "ising", "mixed", "dag"}, Network or path
+        The kind of model to draw, or a network to sample.
+    seed : int
+        The seed of all random numbers.
+    out : path, optional
+        A folder for the data and the true graph.
+
+    Returns
+    -------
+    Simulation
+        With `data`, the true edges in `truth` and, for a Gaussian model, its `precision`.
+
+    Examples
+    --------
+    >>> simulation = dgm.simulate("ising", n=100, p=10)
+    >>> simulation.data.shape
+    (100, 10)
     """
     if unknown := set(options) - set(specs(SimulateOptions)):
         raise InputError(

@@ -20,7 +20,22 @@ TRUTH_VALUES = dict.fromkeys(("true", "t", "1", "1.0", "yes", "y"), True) | dict
 class Graph:
     """A DAG, or a partially directed graph with no directed cycle. It does not change once built.
 
-    `arcs` are (source, target) pairs, `edges` are undirected, and `nodes` adds any that have neither.
+    Parameters
+    ----------
+    arcs : list of pairs
+        (source, target) names.
+    edges : list of pairs
+        The undirected edges.
+    nodes : list
+        Any nodes that have neither.
+
+    Examples
+    --------
+    >>> chain = dgm.graphs.Graph([("a", "b"), ("b", "c")])
+    >>> chain.d_separated("a", "c", given="b")
+    True
+    >>> chain.equivalence_class().arcs
+    ()
     """
 
     def __init__(
@@ -51,6 +66,7 @@ class Graph:
 
     @cached_property
     def arcs(self) -> tuple[Pair, ...]:
+        """The directed edges, as (source, target)."""
         return self._named(self._graph.arcs())
 
     @cached_property
@@ -60,12 +76,15 @@ class Graph:
 
     @property
     def is_dag(self) -> bool:
+        """Whether every edge is directed."""
         return not self.edges
 
     def parents(self, node: Hashable) -> set[Any]:
+        """The nodes with an arc to `node`."""
         return {self.nodes[other] for other in self._graph.parents[self._number(node)]}
 
     def children(self, node: Hashable) -> set[Any]:
+        """The nodes with an arc from `node`."""
         return {self.nodes[other] for other in self._graph.children[self._number(node)]}
 
     def neighbours(self, node: Hashable) -> set[Any]:

@@ -34,7 +34,19 @@ def _network_of_run(run: Path) -> Path:
 
 
 def read_network(path: str | os.PathLike[str]) -> Network:
-    """Read a BIF or JSON file, gzipped or not, or the network that a run has fitted."""
+    """Read a Bayesian network.
+
+    Parameters
+    ----------
+    path : path
+        A network's file, gzipped or not, whose extension gives its format; or the folder of a directed run.
+
+    Examples
+    --------
+    >>> _ = dgm.fit(dgm.simulate("dag", p=4).data, "search", out="run")
+    >>> dgm.read_network("run").names
+    ['v0', 'v1', 'v2', 'v3']
+    """
     path = Path(path).expanduser()
     if not path.exists():
         raise InputError(f"There is no file or run {path}.")

@@ -33,7 +33,26 @@ class Network(Factorisation):
     def fit(
         cls, data: Any, arcs: Any, *, estimator: str = "posterior", prior_size: float = 1, **reading: Any
     ) -> "Network":
-        """Estimate the parameters of the DAG `arcs`, pairs of names, from anything that `dgm.fit` reads."""
+        """Estimate the parameters of a given DAG.
+
+        Parameters
+        ----------
+        data : DataFrame, array or path
+            Anything that `dgm.fit` reads.
+        arcs : list of pairs, or Graph
+            (parent, child) names.
+        estimator : {"posterior", "ml"}
+            The posterior mean, or maximum likelihood.
+        prior_size : float
+            How many imaginary rows the prior of a table of probabilities is worth.
+        **reading
+            The options of `dgm.import_data`.
+
+        Examples
+        --------
+        >>> dgm.Network.fit(dgm.simulate(p=3).data, [("v0", "v1")]).arcs
+        [('v0', 'v1')]
+        """
         from dgm.networks.learn import fit_named
 
         return cls(fit_named(data, arcs, estimator, prior_size, reading))
@@ -49,10 +68,20 @@ class Network(Factorisation):
 
     @cached_property
     def graph(self) -> Graph:
+        """The DAG, for questions about its structure."""
         return Graph(self.arcs, nodes=self.names)
 
     def d_separated(self, x: Any, y: Any, given: Any = ()) -> bool:
-        """Whether the graph makes `x` independent of `y` given `given`. Each is a name or a list of names."""
+        """Whether the graph makes `x` independent of `y` given `given`. Each is a name or a list of names.
+
+        Examples
+        --------
+        >>> from dgm.networks import Discrete, Network
+        >>> rain = Discrete("rain", ["no", "yes"], [0.75, 0.25])
+        >>> network = Network([rain, Discrete("lawn", ["dry", "wet"], [[0.5, 0.5], [0, 1]], "rain")])
+        >>> network.d_separated("rain", "lawn")
+        False
+        """
         return self.graph.d_separated(x, y, given)
 
     def parameters(self, variables: Any = None, *, level: float = 0.95) -> "pd.DataFrame":
@@ -62,7 +91,16 @@ class Network(Factorisation):
         return parameter_table(self, self._variables(variables), convert("level", FRACTION, level))
 
     def sample(self, n: int, seed: int = 0) -> "pd.DataFrame":
-        """`n` independent rows. Discrete variables are categorical columns of their labels."""
+        """`n` independent rows. Discrete variables are categorical columns of their labels.
+
+        Examples
+        --------
+        >>> from dgm.networks import Discrete, Network
+        >>> rain = Discrete("rain", ["no", "yes"], [0.75, 0.25])
+        >>> network = Network([rain, Discrete("lawn", ["dry", "wet"], [[0.5, 0.5], [0, 1]], "rain")])
+        >>> network.sample(100, seed=1).shape
+        (100, 2)
+        """
         from dgm.networks.sampling import sample
 
         return sample(self, convert("n", click.IntRange(min=0), n), convert("seed", SEED, seed))
@@ -131,12 +169,30 @@ class Network(Factorisation):
         return engine.marginals(self._variables(variables), evidence, method, samples, seed)
 
     def joint(self, variables: Any, given: Values = None, *, do: Values = None) -> dict[Any, Any]:
-        """{(state, ...): probability} for discrete variables; "mean" and "covariance" for Gaussian ones."""
+        """{(state, ...): probability} for discrete variables; "mean" and "covariance" for Gaussian ones.
+
+        Examples
+        --------
+        >>> from dgm.networks import Discrete, Network
+        >>> rain = Discrete("rain", ["no", "yes"], [0.75, 0.25])
+        >>> network = Network([rain, Discrete("lawn", ["dry", "wet"], [[0.5, 0.5], [0, 1]], "rain")])
+        >>> round(network.joint(["rain", "lawn"])["no", "wet"], 3)
+        0.375
+        """
         engine, evidence = self._conditions(given, do)
         return engine.joint(self._variables(variables), evidence)
 
     def most_probable(self, given: Values = None, *, do: Values = None) -> dict[str, Any]:
-        """The most probable explanation: the likeliest states and values of all variables together."""
+        """The most probable explanation: the likeliest states and values of all variables together.
+
+        Examples
+        --------
+        >>> from dgm.networks import Discrete, Network
+        >>> rain = Discrete("rain", ["no", "yes"], [0.75, 0.25])
+        >>> network = Network([rain, Discrete("lawn", ["dry", "wet"], [[0.5, 0.5], [0, 1]], "rain")])
+        >>> network.most_probable(given={"lawn": "wet"})["rain"]
+        'no'
+        """
         engine, evidence = self._conditions(given, do)
         return engine.most_probable(evidence)
 

@@ -89,10 +89,12 @@ class Record:
 
     @property
     def method(self) -> str:
+        """The name of the method."""
         return self.settings["method"]
 
     @property
     def p(self) -> int:
+        """The number of variables."""
         return len(self.columns)
 
     @cached_property
@@ -318,7 +320,14 @@ class Record:
         return self._unit_precision()
 
     def network(self) -> "Network":
-        """The Bayesian network of a directed method, with its parameters fitted to the data."""
+        """The Bayesian network of a directed method, with its parameters fitted to the data.
+
+        Examples
+        --------
+        >>> network = dgm.fit(dgm.simulate("dag", p=4).data, "search").network()
+        >>> list(network.query("v0", given={"v1": 1.5})["v0"])
+        ['mean', 'sd']
+        """
         self._fit_network()
         if self.fitted is None:
             remedy = "Its summary says why." if self.directed else "Use --method search, pc or dag-mcmc."

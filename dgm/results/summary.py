@@ -9,6 +9,7 @@ from dgm.errors import listing
 from dgm.results.nodes.centrality import HUB_SHARE, SURE_HUB
 from dgm.results.record import INDEFINITE, Record
 from dgm.results.sheets import formulas
+from dgm.spelling import spelled
 
 
 def counted(count: int, noun: str) -> str:
@@ -88,7 +89,9 @@ def cautions(result: Record) -> list[str]:
 
 def summary(result: Record) -> str:
     warned = [f"Warning: {line}" for line in cautions(result)]
-    return "\n".join([headline(result), *findings(result), *structure(result), *notes(result), *warned])
+    return spelled(
+        "\n".join([headline(result), *findings(result), *structure(result), *notes(result), *warned])
+    )
 
 
 def notebook_html(result: Record, rows: int = 10) -> str:
