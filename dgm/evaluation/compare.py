@@ -84,6 +84,7 @@ def compare(estimate: Any, truth: Any) -> dict[str, float]:
         A result, a run's folder, or a table of edges or its file.
     truth : Simulation, Result, Network, DataFrame or path
         Likewise, or a simulation or a network, or its folder or file.
+        Another result or run stands for its selected edges.
 
     Returns
     -------

@@ -13,6 +13,8 @@ from dgm.data.readers.records import read_records
 from dgm.errors import InputError
 from dgm.evaluation.simulate import PRECISION_FILE, TRUTH_FILE, Simulation, network_truth
 from dgm.graphs.graph import TRUTH_VALUES
+from dgm.results.result import Result, load
+from dgm.results.storage import FILE_NAME
 
 _ENDS, _NUMBERS, _FLAGS = ("source", "target"), ("weight", "probability"), ("directed", "selected")
 
@@ -51,7 +53,11 @@ def read_edges(source: Any) -> pd.DataFrame:
 
 
 def read_truth(source: Any) -> Truth:
-    """From a simulation or its folder, a table of edges or its file, or a network or its file."""
+    """From a simulation or its folder, a table of edges or its file, a network or its file, or a run."""
+    if isinstance(source, str | os.PathLike) and Path(source, FILE_NAME).is_file():
+        source = load(source, edges_only=True)
+    if isinstance(source, Result):
+        return Truth(read_edges(source.edges()))
     if isinstance(source, Simulation):
         return Truth(read_edges(source.truth), source.precision)
     if isinstance(source, pd.DataFrame):

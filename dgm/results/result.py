@@ -173,6 +173,7 @@ def load(run: str | os.PathLike[str], *, edges_only: bool = False) -> Result:
     if first_release := "inputs" not in stored:
         stored["inputs"] = recall_inputs(run, stored["settings"])
         stored["resamples"] = stored["info"].get("bootstrap", 0)
+        stored["misfit"] = stored["settings"]["method"] == "shrinkage"
     labels = stored.get("labels", {})
     result = Result(
         Estimate(**{item.name: stored[item.name] for item in fields(Estimate) if item.name in stored}),

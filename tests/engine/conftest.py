@@ -3,7 +3,7 @@ import pytest
 
 import dgm
 from dgm.data.table import Column, Table
-from tests.chromium import browser  # noqa: F401
+from tests.browsers import browser  # noqa: F401
 from workflows.cluster.faults import Trial
 
 

@@ -79,3 +79,11 @@ def test_a_bad_file_is_refused(tmp_path, text, cause):
     (tmp_path / "truth.csv").write_text(text)
     with pytest.raises(dgm.InputError, match=cause):
         dgm.compare(edges("xy"), tmp_path)
+
+
+def test_two_runs_can_be_compared(tmp_path):
+    data = dgm.simulate(n=300, p=10, graph="band", seed=1).data
+    dense, sparse = (dgm.fit(data, "inverse", fdr=fdr, out=tmp_path / str(fdr)) for fdr in (0.5, 0.001))
+    for pair in ((dense, sparse), (tmp_path / "0.5", tmp_path / "0.001")):
+        scores = dgm.compare(*pair)
+        assert scores["recall"] == 1 > scores["precision"] == len(sparse.edges()) / len(dense.edges())

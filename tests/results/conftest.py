@@ -1,11 +1,11 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 
 from dgm.data.table import Column, Table
 from dgm.model.estimate import Estimate, edge_table
 from dgm.results.result import Result
-from tests.chromium import browser  # noqa: F401
 
 HOSTILE = [
     "</script><script>document.title='run'</script>",
@@ -61,6 +61,33 @@ def arrows():
 @pytest.fixture
 def empty():
     return build(list("abc"), [], probability=np.empty(0))
+
+
+@pytest.fixture
+def two_groups():
+    """A ring of six. The group `007` lacks its last edge, and the group `a, b` has the first one reversed."""
+    ring = [(0, 1), (1, 2), (2, 3), (3, 4), (4, 5), (0, 5)]
+    result = build(list("uvwxyz"), ring, probability=np.full(6, 0.99), weight=0.3)
+    edges = result.estimate.edges
+    result.estimate.groups = {"007": edges.head(5), "a, b": edges.assign(weight=[-0.4, *[0.3] * 5])}
+    result.estimate.differences = pd.DataFrame(
+        {
+            "source": [2, 0, 0],
+            "target": [3, 5, 1],
+            "probability": [0.2, 0.9, 0.99],
+            "selected": [False, True, True],
+            "weight_007": [0.3, 0, 0.3],
+            "weight_a, b": [0.3, 0.3, -0.4],
+        }
+    )
+    return result
+
+
+@pytest.fixture
+def posterior():
+    """Arcs of dag-mcmc: a sure link of unsure direction, and an unsure link of sure direction."""
+    figures = {"probability": [0.6, 0.4, 0.58], "adjacency": np.array([1, 1, 0.6]), "weight": 0.5}
+    return build(list("abc"), [(0, 1), (1, 0), (1, 2)], "dag-mcmc", directed=True, **figures)
 
 
 @pytest.fixture(params=["hostile", "arrows", "empty"])

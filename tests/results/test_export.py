@@ -142,3 +142,28 @@ def test_the_command_passes_on_warnings(make_result, tmp_path, run_dgm):
     make_result(list("abc"), [(0, 1), (0, 2)], weight=0.9).save(tmp_path)
     done = run_dgm("export", tmp_path, tmp_path / "theta.mtx", "--matrix", "precision")
     assert "not positive definite" in done.stderr
+
+
+def test_graphml_serves_algorithms_that_take_no_negative_weight(hostile, tmp_path):
+    graph = nx.read_graphml(exported(hostile, tmp_path / "graph.graphml", top=12))
+    assert nx.dijkstra_path_length(graph, *hostile.names[[0, 2]], "distance") == pytest.approx(
+        1 / 0.1 + 1 / 0.12
+    )
+    assert len(nx.community.louvain_communities(graph, "abs_weight", seed=0)) > 1
+    assert [module for _, module in graph.nodes(data="module")] == hostile.nodes["module"].tolist()
+
+
+def test_names_come_along_with_a_matrix(arrows, tmp_path):
+    expected = arrows.partial_correlations(names=True)
+    assert expected.loc["c", "a"] == pytest.approx(0.1)
+    for _ in range(2):  # an export may replace an earlier one
+        path = exported(arrows, tmp_path / "matrix.csv", matrix="partial-correlations")
+        arrows.export(tmp_path / "matrix.mtx")
+    pd.testing.assert_frame_equal(pd.read_csv(path, index_col=0), expected, check_names=False)
+    assert pd.read_csv(tmp_path / "matrix.names.csv").iloc[:, 0].tolist() == list("abcde")
+
+
+def test_an_export_spares_the_file_of_modules(arrows, tmp_path):
+    (path := tmp_path / "modules.csv").write_text("a,x\nb,y\n")
+    with pytest.raises(dgm.InputError, match="an input"):
+        arrows.export(path, modules=path)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,7 @@ def _text(cell: Any) -> str:
 
 def _from_rows(rows: list[list[str]], known: Mapping[str, Any], origin: str) -> list[tuple[str, str]]:
     """The column that names most variables, and the one that is headed as the modules or is left."""
-    cells = pd.DataFrame(rows, dtype=object).fillna("")
+    cells = pd.DataFrame(dict(enumerate(zip_longest(*rows, fillvalue=""))), dtype=object)
     named = cells.map(known.__contains__)
     if not named.any(axis=None):
         return []

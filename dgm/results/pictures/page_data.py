@@ -112,7 +112,7 @@ def _charts(result: Record) -> dict[str, Any]:
 def page_data(result: Record, cut: Cut, modules: Grouping | None) -> dict[str, Any]:
     estimate, scene = result.estimate, Scene.of(result, replace(cut, around=()), modules)
     lists = {
-        view: scene.styled(ranked(candidates(estimate, view), result.names, best_first=True))
+        view: scene.styled(ranked(candidates(estimate, view), result.names, best_first=True), view)
         for view in scene.views
     }
     links, widths = scene.links(), text_widths(scene.texts.tolist())

@@ -44,11 +44,11 @@ class Scene:
             np.array(node_texts(result.columns), object),
         )
 
-    def styled(self, edges: pd.DataFrame) -> pd.DataFrame:
-        return style.styled(edges, self.strong, self.density, self.result.directed)
+    def styled(self, edges: pd.DataFrame, view: Cut) -> pd.DataFrame:
+        return style.styled(edges, self.strong, 0 if view.differences else self.density, self.result.directed)
 
     def edges(self, view: Cut) -> pd.DataFrame:
-        return self.styled(chosen(self.result.estimate, self.result.names, view))
+        return self.styled(chosen(self.result.estimate, self.result.names, view), view)
 
     def links(self) -> pd.DataFrame:
         """The pairs that any view joins, so that one layout serves them all."""

@@ -66,7 +66,7 @@ function modulesPanel() {
     columns: [
       { title: "Module", cell },
       numbers("Variables", (module) => module.members.length, whole),
-      numbers("Within", (module) => inside.get(module.id)?.length ?? 0, whole),
+      numbers(now.view.groups ? "Differences within" : "Edges within", (module) => inside.get(module.id)?.length ?? 0, whole),
     ],
   };
 }

@@ -6,7 +6,7 @@ const text = (x, y, words, look = {}) =>
   shape("text", { x: x.toFixed(1), y: y.toFixed(1), dy: "0.35em", ...look }, [words]);
 const tint = (colour, share) => {
   const channels = [1, 3, 5].map((at) => Math.round(255 - share * (255 - parseInt(colour.slice(at, at + 2), 16))));
-  return `rgb(${channels})`;
+  return `#${channels.map((channel) => channel.toString(16).padStart(2, "0")).join("")}`;
 };
 
 // `marks` have a path `d` and its `look`.
@@ -72,7 +72,7 @@ function edgeMarks(edges, scale, faded) {
     let end = [b.left, b.top];
     if (edge.directed) {
       const angle = Math.atan2(b.top - control[1], b.left - control[0]);
-      const [x, y, size] = [Math.cos(angle), Math.sin(angle), clamp(scale / 7, 3, 7) + 1.2 * width];
+      const [x, y, size] = [Math.cos(angle), Math.sin(angle), clamp(scale / 6, 3, 9) + 1.2 * width];
       const back = (length, aside = 0) => [b.left - length * x + aside * y, b.top - length * y - aside * x];
       const tip = rim(b, x, y);
       end = back(tip + size);
@@ -91,6 +91,8 @@ function edgeMarks(edges, scale, faded) {
   return { lines: lines.sort((a, b) => a.order - b.order), heads };
 }
 
+const isLit = (node) => !now.lit || now.lit.has(node);
+
 function paint(node) {
   if (state.tab !== "Factors") return nodeColour(node);
   const loading = Math.round(data.loadings[state.factor][node.id] / 10) / 10;
@@ -103,10 +105,9 @@ function nodeMark(node) {
   const half = (way) => `h${(way * side).toFixed(1)}a${r} ${r} 0 0 1 0 ${way * 2 * r}`;
   const picked = now.focus?.has(node) && state.module === null;
   const look = {
-    fill: paint(node),
-    stroke: node.settled === false ? style.NEGATIVE : style.INK,
-    "stroke-width": picked || node.settled === false ? 2 : clamp(Math.round(radius) / 10, 0.2, 0.8),
-    opacity: !now.lit || now.lit.has(node) ? 1 : 0.2,
+    fill: tint(paint(node), isLit(node) ? 1 : 0.25),
+    stroke: tint(node.settled === false ? style.NEGATIVE : style.INK, isLit(node) ? 1 : 0.25),
+    "stroke-width": picked ? 2 : clamp(Math.round(radius) / 10, 0.2, 0.8) + (node.settled === false ? 1 : 0),
   };
   return { d: `M${point(left - straight, top - radius)}${half(1)}${half(-1)}Z`, look };
 }
@@ -114,7 +115,7 @@ function nodeMark(node) {
 // Best connected first, each where it is clear of other text and covers the fewest marks.
 function namesBeside(visible, heads, taken) {
   const rank = (node) => (now.around.includes(node) ? Infinity : node.degree);
-  let wanted = visible.filter((node) => !now.lit || now.lit.has(node)).sort((a, b) => rank(b) - rank(a));
+  let wanted = visible.filter(isLit).sort((a, b) => rank(b) - rank(a));
   if (wanted.length > 150) wanted = wanted.slice(0, 20).filter((node) => node.degree);
   const marks = [...visible.map((node) => node.mark), ...heads, ...heads, ...heads];
   const names = [];
@@ -141,7 +142,7 @@ function namesBeside(visible, heads, taken) {
 
 // Give every node its `mark` on the screen. Returns the size of type if names fit inside the nodes, or 0.
 function placeMarks({ x, y, scale }) {
-  const type = Math.min(frame.em * scale, 14);
+  const type = Math.min(frame.em * scale, 15);
   const inside = type >= 9;
   const most = Math.max(8, largest(nodes.map((node) => node.degree)));
   for (const node of nodes) {
@@ -194,7 +195,7 @@ function draw() {
   const titled = discs.filter((disc) => disc.reach > 9);
   const taken = titled.map(({ left, top, reach, title }) => ({ left, top: top - reach - 7, half: 4 * title.length }));
   const titles = titled.map((disc, k) => text(taken[k].left, taken[k].top, disc.title, { "font-weight": 600 }));
-  const inner = (node) => text(node.mark.left, node.mark.top, node.text, { opacity: nodeMark(node).look.opacity });
+  const inner = (node) => text(node.mark.left, node.mark.top, node.text, { opacity: isLit(node) ? 1 : 0.3 });
   const lettering = { "text-anchor": "middle", fill: style.INK, "font-size": TYPE };
   const halo = { stroke: "white", "stroke-width": 3, "stroke-opacity": 0.8, "stroke-linejoin": "round", "paint-order": "stroke" };
   picture.setAttribute("viewBox", `0 0 ${screen.width} ${screen.height}`);
