@@ -19,12 +19,12 @@ HELD_BYTES = 2e9  # beyond this the table is read again for each request
 
 
 class Correlations:
-    def rows(self, indices: np.ndarray) -> np.ndarray:
-        """These columns' correlations with every column, as float32."""
+    def rows(self, indices: np.ndarray, columns: np.ndarray | None = None) -> np.ndarray:
+        """Their float32 correlations with every column, or with sorted `columns` that include them."""
         raise NotImplementedError
 
-    def combined(self, weights: Any) -> np.ndarray:
-        """`weights @ R` as float32, for sparse `weights`. A row costs as much as one of `rows`."""
+    def combined(self, weights: Any, columns: np.ndarray | None = None) -> np.ndarray:
+        """`weights @ R[:, columns]` as float32, for sparse `weights`. A row costs as one of `rows` does."""
         raise NotImplementedError
 
     def among_each(self, sets: np.ndarray, sizes: np.ndarray) -> np.ndarray:
@@ -36,15 +36,19 @@ class Correlations:
         return self.among_each(np.asarray(indices, np.int64)[None], np.array([len(indices)]))[0]
 
 
+def _some(matrix: np.ndarray, columns: np.ndarray | None) -> np.ndarray:
+    return matrix if columns is None or len(columns) == matrix.shape[1] else matrix[:, columns]
+
+
 class _Dense(Correlations):
     def __init__(self, table: Table) -> None:
         self.matrix = table.cached(correlation_matrix)
 
-    def rows(self, indices: np.ndarray) -> np.ndarray:
-        return self.matrix[indices].astype(np.float32)
+    def rows(self, indices: np.ndarray, columns: np.ndarray | None = None) -> np.ndarray:
+        return _some(self.matrix[indices], columns).astype(np.float32, order="C")
 
-    def combined(self, weights: Any) -> np.ndarray:
-        return (weights @ self.matrix).astype(np.float32)
+    def combined(self, weights: Any, columns: np.ndarray | None = None) -> np.ndarray:
+        return _some(weights @ self.matrix, columns).astype(np.float32)
 
     def among_each(self, sets: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         matrices = np.zeros((*sets.shape, sets.shape[1]))
@@ -76,13 +80,16 @@ class _Products(Correlations):
             for _, block in table.batches():
                 yield table.cached(moments).standardise(block, table.n).T.astype(np.float32, order="C")
 
-    def rows(self, indices: np.ndarray) -> np.ndarray:
-        total = reduce(iadd, (slab[indices] @ slab.T for slab in self._slabs()))
-        total[np.arange(len(indices)), indices] = 1
+    def rows(self, indices: np.ndarray, columns: np.ndarray | None = None) -> np.ndarray:
+        total = reduce(iadd, (slab[indices] @ _some(slab.T, columns) for slab in self._slabs()))
+        places = indices if columns is None else np.searchsorted(columns, indices)
+        total[np.arange(len(indices)), places] = 1
         return total
 
-    def combined(self, weights: Any) -> np.ndarray:
-        return reduce(iadd, ((weights.astype(np.float32) @ slab) @ slab.T for slab in self._slabs()))
+    def combined(self, weights: Any, columns: np.ndarray | None = None) -> np.ndarray:
+        return reduce(
+            iadd, ((weights.astype(np.float32) @ slab) @ _some(slab.T, columns) for slab in self._slabs())
+        )
 
     def among_each(self, sets: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         matrices = np.zeros((*sets.shape, sets.shape[1]))

@@ -11,8 +11,9 @@ import pandas as pd
 
 from dgm.data.names import clean, require_distinct
 from dgm.data.options import ReadOptions, changed, refuse_unused
-from dgm.data.readers.files import from_file, from_store, small_table
+from dgm.data.readers.files import from_file, from_store
 from dgm.data.readers.objects import from_object
+from dgm.data.readers.records import file_rows
 from dgm.data.readers.sheet import Sheet
 from dgm.data.readers.tabulate import Roles, tabulate
 from dgm.data.readers.vocabulary import WORD
@@ -57,7 +58,7 @@ def _labels(source: Any) -> dict[str, str]:
     if source is None:
         return {}
     if path := _path(source):
-        pairs = [row[:2] for _, row in small_table(path) if len(row) > 1]
+        pairs = [row[:2] for _, row in file_rows(path) if len(row) > 1]
     elif isinstance(source, Mapping | pd.Series):
         pairs = [[name, label] for name, label in source.items() if not pd.isna(label)]
     else:

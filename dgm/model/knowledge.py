@@ -37,10 +37,29 @@ class Knowledge:
     # and only a target may have any. The pairs that they rule out are too many for `never_adjacent` to list.
     regulators: np.ndarray | None = None
     targets: np.ndarray | None = None
+    notes: tuple[str, ...] = ()  # on how it was read
 
     def __bool__(self) -> bool:
-        by_column = any(part is not None for part in (self.tiers, self.regulators, self.targets))
-        return bool(self.required.size + self.forbidden.size + self.weighted.size) or by_column
+        listed = self.required.size + self.forbidden.size + self.weighted.size
+        return bool(listed) or self.tiers is not None or self.is_partial
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether regulators or targets leave only some pairs in play."""
+        return self.regulators is not None or self.targets is not None
+
+    def is_regulator(self, columns: Any) -> np.ndarray:
+        return np.ones(np.shape(columns), bool) if self.regulators is None else self.regulators[columns]
+
+    def is_target(self, columns: Any) -> np.ndarray:
+        return np.ones(np.shape(columns), bool) if self.targets is None else self.targets[columns]
+
+    def in_play(self, columns: np.ndarray) -> tuple[int, int]:
+        """How many arcs among these columns go from a regulator to a target, and how many pairs they join."""
+        regulators, targets = self.is_regulator(columns), self.is_target(columns)
+        both = int(np.sum(regulators & targets))
+        arcs = int(regulators.sum()) * int(targets.sum()) - both
+        return arcs, arcs - both * (both - 1) // 2
 
     def allows(self, source: Any, target: Any) -> np.ndarray:
         """Whether each arc may be in a DAG: not forbidden, not against the tiers or a required arc.
@@ -50,11 +69,7 @@ class Knowledge:
         allowed = ~_among(source, target, self._barred)
         if self.tiers is not None:
             allowed &= (self.tiers[source] <= self.tiers[target]) | (self.tiers[target] < 0)
-        if self.regulators is not None:
-            allowed &= self.regulators[source]
-        if self.targets is not None:
-            allowed &= self.targets[target]
-        return allowed
+        return allowed & self.is_regulator(source) & self.is_target(target) if self.is_partial else allowed
 
     def may_join(self, a: Any, b: Any) -> np.ndarray:
         """Whether each pair may be adjacent."""
@@ -94,10 +109,11 @@ class Knowledge:
             self.probabilities[whole],
             None if self.regulators is None else self.regulators[kept],
             None if self.targets is None else self.targets[kept],
+            self.notes,
         )
 
     def describe(self) -> str:
-        """One sentence for the summary."""
+        """For the summary."""
         counts = {
             "required edge": len(self.always_adjacent) - len(self.required_arcs),
             "required arc": len(self.required_arcs),
@@ -109,7 +125,7 @@ class Knowledge:
             "target": 0 if self.targets is None else int(self.targets.sum()),
         }
         parts = [f"{count:,} {what}{'s' * (count > 1)}" for what, count in counts.items() if count]
-        return f"Prior knowledge: {', '.join(parts) or 'none'}."
+        return " ".join([f"Prior knowledge: {', '.join(parts) or 'none'}.", *self.notes])
 
     @cached_property
     def _barred(self) -> np.ndarray:

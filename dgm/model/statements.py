@@ -3,13 +3,17 @@
 import difflib
 import os
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from dgm.data.names import clean
+from dgm.data.readers.lists import listed_columns
 from dgm.data.readers.records import keyword, read_records
+from dgm.data.readers.tetrad import is_tetrad_knowledge, tetrad_knowledge
 from dgm.data.table import Table
 from dgm.errors import InputError, listing
 from dgm.graphs.order import CycleError, as_pairs, topological_order
@@ -39,7 +43,9 @@ def _rule(text: Any) -> str:
     return _RULE_SPELLINGS.get(word, word)
 
 
-def statements(source: Any) -> Iterator[Statement]:
+def statements(source: Any, names: list[str]) -> Iterator[Statement]:
+    if isinstance(source, str | os.PathLike) and is_tetrad_knowledge(path := Path(source).expanduser()):
+        return (Statement(*row) for row in tetrad_knowledge(path, names))
     if isinstance(source, str | os.PathLike | pd.DataFrame):
         table, where = read_records(source, COLUMNS[:2], COLUMNS[2:], "The knowledge table")
         filled = table[(table != "").any(axis=1)]
@@ -156,8 +162,8 @@ def _with_reverses(arcs: Any, edges: Any) -> np.ndarray:
     return np.column_stack(pair_ends(keys))
 
 
-def reconcile(stated: Iterator[Statement], names: list[str]) -> Knowledge:
-    """The knowledge that the statements amount to, if some DAG satisfies them all."""
+def reconcile(stated: Iterator[Statement], names: list[str], roles: Knowledge) -> Knowledge:
+    """What the statements add to the regulators and targets in `roles`, if some DAG satisfies it all."""
     gathered = _Gathered(names)
     for statement in stated:
         gathered.add(statement)
@@ -178,13 +184,14 @@ def reconcile(stated: Iterator[Statement], names: list[str]) -> Knowledge:
     forbidden = _with_reverses(
         pairs["forbidden arc"], pairs["forbidden edge"] + weighted[probabilities == 0].tolist()
     )
-    limits = Knowledge(forbidden=forbidden, tiers=tiers)
+    limits = replace(roles, forbidden=forbidden, tiers=tiers)
     arcs = as_pairs(pairs["required arc"])
     edges = as_pairs(pairs["required edge"] + weighted[probabilities == 1].tolist())
     forward, backward = limits.allows(*edges.T), limits.allows(*edges.T[::-1])
     refuse(
         arcs[~Knowledge(tiers=tiers).allows(*arcs.T)], "the required arc {} -> {} points to an earlier tier"
     )
+    refuse(arcs[~roles.allows(*arcs.T)], "the required arc {} -> {} is not from a regulator to a target")
     refuse(arcs[~limits.allows(*arcs.T)], "the arc {} -> {} is both required and forbidden")
     refuse(edges[~forward & ~backward], "{} and {} must be joined, but neither direction is allowed")
     arcs = np.concatenate([arcs, edges[~backward], edges[~forward, ::-1]])
@@ -196,12 +203,21 @@ def reconcile(stated: Iterator[Statement], names: list[str]) -> Knowledge:
     edges = edges[~Knowledge(required=arcs).requires(*edges.T)]
     uncertain = (probabilities > 0) & (probabilities < 1)
     weighted, probabilities = weighted[uncertain], probabilities[uncertain]
-    knowledge = Knowledge(_with_reverses(arcs, edges), forbidden, tiers, weighted, probabilities)
+    knowledge = replace(
+        limits, required=_with_reverses(arcs, edges), weighted=weighted, probabilities=probabilities
+    )
     settled = knowledge.requires(*weighted.T) | ~limits.may_join(*weighted.T)
     refuse(weighted[settled], "the edge between {} and {} has a probability, but is required or forbidden")
     return knowledge
 
 
-def read_knowledge(source: Any, table: Table) -> Knowledge:
+def read_knowledge(source: Any, table: Table, regulators: Any = None, targets: Any = None) -> Knowledge:
     """From a file, a DataFrame or a dict. Unknown names and contradictions raise `InputError`."""
-    return Knowledge() if source is None else reconcile(statements(source), table.names.tolist())
+    notes: list[str] = []
+    knowledge = Knowledge(
+        regulators=None if regulators is None else listed_columns(regulators, table, "--regulators", notes),
+        targets=None if targets is None else listed_columns(targets, table, "--targets", notes),
+        notes=tuple(notes),
+    )
+    names = table.names.tolist()
+    return knowledge if source is None else reconcile(statements(source, names), names, knowledge)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from dgm.data.moments import moments
 from dgm.data.table import Table
 from dgm.errors import InputError, listing
 from dgm.methods.registry import Method
@@ -20,6 +21,11 @@ def check_roles(table: Table, knowledge: Knowledge, preparation: PrepareOptions,
     if len(knowledge.weighted) and not method.directed and not method.posterior:
         raise InputError(
             "Edge probabilities in --knowledge need --method quasi-bayes. glasso takes --penalty-factors."
+        )
+    if knowledge.is_partial and method.module.startswith("precision"):
+        raise InputError(
+            "This method estimates all pairs at once, so it takes no --regulators or --targets. "
+            "Use --method quasi-bayes or lasso, or a directed method."
         )
     if preparation.bootstrap and method.posterior:
         raise InputError("--bootstrap is for methods with no posterior. This one gives probabilities itself.")
@@ -61,6 +67,14 @@ def check_variation(table: Table, account: Account) -> None:
     if (constant := constant & ~np.isin(table.names, account.between)).any():
         account.warnings.insert(
             0, f"Constant columns stay as isolated nodes: {listing(table.names[constant])}."
+        )
+
+
+def check_pairs(knowledge: Knowledge, table: Table) -> None:
+    if knowledge.is_partial and not knowledge.in_play(np.flatnonzero(table.cached(moments).sd))[0]:
+        raise InputError(
+            "--regulators and --targets leave no pair to judge. Those listed are constant, covariates or "
+            "determined by other columns, or are one and the same variable."
         )
 
 

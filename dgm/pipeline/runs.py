@@ -8,7 +8,6 @@ from dgm.engine.fingerprint import Fingerprint
 from dgm.engine.run import Run
 from dgm.errors import InputError, log
 from dgm.methods.registry import METHODS
-from dgm.model.statements import read_knowledge
 from dgm.pipeline.checks import check_roles
 from dgm.pipeline.settings import Settings
 from dgm.pipeline.versions import STAGES
@@ -59,7 +58,7 @@ def open_run(run: Run, data: Any, settings: Settings, *, stored: bool) -> Table 
         return _left_as_it_is(run)
     if table.path == run.incoming and Path(settings.source or "").expanduser().resolve() == own_store:
         raise InputError(f"This fit would replace {own_store}, which is its input. Choose another --out.")
-    knowledge = read_knowledge(settings.preparation.knowledge, table)
+    knowledge = settings.knowledge(table)
     check_roles(table, knowledge, settings.preparation, METHODS[settings.method])  # bad input changes no run
     run.bind(fingerprint)
     for note in table.notes:

@@ -18,6 +18,7 @@ from dgm.engine.progress import Progress
 from dgm.errors import InputError
 from dgm.methods.registry import METHODS
 from dgm.model.dataset import Dataset
+from dgm.model.knowledge import Knowledge
 from dgm.model.statements import read_knowledge
 from dgm.options import choice, convert, flag, parse, specs
 from dgm.pipeline.versions import stage_versions
@@ -76,9 +77,12 @@ class Settings:
         options = {name: _plain(value) for name, value in self.given.items()}
         return {"method": self.method, "seed": self.seed, "data": self.source, "options": options}
 
+    def knowledge(self, table: Table) -> Knowledge:
+        given = self.preparation
+        return read_knowledge(given.knowledge, table, given.regulators, given.targets)
+
     def job(self, table: Table, executor: Executor, folder: Path | None, progress: Progress) -> Job:
-        knowledge = read_knowledge(self.preparation.knowledge, table)
-        return Job(Dataset.of(table), self.seed, knowledge, executor, folder, progress)
+        return Job(Dataset.of(table), self.seed, self.knowledge(table), executor, folder, progress)
 
 
 def _not_taken(method: str, names: list[str], known: list[str]) -> str:

@@ -4,6 +4,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from dgm.engine.job import Job
 from dgm.engine.resources import serial_blas
 from dgm.methods.registry import METHODS, Method
@@ -12,7 +14,7 @@ from dgm.model.estimate import Estimate
 from dgm.pipeline.annotation import annotate
 from dgm.pipeline.between import join_levels
 from dgm.pipeline.bootstrap import bootstrap
-from dgm.pipeline.checks import check_roles, check_variation, knowledge_of_nodes
+from dgm.pipeline.checks import check_pairs, check_roles, check_variation, knowledge_of_nodes
 from dgm.pipeline.commits import commit_prepared, load_prepared
 from dgm.pipeline.pilots import fit_pilot
 from dgm.pipeline.settings import Settings
@@ -46,6 +48,8 @@ def run_stages(
     if means := between_subjects(job.table, dataset, prepared.nodes.names, account):
         preparation = replace(preparation, subject=None, time=None)
         knowledge = knowledge_of_nodes(job.knowledge, job.table, means.nodes)
+        if knowledge.is_partial and not knowledge.in_play(np.arange(means.nodes.p))[0]:
+            return estimate, prepared
         inner = job.within(
             "between", dataset=Dataset.of(shareable(job, means.nodes, "subjects")), knowledge=knowledge
         )
@@ -83,6 +87,7 @@ def _learn(
 
     # 3. Learn the graph.
     job = replace(job, dataset=dataset, knowledge=knowledge_of_nodes(job.knowledge, job.table, dataset.nodes))
+    check_pairs(job.knowledge, job.table)
     estimate = method.fit(job, options)
     if preparation.bootstrap:
         bootstrap(job, method, options, estimate, preparation.bootstrap)

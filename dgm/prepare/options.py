@@ -43,6 +43,8 @@ class PrepareOptions(AsIs):
         extends=True,
     )
     knowledge: Any = option(None, FILE, "A file of required edges, forbidden edges and tiers.")
+    regulators: Any = option(None, FILE, "A list of the only variables that may be neighbours, or parents.")
+    targets: Any = option(None, FILE, "A list of the only variables whose neighbours or parents are sought.")
 
     @property
     def automatic(self) -> bool:

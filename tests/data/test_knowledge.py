@@ -146,3 +146,44 @@ def test_knowledge_admits_exactly_the_dags_that_obey_its_statements(arcs, edges,
         numbered = [("abc".index(a), "abc".index(b)) for a, b in dag]
         joined = all(sorted(pair) in map(sorted, numbered) for pair in knowledge.always_adjacent.tolist())
         assert (joined and all(knowledge.allows(*arc) for arc in numbered)) == (dag in obeying)
+
+
+def test_tetrad(tmp_path):
+    path, names = tmp_path / "knowledge.txt", table(["x0", "x1", "x2", "y"])
+    tiers, arcs = (
+        "/knowledge\naddtemporal\n1 x0\n2 x1 x2\n",
+        "\nforbiddirect\nx1 x2\n\nrequiredirect\nx0 x1\n",
+    )
+    path.write_text(tiers + arcs)
+    knowledge = read_knowledge(path, names)
+    assert knowledge.tiers.tolist() == [0, 1, 1, -1]
+    assert (knowledge.forbidden.tolist(), knowledge.required.tolist()) == ([[1, 2]], [[0, 1]])
+    path.write_text("/knowledge\naddtemporal\n1- x0\n2* x[12]  // no arcs within\n3 y*\n")
+    assert read_knowledge(path, names).forbidden.tolist() == [[0, 3], [1, 2], [2, 1]]
+    path.write_text(tiers + "forbiddirect\nx1\n")
+    with pytest.raises(InputError, match="line 6"):
+        read_knowledge(path, names)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a b\nSOX2\nother\n",
+        "\ufeffa b\r\n\r\nsox2 \r\nother",
+        "a b,SOX2,other",
+        "kind\tsymbol\nTF\ta b\nTF\tSOX2\n",
+    ],
+)
+def test_lists_of_variables(text, tmp_path):
+    columns = Column("a b"), Column("a"), Column("1_at", label="SOX2"), Column("2_at", label="SOX2")
+    (tmp_path / "list.txt").write_text(text, encoding="utf-8")
+    knowledge = read_knowledge(None, Table(np.zeros((3, 4)), columns), tmp_path / "list.txt")
+    assert knowledge.regulators.tolist() == [True, False, True, True]
+    assert "Skipped 1 in --regulators" in knowledge.describe()
+
+
+def test_lists_that_cannot_hold():
+    with pytest.raises(InputError, match="none of the variables"):
+        read_knowledge(None, table("abc"), targets=["x", "y"])
+    with pytest.raises(InputError, match="not from a regulator"):
+        read_knowledge({"required_arcs": [("b", "a")]}, table("abc"), regulators=["a"])

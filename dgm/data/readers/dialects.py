@@ -1,6 +1,5 @@
 """Text files that say what they are in their first lines: GCT, GEO's series matrix, and Tetrad's matrix."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice, takewhile
@@ -14,11 +13,9 @@ from dgm.data.options import ReadOptions
 from dgm.data.readers.delimited import Rows, open_lines, read_blocks
 from dgm.data.readers.objects import about_sheet
 from dgm.data.readers.sheet import Declared, Sheet
+from dgm.data.readers.tetrad import tetrad_covariance
 from dgm.data.readers.text import read_text
-from dgm.data.readers.vocabulary import Vocabulary
 from dgm.errors import InputError
-
-_SEPARATOR = re.compile(r"[\s,;]+")
 
 
 def _fields(line: str) -> list[str]:
@@ -79,20 +76,6 @@ def _series_matrix(path: Path, lines: Iterator[str], options: ReadOptions, scrat
     return replace(sheet, about_columns=_about_samples(facts, sheet, options))
 
 
-def _triangle(path: Path, count: int, lines: list[str], options: ReadOptions) -> Sheet:
-    """Below the number of observations stand the names, and the lower triangle of a covariance matrix."""
-    names, *rows = (_SEPARATOR.split(line.strip(" \t\n,;")) for line in lines if line.strip())
-    if [len(row) for row in rows] != list(range(1, len(names) + 1)):
-        raise InputError(
-            f"{path} starts as Tetrad's covariance matrices do, but does not hold the lower triangle for "
-            f"{len(names):,} variables: one number, then two, and so on."
-        )
-    vocabulary, matrix = Vocabulary(options), np.empty((len(names), len(names)))
-    for i, row in enumerate(rows):
-        matrix[i, : i + 1] = matrix[: i + 1, i] = list(map(vocabulary.token, row))
-    return Sheet(str(path), names, matrix, vocabulary, covariance_of=count)
-
-
 def from_dialect(path: Path, options: ReadOptions, scratch: Path | None) -> Sheet | None:
     """None for an ordinary table."""
     with open_lines(path, options.encoding) as lines:
@@ -101,11 +84,4 @@ def from_dialect(path: Path, options: ReadOptions, scratch: Path | None) -> Shee
             return _gct(path, lines, options, scratch)
         if first.startswith("!Series_"):
             return _series_matrix(path, lines, options, scratch)
-        if first.startswith("/covariance"):
-            first = next(lines, "").strip()
-        if first.rstrip(",;").isdecimal():
-            start = list(islice(lines, 3))
-            widths = [len(_SEPARATOR.split(line.strip(" \t\n,;"))) for line in start]
-            if widths[1:] == [1, 2] and widths[0] > 1:
-                return _triangle(path, int(first.rstrip(",;")), [*start, *lines], options)
-    return None
+        return tetrad_covariance(path, first, lines, options)

@@ -8,7 +8,7 @@ import pyarrow as pa
 from dgm.data.options import ReadOptions
 from dgm.data.readers.arrays import from_npy, from_zarr
 from dgm.data.readers.cells import from_10x_folder, from_h5, matrices_in
-from dgm.data.readers.delimited import read_blocks, read_rows
+from dgm.data.readers.delimited import read_blocks
 from dgm.data.readers.dialects import from_dialect
 from dgm.data.readers.objects import describe_frame, frame_tokens, from_frame
 from dgm.data.readers.packages import READSTAT, from_arff, from_readstat
@@ -65,14 +65,6 @@ def from_store(table: Table, options: ReadOptions) -> Sheet:
         labels={column.name: column.label for column in table.columns if column.label},
         annotations=table.annotations,
     )
-
-
-def small_table(path: Path) -> list[tuple[int, list[str]]]:
-    """The line number and the fields of each row of a text file or a workbook."""
-    if path.suffix.lower() not in WORKBOOKS:
-        return read_rows(path)
-    lines, fields = read_worksheet(path, None)[0]
-    return list(zip(lines.tolist(), fields.to_pylist(), strict=True))
 
 
 def _folder(path: Path, options: ReadOptions) -> Sheet:

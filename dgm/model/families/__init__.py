@@ -23,7 +23,7 @@ def has_family(column: Column) -> bool:
     return column.kind in FAMILIES and FAMILIES[column.kind].levels in (None, len(column.levels))
 
 
-def varying_nodes(table: Table) -> list[np.ndarray]:
-    """The columns that are not constant, by family."""
-    varies = table.cached(moments).sd > 0
+def varying_nodes(table: Table, targets: np.ndarray | None = None) -> list[np.ndarray]:
+    """The columns that are not constant, by family. `targets` is a mask of those that are wanted."""
+    varies = (table.cached(moments).sd > 0) & (True if targets is None else targets)
     return [np.flatnonzero(varies & (table.kinds == kind)) for kind in np.unique(table.kinds[varies])]

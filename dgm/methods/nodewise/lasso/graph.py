@@ -3,8 +3,9 @@
 import numpy as np
 import pandas as pd
 
+from dgm.data.correlations import correlations
 from dgm.data.moments import moments
-from dgm.data.table import Table
+from dgm.data.table import Table, row_batches
 from dgm.kernels.pairs import edge_keys, pair_ends
 from dgm.methods.nodewise.lasso.nodes import logistic_units
 from dgm.methods.penalised.regressions import Regressions
@@ -12,21 +13,46 @@ from dgm.model.estimate import Estimate, edge_table, sparse_precision
 from dgm.model.knowledge import Knowledge
 
 
+def _by_column(fits: Regressions, figures: np.ndarray, p: int, unfitted: float) -> np.ndarray:
+    whole = np.full(p, unfitted, figures.dtype)
+    whole[fits.node] = figures
+    return whole
+
+
+def _neighbour_variances(table: Table, fits: Regressions) -> np.ndarray:
+    """Each neighbour's variance, given the node and the node's other neighbours."""
+    variances, starts = np.empty(len(fits.neighbour)), np.cumsum(fits.size) - fits.size
+    for size in np.unique(fits.size[fits.size > 0]):
+        alike = np.flatnonzero(fits.size == size)
+        for some in row_batches(len(alike), (size + 1) ** 2):
+            terms = starts[alike[some], None] + np.arange(size)
+            sets = np.column_stack([fits.node[alike[some]], fits.neighbour[terms]])
+            matrices = table.cached(correlations).among_each(sets, np.full(len(sets), size + 1))
+            variances[terms] = 1 / np.linalg.inv(matrices + 1e-6 * np.eye(size + 1)).diagonal(0, 1, 2)[:, 1:]
+    return variances
+
+
 def graph_of(
     table: Table, fits: Regressions, logistic: np.ndarray, knowledge: Knowledge, rule: str
 ) -> Estimate:
-    """`fits` has one fit for each column, in any order; `logistic` marks the columns fitted that way.
+    """`fits` has one fit for each target, in any order; `logistic` marks the columns fitted that way.
 
     With conditional variances v, node j's coefficient on k implies the partial correlation
     b sqrt(v_k / v_j). A logistic coefficient counts as the linear one with the same average slope,
     except between two binary nodes, where it is the Ising coupling itself.
     """
-    p, names, order = table.p, table.names, np.argsort(fits.node)
-    node, other, variance = fits.owner, fits.neighbour, fits.variance[order]
+    p, names = table.p, table.names
+    node, other, variance = fits.owner, fits.neighbour, _by_column(fits, fits.variance, p, 1)
+    mutual = knowledge.is_target(other) & knowledge.is_regulator(node)  # the other end judged the pair too
+    of_other = (
+        variance[other]
+        if mutual.all()
+        else np.where(mutual, variance[other], _neighbour_variances(table, fits))
+    )
     units = np.where(logistic, table.cached(logistic_units), 1)
     divisor = np.where(logistic[node], units[other], 1)
     linear = fits.coefficient * np.where(logistic, units * variance, 1)[node]
-    partial = np.clip(linear * np.sqrt(variance[other] / variance[node]), -1, 1)
+    partial = np.clip(linear * np.sqrt(of_other / variance[node]), -1, 1)
     weights = np.where(logistic[node] & logistic[other], fits.coefficient / divisor, partial)
 
     required = edge_keys(*knowledge.always_adjacent.T)
@@ -36,15 +62,16 @@ def graph_of(
     votes = np.bincount(pair, minlength=len(pairs))
     weight = np.bincount(pair, weights, len(pairs)) / np.maximum(votes, 1)
     either = edge_table(*pair_ends(pairs), weight=weight)
-    rules = {"and": either.assign(selected=(votes == 2) | np.isin(pairs, required)), "or": either}
+    undisputed = (votes == 2) | np.isin(pairs, np.union1d(required, keys[~mutual]))
+    rules = {"and": either.assign(selected=undisputed), "or": either}
 
     # The kernels centre every column. Put the means of 0/1 predictors back into the intercepts.
     shift = fits.coefficient / divisor * np.where(logistic, table.cached(moments).mean, 0)[other]
-    intercept = fits.intercept[order] - np.bincount(node, shift * logistic[node], p)
+    intercept = _by_column(fits, fits.intercept, p, np.nan) - np.bincount(node, shift * logistic[node], p)
     nodes = {
         "name": names,
-        "penalty": fits.penalty[order],
-        "neighbours": fits.size[order],
+        "penalty": _by_column(fits, fits.penalty, p, np.nan),
+        "neighbours": _by_column(fits, fits.size, p, 0),
         "intercept": intercept,
     }
     terms = {"node": names[node], "neighbour": names[other]}
@@ -52,6 +79,8 @@ def graph_of(
     return Estimate(
         rules[rule],
         rules=rules,
-        precision=None if logistic.any() else sparse_precision(rules[rule], 1 / variance),
+        precision=None
+        if logistic.any() or knowledge.is_partial
+        else sparse_precision(rules[rule], 1 / variance),
         tables={"nodes": pd.DataFrame(nodes), "coefficients": pd.DataFrame(terms)},
     )

@@ -13,21 +13,23 @@ from dgm.engine.job import Job, blocks
 from dgm.engine.unit import Unit
 from dgm.errors import listing
 from dgm.methods.nodewise.lasso.graph import graph_of
-from dgm.methods.nodewise.lasso.nodes import LassoPlan, fit_nodes, logistic_units, regress
+from dgm.methods.nodewise.lasso.nodes import LassoPlan, choices, fit_nodes, logistic_units, regress
 from dgm.methods.nodewise.lasso.options import LassoOptions
 from dgm.methods.penalised.regressions import Regressions
 from dgm.methods.penalised.selection import NAMES, GraphPath, choose_penalty, model_cost, noise_gain
 from dgm.model.dataset import Dataset
 from dgm.model.estimate import Estimate
+from dgm.model.knowledge import Knowledge
 
 NODE_GAMMA = 0.4  # the extended BIC's, for a node's own penalty
+LONE_GAMMA = 1.0  # the same, where no second regression will weed out the node's false neighbours
 NODE_SLACK = 3.0  # a neighbour costs at least `noise_gain` less this
 COMMON_EBIC = 0.5, 0.5  # gamma and slack, for a common penalty
 PILOT = 512  # a common penalty is chosen on at most this many nodes
 
 
 def _blocks(table: Table, nodes: np.ndarray, plan: LassoPlan) -> list[np.ndarray]:
-    width = max(table.p, 16 * table.n if plan.logistic else 0)
+    width = max(choices(plan.knowledge, table.p) + 1, 16 * table.n if plan.logistic else 0)
     return [nodes[block] for block in blocks(len(nodes), int(np.clip(BATCH_CELLS // width, 8, 256)))]
 
 
@@ -41,16 +43,16 @@ def _fit_pilot(plan: LassoPlan, nodes: np.ndarray, table: Table, penalties: np.n
     return Regressions.join([vars(regress(table, block, plan)[0]) for block in _blocks(table, nodes, plan)])
 
 
-def _chance_neighbours(table: Table, nodes: np.ndarray, logistic: bool, penalties: np.ndarray) -> np.ndarray:
+def _chance_neighbours(table: Table, nodes: np.ndarray, plan: LassoPlan, penalties: np.ndarray) -> np.ndarray:
     """How many neighbours the nodes would take at each penalty if all columns were independent."""
     from dgm.independence.partial import correlation_p_values
 
     units = np.ones(1)
-    if logistic:  # the penalty bounds a covariance, so take the columns' spreads at a few quantiles
+    if plan.logistic:  # the penalty bounds a covariance, so take the columns' spreads at a few quantiles
         spreads, shares = table.cached(logistic_units), np.linspace(0.025, 0.975, 20)
         units = np.outer(np.quantile(spreads[nodes], shares), np.quantile(spreads, shares)).ravel()
     tails = correlation_p_values(np.minimum(penalties[:, None] / units, 1), table.n - 2)
-    return len(nodes) * (table.p - 1) * tails.mean(axis=1)
+    return len(nodes) * choices(plan.knowledge, table.p) * tails.mean(axis=1)
 
 
 def _common_penalty(
@@ -62,7 +64,7 @@ def _common_penalty(
         job = replace(job, dataset=Dataset.of(job.dataset.regressors))
     pilot = np.sort(job.rng("pilot").permutation(nodes)[:PILOT])
     top = 0.5 if plan.logistic else 1.0  # the largest covariance with a standardised column
-    chance = partial(_chance_neighbours, job.table, pilot, plan.logistic)
+    chance = partial(_chance_neighbours, job.table, pilot, plan)
     graphs = GraphPath(
         partial(_fit_pilot, plan, pilot), top, len(pilot), COMMON_EBIC, chance, logistic=plan.logistic
     )
@@ -70,27 +72,27 @@ def _common_penalty(
     return penalty, path.assign(edges=path.edges * (p / job.table.p) - plan.covariates * p / 2)
 
 
-def _least_cost(table: Table, parts: list[Arrays]) -> float:
+def _least_cost(table: Table, knowledge: Knowledge, gamma: float, parts: list[Arrays]) -> float:
     """A cost per neighbour that keeps noise out of the whole graph, or 0 if the nodes' own do.
 
     A node that chooses alone takes a false neighbour now and then, which in a nearly empty graph is
     most of them. So raise the cost to what the weakest of the neighbours chosen would gain if all
     were noise, and choose again along the same paths, until no more are lost.
     """
-    n, p = table.n, table.p
+    n, possible, arcs = table.n, choices(knowledge, table.p), knowledge.in_play(np.arange(table.p))[0]
     node, _, size, criterion = np.concatenate([part["path"] for part in parts]).T
     size, firsts = size.astype(int), np.unique(np.sort(node), return_index=True)[1]
-    deviance = criterion - model_cost(size, p - 1, n, NODE_GAMMA)
+    deviance = criterion - model_cost(size, possible, n, gamma)
 
     def neighbours(cost: float) -> int:
-        return size[np.lexsort((deviance + model_cost(size, p - 1, n, NODE_GAMMA, cost), node))[firsts]].sum()
+        return size[np.lexsort((deviance + model_cost(size, possible, n, gamma, cost), node))[firsts]].sum()
 
     own = count = neighbours(0)
     while True:
-        cost = float(noise_gain(max(count, 1), p * (p - 1))) - NODE_SLACK
+        cost = float(noise_gain(max(count, 1), arcs)) - NODE_SLACK
         count, before = neighbours(cost), count
         if count >= before:
-            return cost if cost > model_cost(np.array([1]), p - 1, n, NODE_GAMMA)[0] and count < own else 0.0
+            return cost if cost > model_cost(np.array([1]), possible, n, gamma)[0] and count < own else 0.0
 
 
 def _fit_all(job: Job, plans: dict[str, tuple[LassoPlan, np.ndarray]]) -> list[Arrays]:
@@ -104,7 +106,7 @@ def _fit_all(job: Job, plans: dict[str, tuple[LassoPlan, np.ndarray]]) -> list[A
 def _scan_path(table: Table, parts: list[Arrays], fits: Regressions) -> pd.DataFrame:
     node, penalty, size, criterion = np.concatenate([part["path"] for part in parts]).T
     node = node.astype(int)
-    chosen = penalty == fits.penalty[np.argsort(fits.node)][node]
+    chosen = penalty == pd.Series(fits.penalty, fits.node)[node].to_numpy()
     figures = {"penalty": penalty, "neighbours": size.astype(int), "criterion": criterion, "chosen": chosen}
     return pd.DataFrame({"node": table.names[node]} | figures)
 
@@ -118,10 +120,11 @@ def fit(job: Job, options: LassoOptions, scaled: bool = False) -> Estimate:
     )
 
     scanning = options.penalty is None and selection == "ebic" and not scaled
-    gamma = NODE_GAMMA if options.ebic_gamma is None else options.ebic_gamma
+    gamma = LONE_GAMMA if job.knowledge.is_partial else NODE_GAMMA
+    gamma = gamma if options.ebic_gamma is None else options.ebic_gamma
     plans, paths, penalties = {}, [], {}
-    for model, nodes in (("gaussian", np.flatnonzero(~logistic)), ("logistic", np.flatnonzero(logistic))):
-        if not len(nodes):
+    for model, members in (("gaussian", ~logistic), ("logistic", logistic)):
+        if not len(nodes := np.flatnonzero(members & job.knowledge.is_target(np.arange(table.p)))):
             continue
         plan = LassoPlan(job.knowledge, gamma=gamma, scaled=scaled, logistic=model == "logistic")
         if not scanning:
@@ -134,7 +137,7 @@ def fit(job: Job, options: LassoOptions, scaled: bool = False) -> Estimate:
         plans[model] = plan, nodes
 
     parts = _fit_all(job, plans)
-    if scanning and options.ebic_gamma is None and (cost := _least_cost(table, parts)):
+    if scanning and options.ebic_gamma is None and (cost := _least_cost(table, job.knowledge, gamma, parts)):
         plans = {model: (replace(plan, least_cost=cost), nodes) for model, (plan, nodes) in plans.items()}
         parts = _fit_all(job.within("stricter"), plans)
     fits = Regressions.join(parts)

@@ -40,16 +40,29 @@ class LassoPlan:
     selecting: bool = True  # a refit with more neighbours than half the rows means nothing, so stop there
 
 
+def choices(knowledge: Knowledge, p: int) -> int:
+    """How many neighbours a node may choose from."""
+    return p - 1 if knowledge.regulators is None else int(knowledge.regulators.sum())
+
+
 @dataclass
 class _Gaussian:
     table: Table
     plan: LassoPlan
+    columns: np.ndarray  # those in play, sorted. Roles, gradients and candidates go by place among them.
     first_candidates = 48
 
     @cached_property
     def costs(self) -> np.ndarray:
         plan, p = self.plan, self.table.p - self.plan.covariates
-        costs = model_cost(np.arange(p + 1), p - 1, self.table.n, plan.gamma, plan.least_cost)
+        possible = choices(plan.knowledge, p)
+        costs = model_cost(
+            np.arange(len(self.columns) - plan.covariates + 1),
+            possible,
+            self.table.n,
+            plan.gamma,
+            plan.least_cost,
+        )
         return np.pad(costs, (plan.covariates, 0))
 
     def limit(self, roles: np.ndarray) -> int:
@@ -68,14 +81,14 @@ class _Gaussian:
         """Fit the first column of each set on the rest."""
         sizes = np.array([len(columns) for columns in sets])
         padded = np.array([np.resize(columns, sizes.max()) for columns in sets])
-        grams = self.table.cached(correlations).among_each(padded, sizes)
+        grams = self.table.cached(correlations).among_each(self.columns[padded], sizes)
         return [
             self.trace(gram[: len(columns), : len(columns)].copy(), np.zeros(1, int), role[None, columns])
             for gram, columns, role in zip(grams, sets, roles, strict=True)
         ]
 
     def marginal_gradients(self, nodes: np.ndarray) -> np.ndarray:
-        return np.abs(self.table.cached(correlations).rows(nodes))
+        return np.abs(self.table.cached(correlations).rows(nodes, self.columns))
 
     def gradients(self, fits: Regressions) -> np.ndarray:
         """For each fit and column, the penalty below which that column would enter."""
@@ -83,7 +96,8 @@ class _Gaussian:
         own = replace(fits, size=np.ones_like(fits.size), neighbour=fits.node).matrix(
             np.ones(len(fits.node)), p
         )
-        gradients = np.abs(self.table.cached(correlations).combined(own - fits.matrix(fits.coefficient, p)))
+        residuals = own - fits.matrix(fits.coefficient, p)
+        gradients = np.abs(self.table.cached(correlations).combined(residuals, self.columns))
         if self.plan.scaled:
             gradients /= np.sqrt(fits.variance)[:, None]
         return gradients
@@ -111,8 +125,9 @@ class _Logistic(_Gaussian):
         z, units = self.table.cached(_standard_columns), self.table.cached(logistic_units)
         tolerance = 0.1 if self.plan.selecting else 1e-6
         traced: list[Flat] = []
-        for columns, role in zip(sets, roles, strict=True):
-            design, role = z[columns], role[columns]
+        for places, role in zip(sets, roles, strict=True):
+            columns = self.columns[places]
+            design, role = z[columns], role[places]
             y = (design[0] > 0).astype(float)
             design[0] = 1
             weights = (role == FREE) / units[columns]
@@ -124,23 +139,27 @@ class _Logistic(_Gaussian):
         return traced
 
     def marginal_gradients(self, nodes: np.ndarray) -> np.ndarray:
-        return super().marginal_gradients(nodes) * self.table.cached(logistic_units)
+        return super().marginal_gradients(nodes) * self.table.cached(logistic_units)[self.columns]
 
     def gradients(self, fits: Regressions) -> np.ndarray:
         z = self.table.cached(_standard_columns)
         eta = fits.matrix(fits.coefficient, self.table.p) @ z + fits.intercept[:, None]
         residuals = (z[fits.node] > 0) - (1 + np.tanh(eta / 2)) / 2
-        return np.abs(residuals @ z.T) * (self.table.cached(logistic_units) / self.table.n)
+        z = z if len(self.columns) == len(z) else z[self.columns]
+        return np.abs(residuals @ z.T) * (self.table.cached(logistic_units)[self.columns] / self.table.n)
 
 
-def _roles(table: Table, nodes: np.ndarray, knowledge: Knowledge) -> np.ndarray:
-    roles = np.full((len(nodes), table.p), FREE, np.int8)
-    for pairs, role in ((knowledge.always_adjacent, REQUIRED), (knowledge.never_adjacent, BARRED)):
+def _roles(table: Table, nodes: np.ndarray, columns: np.ndarray, plan: LassoPlan) -> np.ndarray:
+    roles, varies = np.full((len(nodes), len(columns)), FREE, np.int8), table.cached(moments).sd > 0
+    for pairs, role in ((plan.knowledge.always_adjacent, REQUIRED), (plan.knowledge.never_adjacent, BARRED)):
         arcs = np.concatenate([pairs, pairs[:, ::-1]])
-        node, other = arcs[np.isin(arcs[:, 0], nodes)].T
-        roles[np.searchsorted(nodes, node), other] = role
-    roles[:, table.cached(moments).sd == 0] = BARRED
-    roles[np.arange(len(nodes)), nodes] = BARRED
+        node, other = arcs[np.isin(arcs[:, 0], nodes) & np.isin(arcs[:, 1], columns)].T
+        roles[np.searchsorted(nodes, node), np.searchsorted(columns, other)] = role
+    own = columns[: len(columns) - plan.covariates]
+    roles[:, np.flatnonzero(~varies[own] | ~plan.knowledge.is_regulator(own))] = BARRED
+    roles[np.arange(len(nodes)), np.searchsorted(columns, nodes)] = BARRED
+    roles[~varies[nodes]] = BARRED
+    roles[:, len(own) :] = REQUIRED
     return roles
 
 
@@ -150,10 +169,11 @@ def _widened(columns: np.ndarray, gradients: np.ndarray, count: int) -> np.ndarr
     return np.concatenate([columns, np.sort(best[gradients[best] >= 0])])
 
 
-def _gathered(sets: list[np.ndarray], traced: list[Flat]) -> Traced:
+def _gathered(model: _Gaussian, sets: list[np.ndarray], traced: list[Flat]) -> Traced:
     """Join single nodes' results, turning positions among their candidates into column numbers."""
     parts = []
-    for columns, (fits, terms, path) in zip(sets, traced, strict=True):
+    for places, (fits, terms, path) in zip(sets, traced, strict=True):
+        columns = model.columns[places]
         fits, terms, path = fits.copy(), terms.copy(), path.copy()
         fits[::8] = path[::4] = columns[0]
         terms[::3] = columns[terms[::3].astype(int)]
@@ -163,8 +183,8 @@ def _gathered(sets: list[np.ndarray], traced: list[Flat]) -> Traced:
 
 
 def _among_candidates(model: _Gaussian, nodes: np.ndarray, roles: np.ndarray) -> Traced:
-    sets = []
-    for node, role, gradients in zip(nodes, roles, model.marginal_gradients(nodes), strict=True):
+    sets, own = [], np.searchsorted(model.columns, nodes)
+    for node, role, gradients in zip(own, roles, model.marginal_gradients(nodes), strict=True):
         gradients[role != FREE] = -1
         sets.append(
             _widened(np.r_[node, np.flatnonzero(role == REQUIRED)], gradients, model.first_candidates)
@@ -175,7 +195,7 @@ def _among_candidates(model: _Gaussian, nodes: np.ndarray, roles: np.ndarray) ->
         tried = [sets[b] for b in pending]
         traced = model.trace_each(tried, roles[pending])
         results.update(zip(pending, traced, strict=True))
-        fits = _gathered(tried, traced)[0]
+        fits = _gathered(model, tried, traced)[0]
         fits = fits.where(np.arange(len(fits.node)) % each == each - 1)  # each node's least penalised
         missed = []
         for b, gradients, penalty, size in zip(
@@ -187,17 +207,18 @@ def _among_candidates(model: _Gaussian, nodes: np.ndarray, roles: np.ndarray) ->
                 sets[b] = _widened(sets[b], gradients, model.first_candidates // 2 + 2 * size)
                 missed.append(b)
         pending = missed
-    return _gathered(sets, [results[b] for b in range(len(nodes))])
+    return _gathered(model, sets, [results[b] for b in range(len(nodes))])
 
 
 def regress(table: Table, nodes: np.ndarray, plan: LassoPlan) -> Traced:
     """Fit `nodes`, which are in rising order."""
-    roles = _roles(table, nodes, plan.knowledge)
-    constant = table.cached(moments).sd[nodes] == 0
-    roles[constant] = BARRED
-    roles[:, table.p - plan.covariates :] = REQUIRED
-    model = (_Logistic if plan.logistic else _Gaussian)(table, plan)
-    if plan.logistic or not is_dense(table):
+    columns, regulators = np.arange(table.p), plan.knowledge.regulators
+    screened = plan.logistic or not is_dense(table)
+    if screened and regulators is not None:
+        columns = np.union1d(np.r_[np.flatnonzero(regulators), columns[len(regulators) :]], nodes)
+    roles = _roles(table, nodes, columns, plan)
+    model = (_Logistic if plan.logistic else _Gaussian)(table, plan, columns)
+    if screened:
         return _among_candidates(model, nodes, roles)
     fits, terms, path = model.trace(table.cached(correlation_matrix), nodes, roles)
     return Regressions.unpack(fits, terms), path.reshape(-1, 4)

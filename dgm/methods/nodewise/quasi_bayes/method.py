@@ -15,7 +15,7 @@ from dgm.methods.nodewise.quasi_bayes.reducer import symmetrise
 from dgm.methods.nodewise.quasi_bayes.separation import binary_warnings
 from dgm.model.estimate import SMALLEST_PROBABILITY, Estimate, sparse_precision
 
-_FEWEST_TO_CALIBRATE = 25  # columns; fewer give too few pairs to fit a histogram
+_FEWEST_TO_CALIBRATE = 300  # pairs; fewer give no histogram
 
 
 def _traced(table: Table, names: tuple[str, ...]) -> np.ndarray:
@@ -49,7 +49,9 @@ def _convergence(found: Neighbourhoods, table: Table, estimate: Estimate) -> Non
 
 def fit(job: Job, options: QuasiBayesOptions) -> Estimate:
     table = job.table
-    traced, varying = _traced(table, options.trace), int(np.count_nonzero(table.cached(moments).sd))
+    traced, knowledge = _traced(table, options.trace), job.knowledge
+    if knowledge.is_partial and options.sampler != "collapsed":
+        raise InputError("--regulators and --targets need --sampler collapsed.")
     collapsed.require_memory(job)
     prior = learn_prior(job, options)
     if options.sampler == "collapsed":
@@ -62,14 +64,15 @@ def fit(job: Job, options: QuasiBayesOptions) -> Estimate:
     # Calibration replaces the prior, so a prior that the user fixed rules it out.
     fixed = [name for name in ("u", "slab") if getattr(options, name) is not None]
     fixed += ["rho"] * (options.rho not in (None, "learned"))
-    calibrate = "z" in found.pairs and not fixed and varying >= _FEWEST_TO_CALIBRATE
-    rules, share = symmetrise(found, table, prior, calibrate)
+    _, pairs = knowledge.in_play(np.flatnonzero(table.cached(moments).sd))
+    calibrate = "z" in found.pairs and not fixed and pairs >= _FEWEST_TO_CALIBRATE
+    rules, share = symmetrise(found, table, prior, knowledge, pairs if calibrate else None)
     estimate = Estimate(
         rules[options.rule], has_probabilities=True, rules=rules, tables=_tables(found, table)
     )
 
     continuous = table.kinds == "continuous"
-    if continuous.all():
+    if continuous.all() and not knowledge.is_partial:
         estimate.precision = sparse_precision(estimate.edges, 1 / found.nodes.dispersion.to_numpy())
     scales = {"slab": prior.slab} if continuous.any() else {}
     scales |= {} if continuous.all() else {"coupling": prior.coupling}

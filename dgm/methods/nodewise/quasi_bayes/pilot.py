@@ -29,13 +29,14 @@ def _typical(squares: np.ndarray, weights: np.ndarray, node: np.ndarray) -> floa
 
 
 def _updated(table: Table, prior: Prior, samplers: list[NodeSampler]) -> Prior:
+    others = max(prior.choices - 1, 1)
     # The hyperprior is worth two nodes with two neighbours each.
-    edges, pairs, floor = 4.0, 2.0 * (table.p - 1), np.sqrt(_NARROWEST / table.n)
+    edges, pairs, floor = 4.0, 2.0 * others, np.sqrt(_NARROWEST / table.n)
     for sampler in samplers:
         found = sampler.summary()
         node, neighbour = found["pairs/node"].astype(int), found["pairs/neighbour"]
         weights = found["pairs/inclusion"] * np.isnan(prior.odds(node, neighbour, np.nan)).astype(float)
-        edges, pairs = edges + weights.sum(), pairs + len(sampler.nodes) * (table.p - 1)
+        edges, pairs = edges + weights.sum(), pairs + len(sampler.nodes) * others
         if not weights.any():
             continue
         squares = found["pairs/coefficient"].astype(float) ** 2 + found["pairs/variance"]
@@ -49,11 +50,13 @@ def _updated(table: Table, prior: Prior, samplers: list[NodeSampler]) -> Prior:
     return replace(prior, q=min(edges / pairs, _DENSEST))
 
 
-def _pilot(prior: Prior, fixed: dict[str, float], unit: Unit, task: None) -> Arrays:
+def _pilot(
+    prior: Prior, fixed: dict[str, float], targets: np.ndarray | None, unit: Unit, task: None
+) -> Arrays:
     table, rng = unit.table, unit.rng("pilot")
     groups = [
         np.sort(rng.permutation(nodes)[: _NODES if len(nodes) > 2 * _NODES else None])
-        for nodes in varying_nodes(table)
+        for nodes in varying_nodes(table, targets)
     ]
     starts = [np.full((len(nodes), 1), -1) for nodes in groups]
     for _ in range(_ROUNDS):
@@ -70,15 +73,23 @@ def _pilot(prior: Prior, fixed: dict[str, float], unit: Unit, task: None) -> Arr
 
 def learn_prior(job: Job, options: QuasiBayesOptions) -> Prior:
     """The prior: what the user fixed, and the rest from the data."""
-    n, p = job.table.n, job.table.p
+    n, p, regulators = job.table.n, job.table.p, job.knowledge.regulators
+    choices = p if regulators is None else int(regulators.sum())
     fixed = {} if options.u is None else {"q": max(float(p) ** -options.u, 1e-100)}
     if options.slab is not None:
         fixed |= {"slab": options.slab, "coupling": options.slab}
-    guess = {"q": min(2 / p, _DENSEST), "slab": max(0.3, np.sqrt(_NARROWEST / n)), "coupling": 1.5} | fixed
+    guess = {"q": min(2 / choices, _DENSEST), "slab": max(0.3, np.sqrt(_NARROWEST / n)), "coupling": 1.5}
+    guess |= fixed
     prior = Prior(
-        p, guess["q"], guess["slab"], guess["coupling"], "slab" in fixed, *known_edges(job.knowledge)
+        p,
+        guess["q"],
+        guess["slab"],
+        guess["coupling"],
+        "slab" in fixed,
+        *known_edges(job.knowledge),
+        regulators,
     )
     if len(fixed) == len(guess):
         return prior
-    [learned] = job.map("pilot", partial(_pilot, prior, fixed), [None])
+    [learned] = job.map("pilot", partial(_pilot, prior, fixed, job.knowledge.targets), [None])
     return replace(prior, **{name: value.item() for name, value in learned.items()})

@@ -27,6 +27,20 @@ class Prior:
     fixed_slab: bool = False
     known: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))  # sorted pair keys
     known_odds: np.ndarray = field(default_factory=lambda: np.empty(0))
+    regulators: np.ndarray | None = None  # if only some columns may be neighbours, their mask
+
+    @property
+    def choices(self) -> int:
+        """How many columns may be neighbours."""
+        return self.p if self.regulators is None else int(self.regulators.sum())
+
+    def scanned(self, nodes: np.ndarray) -> np.ndarray:
+        """The sorted columns that a scan for these nodes involves."""
+        return (
+            np.arange(self.p)
+            if self.regulators is None
+            else np.union1d(np.flatnonzero(self.regulators), nodes)
+        )
 
     def ridge(self, n: int) -> float:
         return 1 / (n * self.slab**2)
@@ -40,12 +54,13 @@ class Prior:
             odds = np.where(self.known[at] == keys, self.known_odds[at], odds)
         return odds
 
-    def log_shifts(self, nodes: np.ndarray) -> np.ndarray | float:
+    def log_shifts(self, nodes: np.ndarray, columns: np.ndarray) -> np.ndarray | float:
         """For scans, node x column: how far knowledge raises the log odds, or -inf where it forbids."""
+        shifts = 0.0 if self.regulators is None else np.where(self.regulators[columns], 0, -np.inf)
         if not len(self.known):
-            return 0.0
-        ratio = self.odds(nodes[:, None], np.arange(self.p)) * (1 - self.q) / self.q
-        return np.where(ratio > 0, np.log(np.maximum(ratio, 1)), -np.inf)
+            return shifts
+        ratio = self.odds(nodes[:, None], columns) * (1 - self.q) / self.q
+        return np.where(ratio > 0, np.log(np.maximum(ratio, 1)), -np.inf) + shifts
 
 
 def coupling_units(table: Table) -> np.ndarray:

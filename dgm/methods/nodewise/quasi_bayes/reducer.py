@@ -1,4 +1,7 @@
-"""One graph from the nodes' neighbourhoods: each pair has been judged twice, once from each end."""
+"""One graph from the nodes' neighbourhoods: each pair has been judged twice, once from each end.
+
+With regulators or targets, a pair may have been judged from one end alone. That side then speaks for both.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,6 +16,7 @@ from dgm.methods.nodewise.quasi_bayes.calibration import fit_mixture
 from dgm.methods.nodewise.quasi_bayes.neighbourhoods import Neighbourhoods
 from dgm.methods.nodewise.quasi_bayes.prior import Prior
 from dgm.model.estimate import SMALLEST_PROBABILITY, edge_table
+from dgm.model.knowledge import Knowledge
 
 RULES: dict[str, Callable[..., np.ndarray]] = {"mean": np.mean, "and": np.min, "or": np.max}
 _Z_95 = 1.959964
@@ -25,18 +29,28 @@ class _Sides:
 
     ends: np.ndarray
     rows: np.ndarray  # of `Neighbourhoods.pairs`; -1 where that end did not list the other
+    judged: np.ndarray  # whether that end could have listed the other
     found: Neighbourhoods
 
     @classmethod
-    def of(cls, found: Neighbourhoods) -> "_Sides":
+    def of(cls, found: Neighbourhoods, knowledge: Knowledge) -> "_Sides":
         node, neighbour = (found.pairs[name].to_numpy(np.int64) for name in ("node", "neighbour"))
         keys, pair = np.unique(edge_keys(node, neighbour), return_inverse=True)
         rows = np.full((2, len(keys)), -1)
         rows[(node > neighbour).astype(int), pair] = np.arange(len(node))
-        return cls(np.array(pair_ends(keys)), rows, found)
+        ends = np.array(pair_ends(keys))
+        return cls(ends, rows, knowledge.is_target(ends) & knowledge.is_regulator(ends[::-1]), found)
 
     def where(self, keep: np.ndarray) -> "_Sides":
-        return _Sides(self.ends[:, keep], self.rows[:, keep], self.found)
+        return _Sides(self.ends[:, keep], self.rows[:, keep], self.judged[:, keep], self.found)
+
+    @property
+    def mutual(self) -> np.ndarray:
+        return np.all(self.judged, axis=0)
+
+    def filled(self, figures: np.ndarray) -> np.ndarray:
+        """A side that did not judge the pair gets the other's figure."""
+        return np.where(self.judged, figures, figures[::-1])
 
     def pair(self, name: str, absent: float) -> np.ndarray:
         return np.where(self.rows >= 0, self.found.pairs[name].to_numpy()[self.rows], np.float64(absent))
@@ -52,7 +66,8 @@ class _Sides:
         """
         if "spread" not in self.found.pairs:
             return np.ones(self.rows.shape)
-        return np.clip(self.node("residual")[::-1] / self.pair("spread", 1), 1e-9, 1)
+        overlap = np.clip(self.node("residual")[::-1] / self.pair("spread", 1), 1e-9, 1)
+        return np.where(self.mutual, overlap, 1)
 
 
 def _blend(overlap: np.ndarray) -> np.ndarray:
@@ -66,7 +81,7 @@ def _scores(sides: _Sides) -> dict[str, np.ndarray]:
     overlap, z = sides.overlap(), sides.pair("z", 0)
     correlation = np.sqrt(overlap.prod(axis=0))
     unlisted = np.clip(correlation * z[::-1], -0.9 * sides.found.floor, 0.9 * sides.found.floor)
-    z = np.where(sides.rows >= 0, z, unlisted)
+    z = sides.filled(np.where(sides.rows >= 0, z, unlisted))
     shares = _blend(overlap) * np.sqrt(overlap)
     # Where the two ends share neighbours, doubt about a real edge misleads both sides alike, so their
     # agreement counts for less. The factor 0.8 errs on the cautious side everywhere.
@@ -89,6 +104,8 @@ def _calibrated(sides: _Sides, prior: Prior, pairs: int) -> tuple[dict[str, np.n
 def _weights(sides: _Sides, table: Table) -> dict[str, np.ndarray]:
     """theta_ij times each end's unit: its conditional standard deviation, or one step if it is discrete."""
     continuous, dispersion = table.kinds[sides.ends] == "continuous", sides.node("dispersion")
+    if "spread" in sides.found.pairs:  # with one regression, both ends are taken given its other neighbours
+        dispersion = np.where(sides.judged, dispersion, sides.pair("spread", 1)[::-1])
     units = np.where(continuous, np.sqrt(dispersion), 1 / table.cached(moments).sd[sides.ends])
     scale = np.where(continuous, 1 / units, 1) * units[::-1]
     estimates, errors = sides.pair("coefficient", 0) * scale, np.sqrt(sides.pair("variance", 0)) * scale
@@ -108,16 +125,15 @@ def _weights(sides: _Sides, table: Table) -> dict[str, np.ndarray]:
 
 
 def symmetrise(
-    found: Neighbourhoods, table: Table, prior: Prior, calibrate: bool
+    found: Neighbourhoods, table: Table, prior: Prior, knowledge: Knowledge, pairs: int | None
 ) -> tuple[dict[str, pd.DataFrame], float | None]:
-    """The edges under each rule and, if calibrated, the estimated share of pairs that are edges."""
-    sides, share = _Sides.of(found), None
-    inclusion = sides.pair("inclusion", 0)
+    """The edges under each rule. If calibrated on this many `pairs`, also the share that are edges."""
+    sides, share = _Sides.of(found, knowledge), None
+    inclusion = sides.filled(sides.pair("inclusion", 0))
     raw = {rule: combine(inclusion, axis=0) for rule, combine in RULES.items()}
     probabilities = raw
-    if calibrate:
-        varying = int(np.count_nonzero(table.cached(moments).sd))
-        probabilities, share = _calibrated(sides, prior, varying * (varying - 1) // 2)
+    if pairs:
+        probabilities, share = _calibrated(sides, prior, pairs)
     keep = np.max(list(probabilities.values()), axis=0) >= SMALLEST_PROBABILITY
     sides, edges = sides.where(keep), {}
     weights = _weights(sides, table)

@@ -132,20 +132,23 @@ def _scanned(table: Table, prior: Prior, found: Candidates) -> np.ndarray:
     """Extend `found`, which holds only members, and return the contenders' counts."""
     contenders = np.empty_like(found.sizes)
     entries = np.maximum(-2 * np.log(prior.q / (1 - prior.q)) - np.log(found.ridges), 0)
-    unusable = np.where(table.cached(moments).sd > 0, 0, -np.inf)
-    fit = workspace(table.p, found.sizes.max())
-    groups = np.cumsum(found.sizes) // max(ROW_CELLS // table.p, 1)
+    columns = prior.scanned(found.sets[:, 0])  # the kernel knows a column by its place among these
+    unusable = np.where(table.cached(moments).sd[columns] > 0, 0, -np.inf)
+    fit = workspace(len(columns), found.sizes.max())
+    groups = np.cumsum(found.sizes) // max(ROW_CELLS // len(columns), 1)
     edges = [0, *np.flatnonzero(np.diff(groups)) + 1, len(groups)]
     for group in map(slice, edges, edges[1:]):
         sets, sizes = found.sets[group], found.sizes[group]
         listed = np.arange(sets.shape[1]) < sizes[:, None]
         needed, slots = np.unique(sets[listed]), np.zeros_like(sets)
         slots[listed] = np.searchsorted(needed, sets[listed])
-        rows = table.cached(correlations).rows(needed)
-        handicaps = np.atleast_2d(unusable + 2 * prior.log_shifts(sets[:, 0]))
-        floor = evidence_floor(table.p) ** 2
+        rows = table.cached(correlations).rows(needed, columns)
+        handicaps = np.atleast_2d(unusable + 2 * prior.log_shifts(sets[:, 0], columns))
+        floor = evidence_floor(prior.choices) ** 2
         arguments = (found.ridges[group], table.n, floor, entries[group], handicaps, fit)
-        _scan(rows, slots, *arguments, sets, sizes, contenders[group])
+        places = sets if prior.regulators is None else np.searchsorted(columns, sets)
+        _scan(rows, slots, *arguments, places, sizes, contenders[group])
+        sets[:] = columns[places]
     return contenders
 
 

@@ -57,7 +57,7 @@ def _settled(
     for retry in range(_RETRIES + 1):
         sampler = NodeSampler(unit, prior, nodes, starts, chains)
         sampler.chains.settle(_effort(sampler))
-        again = sampler.strayed() & (retry < _RETRIES) & (evidence_floor(prior.p) > 0)
+        again = sampler.strayed() & (retry < _RETRIES) & (evidence_floor(prior.choices) > 0)
         samplers.append((sampler, ~again))
         if not again.any():
             break
@@ -94,12 +94,13 @@ def _sample_block(
 
 def sample(job: Job, options: QuasiBayesOptions, prior: Prior, traced: np.ndarray) -> Neighbourhoods:
     table, chains = job.table, options.chains or CHAINS
-    q = prior.q if options.u is None else 0  # a fixed q says nothing of the data
+    q = prior.q * (prior.choices / table.p) if options.u is None else 0  # a fixed q says nothing of the data
     require_memory(job, q, chains)
     size = _block_size(table.p, q)
     if options.iterations:
         size = min(size, max(table.p // 60, 4))  # long chains: enough units to fill a cluster
-    tasks = [nodes[i : i + size] for nodes in varying_nodes(table) for i in range(0, len(nodes), size)]
+    groups = varying_nodes(table, job.knowledge.targets)
+    tasks = [nodes[i : i + size] for nodes in groups for i in range(0, len(nodes), size)]
     parts = job.map(
         "nodes" if options.iterations is None else "chains",
         partial(_sample_block, prior, chains, options.iterations, traced),
@@ -111,4 +112,6 @@ def sample(job: Job, options: QuasiBayesOptions, prior: Prior, traced: np.ndarra
     constant = {"dispersion": 1.0, "residual": 1.0, "expected_degree": 0.0, "iterations": 0, "mc_error": 0.0}
     nodes = nodes.reindex(range(table.p)).fillna(constant).astype({"iterations": int}).assign(settled=settled)
     tables = trace_tables(parts, table)
-    return Neighbourhoods(gather(parts, "pairs"), nodes, evidence_floor(table.p), tables, {"chains": chains})
+    return Neighbourhoods(
+        gather(parts, "pairs"), nodes, evidence_floor(prior.choices), tables, {"chains": chains}
+    )
