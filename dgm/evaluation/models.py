@@ -13,7 +13,7 @@ SWEEPS = 100
 
 
 @dataclass(frozen=True)
-class Design:
+class Blueprint:
     p: int
     pairs: np.ndarray
     shape: str
@@ -69,7 +69,7 @@ def inverse_root_times(matrix: sparse.csr_array, smallest: float, vectors: np.nd
     return total
 
 
-def gaussian(rng: np.random.Generator, design: Design, n: int) -> Draw:
+def gaussian(rng: np.random.Generator, design: Blueprint, n: int) -> Draw:
     """A centred normal distribution whose precision matrix has a unit diagonal."""
     p = design.p
     weights, smallest = _partial_correlations(rng, p, design.pairs, design.shape)
@@ -82,7 +82,7 @@ def gaussian(rng: np.random.Generator, design: Design, n: int) -> Draw:
     return Draw(columns, weights, np.zeros(p, bool), precision)
 
 
-def _pairwise(rng: np.random.Generator, design: Design, n: int, binary: np.ndarray) -> Draw:
+def _pairwise(rng: np.random.Generator, design: Blueprint, n: int, binary: np.ndarray) -> Draw:
     """Density exp(sum_j field_j x_j + sum_{i<j} weight_ij x_i x_j - sum_{j continuous} x_j^2 / 2)."""
     from dgm.evaluation.gibbs import gibbs  # only these models need Numba
 
@@ -100,16 +100,16 @@ def _pairwise(rng: np.random.Generator, design: Design, n: int, binary: np.ndarr
     return Draw(columns, weights, binary)
 
 
-def ising(rng: np.random.Generator, design: Design, n: int) -> Draw:
+def ising(rng: np.random.Generator, design: Blueprint, n: int) -> Draw:
     return _pairwise(rng, design, n, np.ones(design.p, bool))
 
 
-def mixed(rng: np.random.Generator, design: Design, n: int) -> Draw:
+def mixed(rng: np.random.Generator, design: Blueprint, n: int) -> Draw:
     """Every second variable is binary."""
     return _pairwise(rng, design, n, np.arange(design.p) % 2 == 1)
 
 
-def dag(rng: np.random.Generator, design: Design, n: int) -> Draw:
+def dag(rng: np.random.Generator, design: Blueprint, n: int) -> Draw:
     """Arcs run from i to j. The columns are standardised, since growing variances betray the order."""
     p, (source, target) = design.p, design.pairs.T
     weights = _signed(rng, len(source), 0.3, 0.9)

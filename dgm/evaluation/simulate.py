@@ -15,7 +15,7 @@ from scipy.io import mmwrite
 
 from dgm.engine.resources import allocated_memory
 from dgm.errors import InputError, listing
-from dgm.evaluation.models import DRAWS, Design
+from dgm.evaluation.models import DRAWS, Blueprint
 from dgm.evaluation.options import MODELS, SimulateOptions
 from dgm.evaluation.shapes import draw_graph
 from dgm.keywords import SimulateKeywords, spelled_out
@@ -115,7 +115,7 @@ def _from_design(model: str, options: SimulateOptions, seed: int) -> Simulation:
     ends, draws = [], []
     for start in range(0, p, options.block or p):
         here = place[start : start + (options.block or p)]
-        design = Design(len(here), draw_graph(rng, shape, len(here), degree), shape, options.mean or 0.5)
+        design = Blueprint(len(here), draw_graph(rng, shape, len(here), degree), shape, options.mean or 0.5)
         draw = DRAWS[model](rng, design, options.n)
         columns[here], binary[here] = draw.columns, draw.binary
         ends.append(here[design.pairs])

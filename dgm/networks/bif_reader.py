@@ -53,7 +53,7 @@ def _words(text: str, count: int | None = None) -> list[str]:
 
 
 @dataclass
-class Block:
+class BifBlock:
     """A probability block. It is interpreted last, because variables may be declared after it."""
 
     start: int
@@ -70,7 +70,7 @@ class Reader:
         self.variables: dict[str, Discrete] = {}
         self.originals: dict[str, Discrete] = {}  # as they were before `bif_writer` respelled them
         self.starts: dict[str, int] = {}  # of each variable's probability block, or else its declaration
-        self.blocks: list[Block] = []
+        self.blocks: list[BifBlock] = []
         self.cells = 0
 
     def take(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
@@ -137,7 +137,7 @@ class Reader:
             self.originals[name] = _original(note[1], self.variables[name])
 
     def read_block(self, heading: str) -> None:
-        self.blocks.append(Block(self.at, heading))
+        self.blocks.append(BifBlock(self.at, heading))
         self.skip_properties()
         while found := self.take(_ENTRY):
             self.blocks[-1].entries.append(found)
@@ -157,7 +157,7 @@ class Reader:
             raise InputError(f"{names[0]!r} has the same parent twice.")
         return [self.variables[name] for name in names]
 
-    def interpret(self, block: Block) -> None:
+    def interpret(self, block: BifBlock) -> None:
         self.at = block.start
         node, *parents = self.family(block.heading)
         if node.table is not None:
@@ -171,7 +171,7 @@ class Reader:
         table = self.table(block, node, parents)
         self.variables[node.name] = replace(node, table=table, parents=[parent.name for parent in parents])
 
-    def table(self, block: Block, node: Discrete, parents: list[Discrete]) -> np.ndarray:
+    def table(self, block: BifBlock, node: Discrete, parents: list[Discrete]) -> np.ndarray:
         sizes, states = [len(parent.states) for parent in parents], len(node.states)
         table = np.empty((*sizes, states))
         source = np.full(sizes, -1)  # where each row was given

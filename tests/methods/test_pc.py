@@ -164,7 +164,7 @@ def test_colliders_in_conflict_are_listed(evidence, arcs):
 def test_sets_can_be_taken_up_anywhere():
     expected = sorted(itertools.combinations(range(8, -1, -1), 4))
     for start, stop in [(0, math.comb(9, 4)), (17, 90), (125, 126)]:
-        sets = np.concatenate(list(batches.chunks(batches.Stretch(4, start, stop), 2, 20)))
+        sets = np.concatenate(list(batches.chunks(batches.SetRange(4, start, stop), 2, 20)))
         assert list(map(tuple, sets.tolist())) == expected[start:stop]
 
 

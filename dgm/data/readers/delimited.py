@@ -29,14 +29,14 @@ _QUOTED = re.compile(r'"[^"]*"')
 _HINT = re.compile(r'"?sep=(.)"?\s*$')  # the first line that Excel understands
 
 
-class Rows(NamedTuple):
+class Lines(NamedTuple):
     """Consecutive rows of a file or a worksheet."""
 
     lines: np.ndarray  # where each row starts, counting from 1
     fields: pa.ListArray  # of strings
 
     @classmethod
-    def of(cls, lines: Any, fields: list[list[str]]) -> "Rows":
+    def of(cls, lines: Any, fields: list[list[str]]) -> "Lines":
         return cls(np.asarray(lines, np.int64), pa.array(fields, pa.list_(pa.string())))
 
 
@@ -94,7 +94,9 @@ def _separator(lines: list[str]) -> str:
     return best if support(best) else " "
 
 
-def _split(lines: list[str], rest: Iterator[str], separator: str, first: int, path: Path) -> tuple[Rows, int]:
+def _split(
+    lines: list[str], rest: Iterator[str], separator: str, first: int, path: Path
+) -> tuple[Lines, int]:
     """The rows in `lines`, and how many lines they took: a quoted field may run on into `rest`."""
     if not any('"' in line for line in lines):
         text = pa.array(lines, pa.string())
@@ -102,7 +104,7 @@ def _split(lines: list[str], rest: Iterator[str], separator: str, first: int, pa
             fields = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(text))
         else:
             fields = pc.split_pattern(pc.ascii_rtrim(text, "\n"), separator)
-        return Rows(first + np.arange(len(lines)), fields), len(lines)
+        return Lines(first + np.arange(len(lines)), fields), len(lines)
     source = map(str.strip, chain(lines, rest)) if separator == " " else chain(lines, rest)
     reader = csv.reader(source, delimiter=separator, skipinitialspace=True, strict=True)
     starts, rows = [], []
@@ -114,12 +116,12 @@ def _split(lines: list[str], rest: Iterator[str], separator: str, first: int, pa
         raise InputError(
             f"{path}, line {starts[-1]:,}: a quotation mark is out of place ({error})."
         ) from None
-    return Rows.of(starts, rows), reader.line_num
+    return Lines.of(starts, rows), reader.line_num
 
 
 def read_blocks(
     path: Path, encoding: str | None = None, separator: str | None = None, start: int = 1
-) -> tuple[str, Iterator[Rows]]:
+) -> tuple[str, Iterator[Lines]]:
     """The separator, and every row from the line `start` on, a bounded number at a time."""
 
     def parts() -> Iterator[Any]:

@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from dgm.data.options import ReadOptions
-from dgm.data.readers.delimited import Rows, open_lines, read_blocks
+from dgm.data.readers.delimited import Lines, open_lines, read_blocks
 from dgm.data.readers.objects import about_sheet
 from dgm.data.readers.sheet import Declared, Sheet
 from dgm.data.readers.tetrad import tetrad_covariance
@@ -27,11 +27,11 @@ def _genes_in_rows(
 ) -> Sheet:
     """The names of the samples are on the line `header`, and the genes start `skipped` lines below."""
 
-    def table() -> Iterator[Rows]:
+    def table() -> Iterator[Lines]:
         for lines, fields in read_blocks(path, options.encoding, "\t", header)[1]:
             is_closing = np.asarray(pc.starts_with(pc.list_element(fields, 0), "!series_matrix"))
             kept = ((lines == header) | (lines > header + skipped)) & ~is_closing
-            yield Rows(lines[kept], fields.filter(kept))
+            yield Lines(lines[kept], fields.filter(kept))
 
     reading = replace(options, header=header, transpose=True, decimal=options.decimal or "point")
     sheet = read_text(table(), "\t", str(path), reading, scratch, plain=True)

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from dgm.data.names import clean, named
 from dgm.data.options import ReadOptions
-from dgm.data.readers.delimited import Rows
+from dgm.data.readers.delimited import Lines
 from dgm.data.readers.header import find_header
 from dgm.data.readers.numbers import decimal_mark, parse_number
 from dgm.data.readers.sheet import Sheet, require_size
@@ -23,12 +23,12 @@ from dgm.errors import InputError
 SAMPLE_CELLS = 5_000
 
 
-def _from_line(rows: Rows, line: int) -> Rows:
+def _from_line(rows: Lines, line: int) -> Lines:
     start = int(np.searchsorted(rows.lines, line))
-    return Rows(rows.lines[start:], rows.fields[start:])
+    return Lines(rows.lines[start:], rows.fields[start:])
 
 
-def _sample(rows: Rows) -> tuple[list[int], list[list[str]]]:
+def _sample(rows: Lines) -> tuple[list[int], list[list[str]]]:
     """The first rows that are not blank, and their lines."""
     lines, sample, cells = [], [], 0
     for line, fields in zip(rows.lines.tolist(), rows.fields, strict=True):
@@ -41,7 +41,7 @@ def _sample(rows: Rows) -> tuple[list[int], list[list[str]]]:
     return lines, sample
 
 
-def _rectangle(rows: Rows, width: int, origin: str) -> pa.Array:
+def _rectangle(rows: Lines, width: int, origin: str) -> pa.Array:
     """The trimmed cells of the rows that hold data, `width` to a row."""
     cells = pc.ascii_trim_whitespace(rows.fields.flatten())
     lengths = rows.fields.value_lengths().to_numpy()
@@ -64,7 +64,7 @@ def _rectangle(rows: Rows, width: int, origin: str) -> pa.Array:
 
 
 def read_text(
-    blocks: Iterator[Rows],
+    blocks: Iterator[Lines],
     separator: str,
     origin: str,
     options: ReadOptions,

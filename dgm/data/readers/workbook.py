@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
-from dgm.data.readers.delimited import Rows
+from dgm.data.readers.delimited import Lines
 from dgm.errors import InputError, listing
 
 MAX_CELLS = 50_000_000  # a workbook cannot be streamed
@@ -53,7 +53,7 @@ def _refuse_far_cells(path: Path, names: list[str]) -> None:
                 )
 
 
-def read_worksheet(path: Path, name: str | None) -> tuple[Rows, list[str]]:
+def read_worksheet(path: Path, name: str | None) -> tuple[Lines, list[str]]:
     """The rows of the named worksheet or, by default, of the first that is more than a page of notes."""
     try:
         with CalamineWorkbook.from_path(path) as book:
@@ -75,4 +75,4 @@ def read_worksheet(path: Path, name: str | None) -> tuple[Rows, list[str]]:
     rows = {line: [_text(cell) for cell in row] for line, row in filled}
     others = [one.name for one in sheets if one is not sheet]
     notes = [f"Read the worksheet {sheet.name!r}; --sheet chooses among {listing(others)}."] if others else []
-    return Rows.of(list(rows), list(rows.values())), notes
+    return Lines.of(list(rows), list(rows.values())), notes

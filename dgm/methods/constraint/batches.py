@@ -15,7 +15,7 @@ QUESTION_SECONDS = 3e-9  # to note what one set says of one triple
 CHUNK_TESTS = 60_000  # their scores stay in the processor's cache
 
 
-class Stretch(NamedTuple):
+class SetRange(NamedTuple):
     """The conditioning sets of one size numbered `start` to `stop`."""
 
     size: int
@@ -29,12 +29,12 @@ class Piece(NamedTuple):
     star: Star
     candidates: int
     targets: np.ndarray  # positions among the others
-    stretches: tuple[Stretch, ...] = ()
+    stretches: tuple[SetRange, ...] = ()
     questions: np.ndarray = np.empty((0, 2), np.int64)  # for colliders: (target number, middle position)
 
     def of_sizes(self, sizes: Sequence[int]) -> "Piece":
         whole = (
-            Stretch(size, 0, math.comb(self.candidates, size)) for size in sizes if size <= self.candidates
+            SetRange(size, 0, math.comb(self.candidates, size)) for size in sizes if size <= self.candidates
         )
         return Piece(self.star, self.candidates, self.targets, tuple(whole), self.questions)
 
@@ -78,12 +78,12 @@ def batches(pieces: Sequence[Piece], tester: Tester) -> tuple[list[list[Piece]],
 
 def _part(piece: Piece, part: int, parts: int) -> Piece:
     cut = (
-        Stretch(size, stop * part // parts, stop * (part + 1) // parts) for size, _, stop in piece.stretches
+        SetRange(size, stop * part // parts, stop * (part + 1) // parts) for size, _, stop in piece.stretches
     )
     return piece._replace(stretches=tuple(cut))
 
 
-def chunks(stretch: Stretch, first: int, most: int) -> Iterator[np.ndarray]:
+def chunks(stretch: SetRange, first: int, most: int) -> Iterator[np.ndarray]:
     """The sets as rows of falling positions: `first` of them, then ever more, up to `most` at a time.
 
     They come in colexicographic order, so all sets of the first few candidates come first.

@@ -18,7 +18,7 @@ from dgm.independence.tester import NOT_TESTED, Star, Tester
 from dgm.kernels.groups import pairs_within
 from dgm.kernels.jit import kernel
 from dgm.kernels.pairs import pair_ends, pair_keys
-from dgm.methods.constraint.batches import CHUNK_TESTS, Piece, Stretch, batches, chunks
+from dgm.methods.constraint.batches import CHUNK_TESTS, Piece, SetRange, batches, chunks
 from dgm.methods.constraint.budget import Budget
 from dgm.methods.constraint.options import PcOptions
 from dgm.methods.constraint.skeleton import Links, Skeleton
@@ -117,11 +117,11 @@ def _plan(links: Links, original: np.ndarray, triples: np.ndarray) -> tuple[list
 
 def _with_sets(pieces: Sequence[Piece], largest: int, budget: Budget, skeleton: Skeleton) -> list[Piece]:
     """Give the pieces the sets of each size that the budget allows. The skeleton notes who is cut short."""
-    stretches: list[list[Stretch]] = [[] for _ in pieces]
+    stretches: list[list[SetRange]] = [[] for _ in pieces]
     for size in range(largest + 1):
         for piece, own, candidates in zip(pieces, stretches, budget.affordable(pieces, size), strict=True):
             if size <= candidates:
-                own.append(Stretch(size, 0, math.comb(candidates, size)))
+                own.append(SetRange(size, 0, math.comb(candidates, size)))
             if candidates < piece.candidates:
                 skeleton.bounded[piece.star.centre] = skeleton.bounded[piece.star.centre] or size
     return [piece._replace(stretches=tuple(own)) for piece, own in zip(pieces, stretches, strict=True)]

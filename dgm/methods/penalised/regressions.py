@@ -29,7 +29,7 @@ def binary_gain_limit(n: int, ones: float) -> float:
 
 
 @dataclass
-class Regressions:
+class NodeFits:
     """Fits on columns of mean 0 and variance 1 (divisor n), each with its unpenalised refit."""
 
     # One entry per fit.
@@ -47,20 +47,20 @@ class Regressions:
     refitted: np.ndarray
 
     @classmethod
-    def unpack(cls, fits: np.ndarray, terms: np.ndarray) -> "Regressions":
+    def unpack(cls, fits: np.ndarray, terms: np.ndarray) -> "NodeFits":
         """From a kernel's two flat arrays, which cycle through the fields above."""
         node, size, *figures = fits.reshape(-1, 8).T
         neighbour, *coefficients = terms.reshape(-1, 3).T
         return cls(node.astype(int), size.astype(int), *figures, neighbour.astype(int), *coefficients)  # type: ignore[call-arg]
 
     @classmethod
-    def join(cls, parts: Sequence[Mapping[str, np.ndarray]]) -> "Regressions":
+    def join(cls, parts: Sequence[Mapping[str, np.ndarray]]) -> "NodeFits":
         return cls(*(np.concatenate([part[field.name] for part in parts]) for field in fields(cls)))
 
-    def where(self, keep: np.ndarray) -> "Regressions":
+    def where(self, keep: np.ndarray) -> "NodeFits":
         """The fits marked in `keep`."""
         arrays, terms = list(vars(self).values()), np.repeat(keep, self.size)
-        return Regressions(*(a[keep] for a in arrays[:8]), *(a[terms] for a in arrays[8:]))
+        return NodeFits(*(a[keep] for a in arrays[:8]), *(a[terms] for a in arrays[8:]))
 
     @property
     def owner(self) -> np.ndarray:

@@ -20,7 +20,7 @@ from dgm.engine.unit import Unit
 from dgm.errors import InputError
 from dgm.kernels.cholesky import ROUNDING
 from dgm.methods.penalised.options import PenaltyOptions
-from dgm.methods.penalised.regressions import Regressions, binary_gain_limit
+from dgm.methods.penalised.regressions import NodeFits, binary_gain_limit
 
 NAMES = {"ebic": "the extended BIC", "cv": "cross-validation", "stars": "StARS"}
 STAGE = 6  # penalties in a round; the dense end of a path costs the most, so look before going on
@@ -33,7 +33,7 @@ DEPTH = 1e-4  # the smallest penalty tried, as a share of the largest
 class GraphPath:
     """The graphs to choose from."""
 
-    fit: Callable[[Table, np.ndarray], Regressions]  # every node at each of some falling penalties
+    fit: Callable[[Table, np.ndarray], NodeFits]  # every node at each of some falling penalties
     top: float  # a penalty that leaves no optional edge
     nodes: int  # how many `fit` fits
     ebic: tuple[float, float]  # the default gamma, and how far below `noise_gain` a cost may be
@@ -73,7 +73,7 @@ def _rows_of(table: Table, keep: np.ndarray) -> Table:
     return Table(np.concatenate([block[keep[rows]] for rows, block in table.batches()]), table.columns)
 
 
-def _by_penalty(fits: Regressions, values: np.ndarray, graphs: GraphPath) -> np.ndarray:
+def _by_penalty(fits: NodeFits, values: np.ndarray, graphs: GraphPath) -> np.ndarray:
     """One value per fit, as penalties x nodes."""
     return values[np.lexsort((fits.node, -fits.penalty))].reshape(-1, graphs.nodes)
 

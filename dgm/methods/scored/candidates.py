@@ -8,7 +8,7 @@ from dgm.kernels.pairs import pair_ends, pair_keys
 from dgm.scores.prior import ArcPrior
 
 
-class Candidates(NamedTuple):
+class CandidateParents(NamedTuple):
     """A symmetric relation. Node j's candidates are nodes[starts[j] : starts[j + 1]], in rising order.
 
     A candidate's place is its position in that list.
@@ -20,7 +20,7 @@ class Candidates(NamedTuple):
     weights: np.ndarray  # the log prior of the arc from each to node j
 
     @classmethod
-    def of(cls, pairs: np.ndarray, prior: ArcPrior) -> "Candidates":
+    def of(cls, pairs: np.ndarray, prior: ArcPrior) -> "CandidateParents":
         """From rows of two nodes, which may repeat. Those that the prior keeps apart are left out."""
         p = len(prior.source_tiers)
         keys = np.sort(pair_keys(pairs, pairs[:, ::-1]), axis=None)

@@ -15,7 +15,7 @@ import numpy as np
 from dgm.errors import InputError, listing
 from dgm.networks.factorisation import Evidence, Factorisation
 from dgm.networks.inference.answer import Answer, TooLarge, described
-from dgm.networks.inference.problem import MAX_CELLS, Problem, Trees
+from dgm.networks.inference.problem import MAX_CELLS, Query, Trees
 
 if TYPE_CHECKING:
     from dgm.networks.inference.junction import JunctionTree
@@ -73,7 +73,7 @@ class Exact:
     def log_probability(self, evidence: Evidence) -> float:
         if len(evidence) < len(self.sizes) and (answer := self._from_whole([], evidence)) is not None:
             return answer.log_evidence
-        return Problem(self.trees, [], evidence).posteriors([])[0]
+        return Query(self.trees, [], evidence).posteriors([])[0]
 
     def marginals(self, names: Sequence[str], evidence: Evidence) -> Answer:
         if (answer := self._from_whole(names, evidence)) is not None:
@@ -86,7 +86,7 @@ class Exact:
         while waiting:
             some, limit = waiting[:step], min(MAX_CELLS, TOTAL_CELLS * step // len(names))
             try:
-                part = self._from_part(Problem(self.trees, some, evidence, limit), some, evidence)
+                part = self._from_part(Query(self.trees, some, evidence, limit), some, evidence)
             except TooLarge:
                 if step == 1:
                     raise
@@ -96,7 +96,7 @@ class Exact:
                 answer.log_evidence, waiting = part.log_evidence, waiting[step:]
         return answer
 
-    def _from_part(self, problem: Problem, names: Sequence[str], evidence: Evidence) -> Answer:
+    def _from_part(self, problem: Query, names: Sequence[str], evidence: Evidence) -> Answer:
         blocks = {name: block for block in problem.blocks for name in block.hidden}
         scopes = {
             name: blocks[name].switches if name in blocks else problem.unobserved([name]) for name in names
@@ -125,7 +125,7 @@ class Exact:
                 f"A joint query takes up to {MAX_JOINT_STATES:,} combinations of states, and "
                 f"{listing(names)} have more. Ask about fewer variables."
             )
-        problem = Problem(self.trees, names, evidence)
+        problem = Query(self.trees, names, evidence)
         log_evidence, posteriors = problem.posteriors([scope := problem.unobserved(names)])
         self._require_possible(log_evidence, evidence)
         cells = problem.with_observed(names, posteriors[scope]).tolist()
@@ -138,7 +138,7 @@ class Exact:
                 f"There is no exact covariance for {listing(curved)}, mapped to normal scores when "
                 "fitted. Ask for marginals, or fit with --transform none."
             )
-        problem = Problem(self.trees, names, evidence, together=hidden)
+        problem = Query(self.trees, names, evidence, together=hidden)
         blocks = [block for block in problem.blocks if block.hidden.keys() & hidden]
         log_evidence, posteriors = problem.posteriors([block.switches for block in blocks])
         self._require_possible(log_evidence, evidence)
@@ -151,7 +151,7 @@ class Exact:
         return {"mean": means, "covariance": covariances}
 
     def most_probable(self, evidence: Evidence) -> dict[str, Any]:
-        problem = Problem(self.trees, self.network.names, evidence)
+        problem = Query(self.trees, self.network.names, evidence)
         log_maximum, best = problem.maximum()
         self._require_possible(log_maximum, evidence)
         best |= problem.evidence

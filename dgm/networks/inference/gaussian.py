@@ -47,7 +47,7 @@ def groups(nodes: Sequence[Gaussian], evidence: Evidence, together: Sequence[str
     return list(ordered.values())
 
 
-class Block:
+class GaussianBlock:
     """One of `groups`. Arrays have one row for each configuration of `switches`, in C order."""
 
     def __init__(

@@ -6,7 +6,7 @@ from itertools import accumulate, chain
 
 import numpy as np
 
-from dgm.networks.inference.propagation import LOG_MAXIMA, LOG_SUMS, SUMS, Layout, collect, distribute
+from dgm.networks.inference.propagation import LOG_MAXIMA, LOG_SUMS, SUMS, TreeLayout, collect, distribute
 from dgm.networks.inference.triangulation import Scope, clique_tree
 
 
@@ -30,7 +30,7 @@ class JunctionTree:
             if item != len(scopes):  # the root has no parent
                 links[clique].append(item)
         shapes = [[sizes[name] for name in clique] for clique in members]
-        self.layout = Layout(
+        self.layout = TreeLayout(
             _starts(map(math.prod, shapes)),
             *_ragged(shapes),
             *_ragged(links),

@@ -10,7 +10,7 @@ import numpy as np
 
 from dgm.networks.factorisation import Evidence, Factorisation
 from dgm.networks.inference.answer import NoClosedForm
-from dgm.networks.inference.gaussian import Block, groups
+from dgm.networks.inference.gaussian import GaussianBlock, groups
 from dgm.networks.inference.triangulation import Scope
 from dgm.networks.nodes import Categorical
 
@@ -35,7 +35,7 @@ class Trees:
         return JunctionTree(self.sizes, scopes, limit)
 
 
-class Problem:
+class Query:
     """The part of a network that bears on `names` and the evidence, as factors on what is unobserved."""
 
     def __init__(
@@ -57,7 +57,7 @@ class Problem:
         gaussian = [network.gaussian[name] for name in relevant if name in network.gaussian]
         upstream = set(network.ancestry(evidence) if gaussian else ())
         self.blocks = [
-            Block(network, g, self.evidence, self.scores, upstream)
+            GaussianBlock(network, g, self.evidence, self.scores, upstream)
             for g in groups(gaussian, evidence, together)
         ]
         if sum(block.cells for block in self.blocks) > limit:

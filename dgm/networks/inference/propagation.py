@@ -18,7 +18,7 @@ SMALLEST = 1e-250  # products that might fall below this are redone in logarithm
 RUN = 128  # cells in an inner loop
 
 
-class Layout(NamedTuple):
+class TreeLayout(NamedTuple):
     """An array with the suffix `_at` holds where each part of the array of that name starts."""
 
     beliefs_at: np.ndarray  # by clique
@@ -44,7 +44,7 @@ def _offsets(sizes: np.ndarray, strides: np.ndarray, count: int) -> np.ndarray:
 
 @kernel
 def _sweep(
-    action: np.integer, tree: Layout, clique: int, link: int, beliefs: np.ndarray, items: np.ndarray
+    action: np.integer, tree: TreeLayout, clique: int, link: int, beliefs: np.ndarray, items: np.ndarray
 ) -> None:
     """Pair each cell of a clique with its cell in an item. Two short lists of offsets replace a long one."""
     sizes = tree.sizes[tree.sizes_at[clique] : tree.sizes_at[clique + 1]]
@@ -77,7 +77,7 @@ def _sweep(
 
 
 @jitable()
-def _item(tree: Layout, link: int, items: np.ndarray) -> np.ndarray:
+def _item(tree: TreeLayout, link: int, items: np.ndarray) -> np.ndarray:
     return items[tree.items_at[tree.links[link]] : tree.items_at[tree.links[link] + 1]]
 
 
@@ -98,7 +98,7 @@ def _extremes(cells: np.ndarray) -> tuple[float, float, float]:
 
 
 @kernel
-def collect(mode: int, tree: Layout, beliefs: np.ndarray, items: np.ndarray, sums: np.ndarray) -> float:
+def collect(mode: int, tree: TreeLayout, beliefs: np.ndarray, items: np.ndarray, sums: np.ndarray) -> float:
     """Pass messages to the root, and return the log of the sum, or maximum, of the factors' product.
 
     The factors are in `items`: at most 1 for `SUMS`, and logarithms otherwise. `sums`, all 0 at first,
@@ -136,7 +136,7 @@ def collect(mode: int, tree: Layout, beliefs: np.ndarray, items: np.ndarray, sum
 
 @kernel
 def distribute(
-    tree: Layout, wanted: np.ndarray, beliefs: np.ndarray, items: np.ndarray, sums: np.ndarray
+    tree: TreeLayout, wanted: np.ndarray, beliefs: np.ndarray, items: np.ndarray, sums: np.ndarray
 ) -> None:
     """After `collect`, replace each wanted item by its posterior. Every separator must be wanted."""
     _fill(_item(tree, tree.links_at[0], items), 1.0)

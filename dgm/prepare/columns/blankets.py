@@ -18,7 +18,7 @@ LEARNING_SWEEPS = 8
 FILLING_SWEEPS = 12
 
 
-class Codes:
+class CodeBlock:
     """Some rows with their missing cells filled in, columns first."""
 
     def __init__(self, cells: np.ndarray, targets: list[int], rng: np.random.Generator) -> None:
@@ -50,7 +50,7 @@ class Blankets:
             for member in self.families[j]:
                 self.memberships[member].append(j)
 
-    def _learn(self, block: Codes) -> None:
+    def _learn(self, block: CodeBlock) -> None:
         self.logs = []
         for family in self.families:
             shape = tuple(self.sizes[family])
@@ -58,7 +58,7 @@ class Blankets:
             counts = np.bincount(cell, minlength=np.prod(shape)).reshape(shape) + PRIOR_ROWS / np.prod(shape)
             self.logs.append(np.log(counts / counts.sum(axis=-1, keepdims=True)))
 
-    def sweep(self, block: Codes, rng: np.random.Generator, *, learn: bool) -> None:
+    def sweep(self, block: CodeBlock, rng: np.random.Generator, *, learn: bool) -> None:
         if learn:
             self._learn(block)
         for j, rows in block.missing.items():
@@ -73,7 +73,7 @@ class Blankets:
 def fill_from_network(context: Context, table: Table) -> Table:
     """For a table of nothing but categories. The network is searched for anew as the cells improve."""
     model, rng = Blankets(table), context.job.rng("completion")
-    codes = Codes(table.cached(sample), model.targets, rng)
+    codes = CodeBlock(table.cached(sample), model.targets, rng)
     for number in range(ROUNDS if np.count_nonzero(np.ptp(codes.z, axis=1)) > 1 else 0):
         arcs = np.asarray(
             context.pilot(f"missing-{number}", Table(codes.cells(), table.columns), "search").dag
@@ -86,7 +86,7 @@ def fill_from_network(context: Context, table: Table) -> Table:
         if len(cells) == table.n:
             return codes.cells()
         stream = context.job.rng("filling", rows.start)
-        part = Codes(cells, model.targets, stream)
+        part = CodeBlock(cells, model.targets, stream)
         for _ in range(FILLING_SWEEPS if model.families else 0):
             model.sweep(part, stream, learn=False)
         return part.cells()

@@ -8,18 +8,18 @@ from dgm.data.moments import moments
 from dgm.data.table import Table, row_batches
 from dgm.kernels.pairs import edge_keys, pair_ends
 from dgm.methods.nodewise.lasso.nodes import logistic_units
-from dgm.methods.penalised.regressions import Regressions
+from dgm.methods.penalised.regressions import NodeFits
 from dgm.model.estimate import Estimate, edge_table, sparse_precision
 from dgm.model.knowledge import Knowledge
 
 
-def _by_column(fits: Regressions, figures: np.ndarray, p: int, unfitted: float) -> np.ndarray:
+def _by_column(fits: NodeFits, figures: np.ndarray, p: int, unfitted: float) -> np.ndarray:
     whole = np.full(p, unfitted, figures.dtype)
     whole[fits.node] = figures
     return whole
 
 
-def _neighbour_variances(table: Table, fits: Regressions) -> np.ndarray:
+def _neighbour_variances(table: Table, fits: NodeFits) -> np.ndarray:
     """Each neighbour's variance, given the node and the node's other neighbours."""
     variances, starts = np.empty(len(fits.neighbour)), np.cumsum(fits.size) - fits.size
     for size in np.unique(fits.size[fits.size > 0]):
@@ -32,9 +32,7 @@ def _neighbour_variances(table: Table, fits: Regressions) -> np.ndarray:
     return variances
 
 
-def graph_of(
-    table: Table, fits: Regressions, logistic: np.ndarray, knowledge: Knowledge, rule: str
-) -> Estimate:
+def graph_of(table: Table, fits: NodeFits, logistic: np.ndarray, knowledge: Knowledge, rule: str) -> Estimate:
     """`fits` has one fit for each target, in any order; `logistic` marks the columns fitted that way.
 
     With conditional variances v, node j's coefficient on k implies the partial correlation

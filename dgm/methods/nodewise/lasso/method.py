@@ -15,7 +15,7 @@ from dgm.errors import listing
 from dgm.methods.nodewise.lasso.graph import graph_of
 from dgm.methods.nodewise.lasso.nodes import LassoPlan, choices, fit_nodes, logistic_units, regress
 from dgm.methods.nodewise.lasso.options import LassoOptions
-from dgm.methods.penalised.regressions import Regressions
+from dgm.methods.penalised.regressions import NodeFits
 from dgm.methods.penalised.selection import NAMES, GraphPath, choose_penalty, model_cost, noise_gain
 from dgm.model.dataset import Dataset
 from dgm.model.estimate import Estimate
@@ -38,9 +38,9 @@ def _fit_block(plan: LassoPlan, unit: Unit, nodes: np.ndarray) -> Arrays:
     return vars(fits) | {"path": path}
 
 
-def _fit_pilot(plan: LassoPlan, nodes: np.ndarray, table: Table, penalties: np.ndarray) -> Regressions:
+def _fit_pilot(plan: LassoPlan, nodes: np.ndarray, table: Table, penalties: np.ndarray) -> NodeFits:
     plan = replace(plan, penalties=penalties)
-    return Regressions.join([vars(regress(table, block, plan)[0]) for block in _blocks(table, nodes, plan)])
+    return NodeFits.join([vars(regress(table, block, plan)[0]) for block in _blocks(table, nodes, plan)])
 
 
 def _chance_neighbours(table: Table, nodes: np.ndarray, plan: LassoPlan, penalties: np.ndarray) -> np.ndarray:
@@ -103,7 +103,7 @@ def _fit_all(job: Job, plans: dict[str, tuple[LassoPlan, np.ndarray]]) -> list[A
     ]
 
 
-def _scan_path(table: Table, parts: list[Arrays], fits: Regressions) -> pd.DataFrame:
+def _scan_path(table: Table, parts: list[Arrays], fits: NodeFits) -> pd.DataFrame:
     node, penalty, size, criterion = np.concatenate([part["path"] for part in parts]).T
     node = node.astype(int)
     chosen = penalty == pd.Series(fits.penalty, fits.node)[node].to_numpy()
@@ -140,7 +140,7 @@ def fit(job: Job, options: LassoOptions, scaled: bool = False) -> Estimate:
     if scanning and options.ebic_gamma is None and (cost := _least_cost(table, job.knowledge, gamma, parts)):
         plans = {model: (replace(plan, least_cost=cost), nodes) for model, (plan, nodes) in plans.items()}
         parts = _fit_all(job.within("stricter"), plans)
-    fits = Regressions.join(parts)
+    fits = NodeFits.join(parts)
     estimate = graph_of(table, fits, logistic, job.knowledge, options.rule)
     estimate.info = {"rule": options.rule}
     if scanning:

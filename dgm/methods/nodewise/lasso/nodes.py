@@ -14,7 +14,7 @@ from dgm.data.correlations import correlations, is_dense
 from dgm.data.moments import correlation_matrix, moments
 from dgm.data.table import Table
 from dgm.methods.nodewise.lasso import homotopy
-from dgm.methods.penalised.regressions import BARRED, FREE, REQUIRED, Regressions, binary_gain_limit
+from dgm.methods.penalised.regressions import BARRED, FREE, REQUIRED, NodeFits, binary_gain_limit
 from dgm.methods.penalised.selection import model_cost
 from dgm.model.dataset import Dataset
 from dgm.model.knowledge import Knowledge
@@ -23,7 +23,7 @@ from dgm.model.regressors import residual_share
 PATIENCE = 4  # a scan ends when its criterion has risen by the cost of this many neighbours
 
 Flat = tuple[np.ndarray, ...]  # what a kernel returns
-Traced = tuple[Regressions, np.ndarray]  # the fits, and a scan's rows of (node, penalty, size, criterion)
+Traced = tuple[NodeFits, np.ndarray]  # the fits, and a scan's rows of (node, penalty, size, criterion)
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ class _Gaussian:
     def marginal_gradients(self, nodes: np.ndarray) -> np.ndarray:
         return np.abs(self.table.cached(correlations).rows(nodes, self.columns))
 
-    def gradients(self, fits: Regressions) -> np.ndarray:
+    def gradients(self, fits: NodeFits) -> np.ndarray:
         """For each fit and column, the penalty below which that column would enter."""
         p = self.table.p
         own = replace(fits, size=np.ones_like(fits.size), neighbour=fits.node).matrix(
@@ -141,7 +141,7 @@ class _Logistic(_Gaussian):
     def marginal_gradients(self, nodes: np.ndarray) -> np.ndarray:
         return super().marginal_gradients(nodes) * self.table.cached(logistic_units)[self.columns]
 
-    def gradients(self, fits: Regressions) -> np.ndarray:
+    def gradients(self, fits: NodeFits) -> np.ndarray:
         z = self.table.cached(_standard_columns)
         eta = fits.matrix(fits.coefficient, self.table.p) @ z + fits.intercept[:, None]
         residuals = (z[fits.node] > 0) - (1 + np.tanh(eta / 2)) / 2
@@ -179,7 +179,7 @@ def _gathered(model: _Gaussian, sets: list[np.ndarray], traced: list[Flat]) -> T
         terms[::3] = columns[terms[::3].astype(int)]
         parts.append((fits, terms, path))
     fits, terms, path = map(np.concatenate, zip(*parts, strict=True))
-    return Regressions.unpack(fits, terms), path.reshape(-1, 4)
+    return NodeFits.unpack(fits, terms), path.reshape(-1, 4)
 
 
 def _among_candidates(model: _Gaussian, nodes: np.ndarray, roles: np.ndarray) -> Traced:
@@ -221,7 +221,7 @@ def regress(table: Table, nodes: np.ndarray, plan: LassoPlan) -> Traced:
     if screened:
         return _among_candidates(model, nodes, roles)
     fits, terms, path = model.trace(table.cached(correlation_matrix), nodes, roles)
-    return Regressions.unpack(fits, terms), path.reshape(-1, 4)
+    return NodeFits.unpack(fits, terms), path.reshape(-1, 4)
 
 
 def fit_nodes(dataset: Dataset, nodes: np.ndarray, plan: LassoPlan) -> Traced:

@@ -10,7 +10,7 @@ from dgm.engine.files import Arrays
 from dgm.kernels import cholesky
 from dgm.kernels.cholesky import ROUNDING
 from dgm.kernels.jit import fast_kernel
-from dgm.methods.penalised.regressions import Regressions, gaussian_deviance
+from dgm.methods.penalised.regressions import NodeFits, gaussian_deviance
 from dgm.methods.precision.glasso.solver import Penalty, advance, carry_over, independent_blocks, start
 
 _TOLERANCE = 1e-3  # as a share of the penalty: enough to settle which entries are 0
@@ -44,10 +44,10 @@ def _regressions(table: Table, level: float, node: np.ndarray, other: np.ndarray
     other, sizes, zeros = other[order], np.bincount(node, minlength=table.p), np.zeros(table.p)
     deviance, refitted = _refit(table.cached(correlation_matrix), other, sizes, table.n)
     per_node = np.arange(table.p), sizes, zeros + level, deviance, zeros, zeros, zeros, zeros + 1
-    return vars(Regressions(*per_node, other, beta[order], refitted))
+    return vars(NodeFits(*per_node, other, beta[order], refitted))
 
 
-def follow(penalty: Penalty, table: Table, levels: np.ndarray) -> Regressions:
+def follow(penalty: Penalty, table: Table, levels: np.ndarray) -> NodeFits:
     """Each node's neighbours at each of the falling `levels`."""
     correlation = table.cached(correlation_matrix)
     found = [[(np.empty(0, int), np.empty(0, int), np.empty(0))] for _ in levels]
@@ -63,6 +63,6 @@ def follow(penalty: Penalty, table: Table, levels: np.ndarray) -> Regressions:
             node, other = np.divmod(np.flatnonzero(state["coefficients"] != 0), len(block))
             found[k].append((block[node], block[other], state["coefficients"][node, other]))
     columns = (map(np.concatenate, zip(*pieces, strict=True)) for pieces in found)
-    return Regressions.join(
+    return NodeFits.join(
         [_regressions(table, level, *arrays) for level, arrays in zip(levels, columns, strict=True)]
     )

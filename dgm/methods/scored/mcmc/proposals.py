@@ -7,7 +7,7 @@ import numpy as np
 from dgm.data.table import Table
 from dgm.kernels.jit import inlined
 from dgm.kernels.pairs import pair_keys
-from dgm.methods.scored.candidates import Candidates
+from dgm.methods.scored.candidates import CandidateParents
 from dgm.methods.scored.dag import Dag
 from dgm.methods.scored.scanning import best_additions
 from dgm.scores.scorer import Scorer
@@ -32,7 +32,7 @@ class Proposals(NamedTuple):
 def new_proposals(table: Table, scorer: Scorer, dag: Dag) -> Proposals:
     p, arcs, moral = scorer.p, dag.arcs(), dag.moral()
     additions, gains = best_additions(table, scorer, dag, np.arange(p), SCANNED, arcs)
-    listed = Candidates.of(np.concatenate([additions, moral]), scorer.arc_prior)
+    listed = CandidateParents.of(np.concatenate([additions, moral]), scorer.arc_prior)
     owners, weights = listed.owners(), np.zeros(len(listed.nodes))
     keys = pair_keys(owners, listed.nodes)
     for end, other in ((0, 1), (1, 0)):

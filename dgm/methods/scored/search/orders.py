@@ -12,7 +12,7 @@ import numpy as np
 from numba.extending import overload
 
 from dgm.kernels.jit import inlined, inner, lean_kernel
-from dgm.methods.scored.candidates import Candidates
+from dgm.methods.scored.candidates import CandidateParents
 from dgm.methods.scored.dag import TOLERANCE, Dag, copy_without, position, rank_nodes
 from dgm.methods.scored.scanning import is_linear
 from dgm.methods.scored.search import stepwise, tableaux
@@ -41,7 +41,7 @@ load, copy, admit, score_with, toggle, improve = map(
 )
 
 
-class Order(NamedTuple):
+class Ordering(NamedTuple):
     """An order, and the scratch space for moving nodes in it."""
 
     rank: np.ndarray  # any numbers that rise along the order
@@ -53,7 +53,7 @@ class Order(NamedTuple):
 
 @inlined
 def _react(
-    families: Families, order: Order, node: int, slot: int, out: int, place: int, first: bool
+    families: Families, order: Ordering, node: int, slot: int, out: int, place: int, first: bool
 ) -> float:
     """The node's score once its candidate at `place` has come `first`, or gone behind it.
 
@@ -78,7 +78,9 @@ def _react(
 
 
 @inner
-def _walk(families: Families, order: Order, node: int, first: int, stop: int, step: int, keep: bool) -> None:
+def _walk(
+    families: Families, order: Ordering, node: int, first: int, stop: int, step: int, keep: bool
+) -> None:
     """Take `node` past near[first:stop:step] and fill in `changes`. If `keep`, the families follow."""
     candidates, p = families.candidates, len(order.rank)
     start, own, change, falls = candidates.starts[node], node if keep else p, 0.0, 0
@@ -113,7 +115,9 @@ def _sort(near: np.ndarray, nodes: np.ndarray, rank: np.ndarray, node: int) -> i
 
 
 @inlined
-def _move(families: Families, order: Order, node: int, temperature: float, rng: np.random.Generator) -> None:
+def _move(
+    families: Families, order: Ordering, node: int, temperature: float, rng: np.random.Generator
+) -> None:
     rank, start, end = order.rank, families.candidates.starts[node], families.candidates.starts[node + 1]
     near, nodes = order.near[start:end], families.candidates.nodes[start:end]
     before = _sort(near, nodes, rank, node)
@@ -141,7 +145,7 @@ def _move(families: Families, order: Order, node: int, temperature: float, rng: 
 def _sweep(
     families: Families,
     dag: Dag,
-    order: Order,
+    order: Ordering,
     visits: np.ndarray,
     temperature: float,
     rng: np.random.Generator,
@@ -162,10 +166,10 @@ class Sweeper:
     """Moves the nodes of DAGs whose arcs are all among some candidate pairs."""
 
     def __init__(self, scorer: Scorer, pairs: np.ndarray) -> None:
-        candidates, p = Candidates.of(pairs, scorer.arc_prior), scorer.p
+        candidates, p = CandidateParents.of(pairs, scorer.arc_prior), scorer.p
         self.families = (tableaux.Tableaux if is_linear(scorer) else stepwise.Families).of(scorer, candidates)
         near = np.arange(len(candidates.nodes)) - candidates.starts[candidates.owners()]
-        self.order = Order(np.empty(p), near, np.empty(p), np.empty(p, np.int64), np.zeros(1, np.int64))
+        self.order = Ordering(np.empty(p), near, np.empty(p), np.empty(p, np.int64), np.zeros(1, np.int64))
         self.tiers = scorer.arc_prior.target_tiers
 
     def sweep(self, dag: Dag, temperature: float, rng: np.random.Generator) -> int:

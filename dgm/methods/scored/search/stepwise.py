@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dgm.kernels.jit import inlined, inner
-from dgm.methods.scored.candidates import Candidates
+from dgm.methods.scored.candidates import CandidateParents
 from dgm.methods.scored.dag import TOLERANCE, copy_without, position
 from dgm.scores.scorer import Scorer, local_score
 
@@ -13,7 +13,7 @@ from dgm.scores.scorer import Scorer, local_score
 class Families(NamedTuple):
     """One slot for each node, and two more for trials."""
 
-    candidates: Candidates
+    candidates: CandidateParents
     parents: np.ndarray
     sizes: np.ndarray
     scores: np.ndarray
@@ -23,7 +23,7 @@ class Families(NamedTuple):
     scorer: Scorer
 
     @classmethod
-    def of(cls, scorer: Scorer, candidates: Candidates) -> "Families":
+    def of(cls, scorer: Scorer, candidates: CandidateParents) -> "Families":
         slots, widest, used = scorer.p + 2, np.diff(candidates.starts).max(), len(candidates.nodes)
         return cls(
             candidates,

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dgm.kernels.jit import inlined, inner
-from dgm.methods.scored.candidates import Candidates
+from dgm.methods.scored.candidates import CandidateParents
 from dgm.methods.scored.dag import TOLERANCE, position
 from dgm.scores.formula import EVIDENCE, Formula, gaussian_penalty, gaussian_term
 from dgm.scores.gaussian import SMALLEST_RESIDUAL, Regressions, product
@@ -30,7 +30,7 @@ unsigned = np.uint64  # such an index needs no check for a negative value, so lo
 class Tableaux(NamedTuple):
     """One slot for each node, and two more for trials."""
 
-    candidates: Candidates
+    candidates: CandidateParents
     parents: np.ndarray
     sizes: np.ndarray
     scores: np.ndarray
@@ -43,7 +43,7 @@ class Tableaux(NamedTuple):
     log_largest: float  # no pivot is larger
 
     @classmethod
-    def of(cls, scorer: Scorer, candidates: Candidates) -> "Tableaux":
+    def of(cls, scorer: Scorer, candidates: CandidateParents) -> "Tableaux":
         counts = np.diff(candidates.starts)
         counts = np.append(counts, [counts.max()] * 2)
         slots, widths = len(counts), counts + LANES - 1 & -LANES

@@ -14,7 +14,7 @@ from dgm.data.moments import moments
 from dgm.data.table import Table
 from dgm.kernels.jit import fast_kernel, inner
 from dgm.methods.nodewise.quasi_bayes.collapsed import gaussian
-from dgm.methods.nodewise.quasi_bayes.collapsed.sweep import Regression, add, workspace
+from dgm.methods.nodewise.quasi_bayes.collapsed.sweep import Tableau, add, workspace
 from dgm.methods.nodewise.quasi_bayes.prior import Prior
 
 CHANCE_CANDIDATES = 20  # per node, unrelated columns that pass the scan
@@ -43,9 +43,7 @@ class Candidates:
 
 
 @inner
-def _score(
-    fit: Regression, s: int, node: int, n: int, ridge: float, entry: float, scores: np.ndarray
-) -> None:
+def _score(fit: Tableau, s: int, node: int, n: int, ridge: float, entry: float, scores: np.ndarray) -> None:
     """Each column's z^2 as a further neighbour or, on the same scale, as a stand-in for a member."""
     c, d, per_rss = fit.c, fit.d, n / max(fit.c[node], 1e-7)
     for k in range(len(scores)):
@@ -76,7 +74,7 @@ def _scan(
     floor: float,
     entries: np.ndarray,
     handicaps: np.ndarray,
-    fit: Regression,
+    fit: Tableau,
     sets: np.ndarray,
     sizes: np.ndarray,
     contenders: np.ndarray,

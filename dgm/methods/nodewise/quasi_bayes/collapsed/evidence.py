@@ -14,7 +14,7 @@ from dgm.kernels.cholesky import sweep
 from dgm.kernels.jit import inner
 from dgm.methods.nodewise.quasi_bayes.collapsed import laplace
 from dgm.methods.nodewise.quasi_bayes.collapsed.chains import uniform
-from dgm.methods.nodewise.quasi_bayes.collapsed.laplace import Model
+from dgm.methods.nodewise.quasi_bayes.collapsed.laplace import Glm
 
 _SLOTS = 2048
 _MILD = 0.25  # in log evidence
@@ -23,7 +23,7 @@ _FEW = 5  # up to this many coefficients on binary columns, full fits are as qui
 
 class Fits(NamedTuple):
     cumulant: Any
-    model: Model
+    model: Glm
     mode: np.ndarray  # the node's best set
     swept: np.ndarray  # the expansion's Hessian, swept on the mode as in `sweep`
     slope: np.ndarray  # its gradient, likewise: for a member of the mode, its coefficient
@@ -36,7 +36,7 @@ class Fits(NamedTuple):
     variances: np.ndarray
 
 
-def workspace(cumulant: Any, columns: laplace.Columns, m: int) -> Fits:
+def workspace(cumulant: Any, columns: laplace.Predictors, m: int) -> Fits:
     expansion = (np.empty(m, bool), np.empty((m, m)), np.empty(m), np.empty(m))
     cache = (np.empty(_SLOTS, np.int64), np.empty(_SLOTS), np.empty((_SLOTS, m)), np.empty((_SLOTS, m)))
     return Fits(cumulant, laplace.workspace(columns, m), *expansion, *cache)
@@ -81,7 +81,7 @@ def _sweep(matrix: np.ndarray, vector: np.ndarray, m: int, k: int) -> None:
 
 
 @inner
-def _slab_constant(model: Model, s: int) -> float:
+def _slab_constant(model: Glm, s: int) -> float:
     total = 0.0
     for a in range(1, s):
         total += np.log(model.penalties[model.used[a]]) / 2

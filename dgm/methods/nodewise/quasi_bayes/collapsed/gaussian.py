@@ -15,7 +15,7 @@ from dgm.kernels.jit import fast_kernel, inner
 from dgm.kernels.vectormath import exp, log1p
 from dgm.methods.nodewise.quasi_bayes.collapsed import chains as tally
 from dgm.methods.nodewise.quasi_bayes.collapsed.chains import State, close_segment, uniform
-from dgm.methods.nodewise.quasi_bayes.collapsed.sweep import Regression, add_from, drop, start
+from dgm.methods.nodewise.quasi_bayes.collapsed.sweep import Tableau, add_from, drop, start
 
 LANES = 8  # candidate sets are padded to whole vectors
 SMALLEST_RIDGE = 1e-8  # keeps duplicated columns apart in float64
@@ -30,7 +30,7 @@ def scratch(m: int) -> np.ndarray:
 
 @inner
 def _conditionals(
-    fit: Regression, m: int, n: int, ridge: float, prior: np.ndarray, shift: float, out: np.ndarray
+    fit: Tableau, m: int, n: int, ridge: float, prior: np.ndarray, shift: float, out: np.ndarray
 ) -> float:
     """Each candidate's odds, divided by e^shift, and its fit. Returns the outsiders' total odds."""
     c, d, rss, total = fit.c, fit.d, max(fit.c[0], 1e-14), 0.0
@@ -52,7 +52,7 @@ def _conditionals(
 
 
 @inner
-def _birth_rates(fit: Regression, m: int, n: int, ridge: float, prior: np.ndarray, out: np.ndarray) -> float:
+def _birth_rates(fit: Tableau, m: int, n: int, ridge: float, prior: np.ndarray, out: np.ndarray) -> float:
     """`_conditionals`, rescaled if need be so that overwhelming odds keep their ratios."""
     total = _conditionals(fit, m, n, ridge, prior, 0.0, out)
     if total < 1e90:
@@ -80,7 +80,7 @@ def _record(out: np.ndarray, m: int, n: int, weight: float, sums: np.ndarray) ->
 
 
 @inner
-def _paced(fit: Regression, m: int, s: int, pace: np.ndarray, out: np.ndarray) -> tuple[float, float]:
+def _paced(fit: Tableau, m: int, s: int, pace: np.ndarray, out: np.ndarray) -> tuple[float, float]:
     """Scale the birth rates. Returns the rate of deaths, and of all moves."""
     deaths = births = 0.0
     for i in range(s):
@@ -92,7 +92,7 @@ def _paced(fit: Regression, m: int, s: int, pace: np.ndarray, out: np.ndarray) -
 
 
 @inner
-def _leaver(fit: Regression, s: int, pace: np.ndarray, draw: float) -> int:
+def _leaver(fit: Tableau, s: int, pace: np.ndarray, draw: float) -> int:
     for i in range(s - 1):
         draw -= pace[fit.members[i]]
         if draw < 0:
@@ -119,7 +119,7 @@ def slow_the_certain(
     ridges: np.ndarray,
     n: int,
     modes: np.ndarray,
-    fit: Regression,
+    fit: Tableau,
     out: np.ndarray,
     paces: np.ndarray,
 ) -> None:
@@ -145,7 +145,7 @@ def advance(
     n: int,
     lengths: np.ndarray,
     paces: np.ndarray,
-    fit: Regression,
+    fit: Tableau,
     out: np.ndarray,
     state: State,
     until: np.ndarray,
@@ -192,7 +192,7 @@ def climb(
     ridges: np.ndarray,
     widest_ridge: float,
     n: int,
-    fit: Regression,
+    fit: Tableau,
     out: np.ndarray,
     modes: np.ndarray,
 ) -> None:

@@ -21,14 +21,14 @@ from dgm.model.regressors import residual_share, unit_regressors
 _PATTERN_BITS = 8  # rows merge for up to this many neighbours
 
 
-class Columns(NamedTuple):
+class Predictors(NamedTuple):
     unit: np.ndarray  # standardised to length 1
     bits: np.ndarray  # column x level x word; the rows that have that level
     levels: np.ndarray  # column x level, at variance 1; NaN unless the column is binary
     covariates: int  # how many of the last columns are in every regression
 
 
-def predictors(dataset: Dataset) -> Columns:
+def predictors(dataset: Dataset) -> Predictors:
     table, unit = dataset.regressors, dataset.cached(unit_regressors)
     mean, sd = table.cached(moments)
     bits = np.zeros((table.p, 2, -(-table.n // 64) * 8), np.uint8)
@@ -37,16 +37,16 @@ def predictors(dataset: Dataset) -> Columns:
     scale = np.where((table.kinds == "binary") & (sd > 0), sd, np.nan)
     scale[: dataset.nodes.p] *= residual_share(dataset)
     levels = (np.arange(2) - mean[:, None]) / scale[:, None]
-    return Columns(unit, bits.view(np.uint64), levels, dataset.covariates.rank)
+    return Predictors(unit, bits.view(np.uint64), levels, dataset.covariates.rank)
 
 
-class Model(NamedTuple):
+class Glm(NamedTuple):
     """One node's problem, and room to solve it.
 
     Candidate 0, the node's own place, is the intercept. The covariates follow the last candidate.
     """
 
-    columns: Columns
+    columns: Predictors
     candidates: np.ndarray  # their column numbers
     penalties: np.ndarray
     products: np.ndarray  # X'y
@@ -59,9 +59,9 @@ class Model(NamedTuple):
     hessian: np.ndarray
 
 
-def workspace(columns: Columns, m: int) -> Model:
+def workspace(columns: Predictors, m: int) -> Glm:
     n, words = columns.unit.shape[1], columns.bits.shape[2]
-    return Model(
+    return Glm(
         columns,
         candidates=np.empty(m, np.int64),
         penalties=np.empty(m),
@@ -77,7 +77,7 @@ def workspace(columns: Columns, m: int) -> Model:
 
 
 @inner
-def lay_out_rows(model: Model, s: int) -> int:
+def lay_out_rows(model: Glm, s: int) -> int:
     x, counts, n = model.design, model.by_row[0], model.design.shape[1]
     for i in range(n):
         x[0, i], counts[i] = 1, 1
@@ -89,7 +89,7 @@ def lay_out_rows(model: Model, s: int) -> int:
 
 
 @inner
-def _lay_out_patterns(model: Model, s: int) -> int:
+def _lay_out_patterns(model: Glm, s: int) -> int:
     """Bit a - 1 of a pattern's number is the level of neighbour a."""
     masks, bits, words = model.masks, model.columns.bits, model.masks.shape[1]
     for word in range(words):
@@ -134,7 +134,7 @@ def _products(vector: np.ndarray, x: np.ndarray, count: int, rows: int, out: np.
 
 
 @inner
-def derivatives(cumulant: Any, model: Model, s: int, rows: int) -> float:
+def derivatives(cumulant: Any, model: Glm, s: int, rows: int) -> float:
     """The log posterior at the present point. Fills in its gradient and the Hessian's lower triangle."""
     x, used, scratch = model.design, model.used, model.by_row
     counts, eta, mean, variance, weighted = scratch[0], scratch[1], scratch[2], scratch[3], scratch[4]
@@ -163,7 +163,7 @@ def derivatives(cumulant: Any, model: Model, s: int, rows: int) -> float:
 
 
 @inner
-def _newton(cumulant: Any, model: Model, s: int, rows: int) -> float:
+def _newton(cumulant: Any, model: Glm, s: int, rows: int) -> float:
     """Find the mode, and return the log posterior there less half the Hessian's log determinant."""
     point, gradient, step = model.by_coefficient[0], model.by_coefficient[1], model.by_coefficient[2]
     for a in range(s):
@@ -193,7 +193,7 @@ def _newton(cumulant: Any, model: Model, s: int, rows: int) -> float:
 
 
 @inner
-def select(model: Model, chosen: np.ndarray, m: int) -> int:
+def select(model: Glm, chosen: np.ndarray, m: int) -> int:
     """Put the intercept, the `chosen` candidates and the covariates in `used`, and return their number."""
     s = 0
     for k in range(m + model.columns.covariates):
@@ -204,7 +204,7 @@ def select(model: Model, chosen: np.ndarray, m: int) -> int:
 
 
 @inner
-def all_binary(model: Model, s: int) -> bool:
+def all_binary(model: Glm, s: int) -> bool:
     binary = True
     for a in range(1, s):
         binary &= not np.isnan(model.columns.levels[model.candidates[model.used[a]], 0])
@@ -212,7 +212,7 @@ def all_binary(model: Model, s: int) -> bool:
 
 
 @inner
-def maximise(cumulant: Any, model: Model, s: int) -> float:
+def maximise(cumulant: Any, model: Glm, s: int) -> float:
     """The log evidence of the `used` candidates, but for their slabs' constants.
 
     Leaves the mode in `by_coefficient[0]`, and its covariance in `hessian`.

@@ -15,7 +15,7 @@ import numpy as np
 from dgm.kernels.jit import inner
 
 
-class Regression(NamedTuple):
+class Tableau(NamedTuple):
     c: np.ndarray
     d: np.ndarray
     pivot: np.ndarray  # scratch: the row being swept
@@ -23,13 +23,13 @@ class Regression(NamedTuple):
     members: np.ndarray
 
 
-def workspace(variables: int, most_members: int) -> Regression:
+def workspace(variables: int, most_members: int) -> Tableau:
     c, d, pivot = np.zeros((3, variables))
-    return Regression(c, d, pivot, np.zeros((most_members, variables)), np.zeros(most_members, np.int64))
+    return Tableau(c, d, pivot, np.zeros((most_members, variables)), np.zeros(most_members, np.int64))
 
 
 @inner
-def _sweep(fit: Regression, m: int, s: int, k: int) -> None:
+def _sweep(fit: Tableau, m: int, s: int, k: int) -> None:
     c, d, u, rows = fit.c, fit.d, fit.pivot, fit.rows
     inverse = 1 / u[k]
     for i in range(s):
@@ -45,7 +45,7 @@ def _sweep(fit: Regression, m: int, s: int, k: int) -> None:
 
 
 @inner
-def add(fit: Regression, m: int, s: int, k: int, ridge: float) -> None:
+def add(fit: Tableau, m: int, s: int, k: int, ridge: float) -> None:
     """Make k member number s. The caller has put k's correlations in `fit.pivot`."""
     u, rows, members = fit.pivot, fit.rows, fit.members
     for i in range(s):
@@ -65,7 +65,7 @@ def add(fit: Regression, m: int, s: int, k: int, ridge: float) -> None:
 
 
 @inner
-def drop(fit: Regression, m: int, s: int, i: int) -> None:
+def drop(fit: Tableau, m: int, s: int, i: int) -> None:
     """Remove member number i of s; the last one takes its place."""
     u, rows, k = fit.pivot, fit.rows, fit.members[i]
     for a in range(m):
@@ -77,14 +77,14 @@ def drop(fit: Regression, m: int, s: int, i: int) -> None:
 
 
 @inner
-def add_from(fit: Regression, gram: np.ndarray, m: int, s: int, k: int, ridge: float) -> None:
+def add_from(fit: Tableau, gram: np.ndarray, m: int, s: int, k: int, ridge: float) -> None:
     for a in range(m):
         fit.pivot[a] = gram[k, a]
     add(fit, m, s, k, ridge)
 
 
 @inner
-def start(fit: Regression, gram: np.ndarray, m: int, chosen: np.ndarray, ridge: float) -> int:
+def start(fit: Tableau, gram: np.ndarray, m: int, chosen: np.ndarray, ridge: float) -> int:
     """Regress variable 0 of `gram` on those `chosen`, and return how many they are."""
     for a in range(m):
         fit.c[a], fit.d[a] = gram[0, a], 1 + ridge

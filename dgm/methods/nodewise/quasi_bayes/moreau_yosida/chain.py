@@ -3,7 +3,7 @@
 import numpy as np
 
 from dgm.methods.nodewise.quasi_bayes.moreau_yosida.envelope import Node, Point, Scratch, Target
-from dgm.methods.nodewise.quasi_bayes.moreau_yosida.kernel import MOVES, Buffers, Tally, Tuning, advance
+from dgm.methods.nodewise.quasi_bayes.moreau_yosida.kernel import MOVES, Buffers, Totals, Tuning, advance
 from dgm.model.families.family import Family
 
 RIVALS = 24
@@ -15,11 +15,11 @@ def _point(capacity: int, observations: int, *nodes: int) -> Point:
     return Point(*(np.zeros((*nodes, width)) for width in widths))
 
 
-def empty_tally(nodes: int, predictors: int) -> Tally:
-    return Tally(*(np.zeros((nodes, width)) for width in (*[predictors] * 3, *[len(MOVES)] * 2)))
+def empty_tally(nodes: int, predictors: int) -> Totals:
+    return Totals(*(np.zeros((nodes, width)) for width in (*[predictors] * 3, *[len(MOVES)] * 2)))
 
 
-class Chains:
+class EnvelopeChains:
     """`state` holds all that a checkpoint needs: each stretch derives the rest afresh."""
 
     def __init__(
@@ -74,7 +74,7 @@ class Chains:
         others[:, used] = 0
         return theta[:, used] @ self.target.columns[used].astype(float) + others @ self.target.columns
 
-    def advance(self, rng: np.random.Generator, iterations: int) -> Tally:
+    def advance(self, rng: np.random.Generator, iterations: int) -> Totals:
         block, tally = self.block, empty_tally(*self.block.theta.shape)
         block.point.signal[:], block.point.blur[:] = 0, self.predictor(block.theta)
         model = (self.family.callback, self.target, block, self.scratch)

@@ -30,7 +30,7 @@ class Tuning(NamedTuple):
     exchanges: np.ndarray  # per pair, the chance of proposing that
 
 
-class Tally(NamedTuple):
+class Totals(NamedTuple):
     """Per node, over the iterations."""
 
     visits: np.ndarray  # sums of delta
@@ -73,7 +73,7 @@ def _jump(
     node: Node,
     scratch: Scratch,
     tuning: Tuning,
-    tally: Tally,
+    tally: Totals,
     b: int,
 ) -> None:
     """Scan the predictors and the rivals, proposing each with its own chance (Griffin et al., 2021)."""
@@ -106,7 +106,7 @@ def _move(
     scratch: Scratch,
     tuning: Tuning,
     buffers: Buffers,
-    tally: Tally,
+    tally: Totals,
 ) -> None:
     for b in range(len(block.size)):
         node, noise, image = _node(block, b), buffers.wide[b], buffers.tall[b]
@@ -137,7 +137,7 @@ def _record(
     block: Node,
     scratch: Scratch,
     gradients: np.ndarray,
-    tally: Tally,
+    tally: Totals,
 ) -> None:
     for b in range(len(gradients)):
         node = _node(block, b)
@@ -164,7 +164,7 @@ def advance(
     scratch: Scratch,
     tuning: Tuning,
     buffers: Buffers,
-    tally: Tally,
+    tally: Totals,
     iterations: int,
 ) -> None:
     """Each array of `block` has one row per node. On entry `signal` and `blur` add up to X theta."""

@@ -23,11 +23,11 @@ from dgm.methods.nodewise.quasi_bayes.moreau_yosida.summary import (
     summarise_pairs,
 )
 from dgm.methods.nodewise.quasi_bayes.moreau_yosida.tuning import BURN_IN
-from dgm.methods.nodewise.quasi_bayes.moreau_yosida.unit import BATCH, Plan, Task, run_chain
+from dgm.methods.nodewise.quasi_bayes.moreau_yosida.unit import BATCH, EnvelopePlan, EnvelopeTask, run_chain
 from dgm.methods.nodewise.quasi_bayes.neighbourhoods import Neighbourhoods, gather, trace_tables
 from dgm.methods.nodewise.quasi_bayes.options import QuasiBayesOptions
 from dgm.methods.nodewise.quasi_bayes.prior import Prior
-from dgm.methods.penalised.regressions import Regressions
+from dgm.methods.penalised.regressions import NodeFits
 from dgm.model.families import FAMILIES, varying_nodes
 from dgm.model.knowledge import Knowledge
 
@@ -71,7 +71,7 @@ def _lasso_block(knowledge: Knowledge, unit: Unit, nodes: np.ndarray) -> Arrays:
 def _lasso(job: Job, groups: list[np.ndarray]) -> tuple[sparse.csr_array, np.ndarray]:
     """The lasso's coefficients, p x p, and each node's conditional standard deviation."""
     table = job.table
-    fits = Regressions.join(job.map("lasso", partial(_lasso_block, job.knowledge), groups))
+    fits = NodeFits.join(job.map("lasso", partial(_lasso_block, job.knowledge), groups))
     sigma = np.ones(table.p)
     sigma[fits.node] = np.where(table.kinds[fits.node] == "continuous", np.sqrt(fits.variance), 1)
     start = sparse.csr_array((fits.coefficient, (fits.owner, fits.neighbour)), shape=(table.p, table.p))
@@ -89,21 +89,23 @@ def _given_sigma(table: Table, diagonal: tuple[float, ...]) -> np.ndarray:
     return np.where(used, np.maximum(1 / np.sqrt(diagonal) / np.where(used, sd, 1), SMALLEST_SIGMA), 1)
 
 
-def _pilot_chain(plan: Plan, unit: Unit, task: Task) -> Arrays:
+def _pilot_chain(plan: EnvelopePlan, unit: Unit, task: EnvelopeTask) -> Arrays:
     """It is never extended, so it keeps no checkpoint, and of its results only those per node."""
     found = run_chain(replace(plan, batches=PILOT_BATCHES), replace(unit, checkpoint_path=None), task)
     return {name: array for name, array in found.items() if name.startswith("nodes/")}
 
 
 def _estimated_sigma(
-    job: Job, plan: Plan, groups: list[np.ndarray], start: sparse.csr_array, sigma: np.ndarray
+    job: Job, plan: EnvelopePlan, groups: list[np.ndarray], start: sparse.csr_array, sigma: np.ndarray
 ) -> np.ndarray:
     """The lasso shrinks, and misses neighbours, so a short chain corrects its residual variances."""
     gaussian = [nodes for nodes in groups if FAMILIES[job.table.kinds[nodes[0]]].conjugate]
     if not gaussian:
         return sigma
     pilot = partial(_pilot_chain, plan)
-    parts = job.map("diagonal", pilot, [Task(nodes, 0, sigma[nodes], start[nodes]) for nodes in gaussian])
+    parts = job.map(
+        "diagonal", pilot, [EnvelopeTask(nodes, 0, sigma[nodes], start[nodes]) for nodes in gaussian]
+    )
     misfit = gather(parts, "nodes").set_index("node").misfit.reindex(range(job.table.p), fill_value=1.0)
     return np.maximum(sigma * np.sqrt(misfit.to_numpy()), SMALLEST_SIGMA)
 
@@ -111,7 +113,7 @@ def _estimated_sigma(
 def sample(job: Job, options: QuasiBayesOptions, prior: Prior, traced: np.ndarray) -> Neighbourhoods:
     table, chains, groups = job.table, options.chains or CHAINS, _blocks(job)
     batches = -(-(options.iterations or ITERATIONS) // BATCH)
-    plan = Plan(prior, options.gamma0 or GAMMA0, _rho(table, options, prior), batches, tuple(traced))
+    plan = EnvelopePlan(prior, options.gamma0 or GAMMA0, _rho(table, options, prior), batches, tuple(traced))
     given = None if options.diagonal is None else _given_sigma(table, options.diagonal)
     start, sigma = _lasso(job, groups)
     if options.start == "empty":
@@ -119,7 +121,7 @@ def sample(job: Job, options: QuasiBayesOptions, prior: Prior, traced: np.ndarra
     sigma = _estimated_sigma(job, plan, groups, start, sigma) if given is None else given
 
     tasks = [
-        Task(nodes, chain, sigma[nodes], None if chain else start[nodes])
+        EnvelopeTask(nodes, chain, sigma[nodes], None if chain else start[nodes])
         for chain in range(chains)
         for nodes in groups
     ]

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from dgm.data.table import Table
-from dgm.methods.nodewise.quasi_bayes.moreau_yosida.unit import Plan, slab_units
+from dgm.methods.nodewise.quasi_bayes.moreau_yosida.unit import EnvelopePlan, slab_units
 from dgm.model.families import FAMILIES
 
 FEWEST_VISITS = 10  # fewer, in or out, do not measure the odds
@@ -20,7 +20,7 @@ def _score(factor: np.ndarray, width: np.ndarray) -> np.ndarray:
 
 
 def normal_scores(
-    table: Table, plan: Plan, pairs: pd.DataFrame, sigma: np.ndarray, draws: int
+    table: Table, plan: EnvelopePlan, pairs: pd.DataFrame, sigma: np.ndarray, draws: int
 ) -> tuple[np.ndarray, float]:
     """Each pair's signed score, and the score below which `draws` iterations may have missed a pair."""
     node, neighbour, inclusion = (pairs[name].to_numpy() for name in ("node", "neighbour", "inclusion"))

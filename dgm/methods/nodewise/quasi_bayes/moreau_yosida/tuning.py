@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from dgm.methods.nodewise.quasi_bayes.moreau_yosida.chain import RIVALS, Chains
-from dgm.methods.nodewise.quasi_bayes.moreau_yosida.kernel import Tally
+from dgm.methods.nodewise.quasi_bayes.moreau_yosida.chain import RIVALS, EnvelopeChains
+from dgm.methods.nodewise.quasi_bayes.moreau_yosida.kernel import Totals
 
 STRETCHES, STRETCH = 25, 20
 BURN_IN = STRETCHES * STRETCH
@@ -17,14 +17,14 @@ LARGEST_STEPS = np.array([2.0, 1.0])
 MEMORY = 0.85  # the share of what was learned that outlasts a stretch
 
 
-class Outlook(NamedTuple):
+class Forecast(NamedTuple):
     """From one node's current state, by a normal approximation."""
 
     log_odds: np.ndarray  # of each predictor, given the other members
     rivals: dict[tuple[int, int], float]  # the best exchanges, with their chances of success
 
 
-def _outlooks(chains: Chains, residual: np.ndarray) -> Iterator[Outlook]:
+def _outlooks(chains: EnvelopeChains, residual: np.ndarray) -> Iterator[Forecast]:
     block, (columns, rho, offset, gamma) = chains.block, chains.target
     ridge, weights = rho**2 / (2 + gamma * rho**2), block.weights.astype(np.float32)
     scores = -(residual.astype(np.float32) @ columns.T).astype(float)
@@ -51,10 +51,10 @@ def _outlooks(chains: Chains, residual: np.ndarray) -> Iterator[Outlook]:
         instead = (score[new] + overlap[place, new] * score[old]) ** 2 / alone - np.log(gamma * alone)
         chance = expit(prior[new] + instead / 2 - log_odds[old])
         best = np.argsort(-chance, kind="stable")[: RIVALS // 2]
-        yield Outlook(log_odds, {(min(old[i], new[i]), max(old[i], new[i])): chance[i] for i in best})
+        yield Forecast(log_odds, {(min(old[i], new[i]), max(old[i], new[i])): chance[i] for i in best})
 
 
-def _tune_jumps(chains: Chains, memory: float, inclusion: np.ndarray, rivals: list[Counter]) -> None:
+def _tune_jumps(chains: EnvelopeChains, memory: float, inclusion: np.ndarray, rivals: list[Counter]) -> None:
     """Propose a birth about as often as the predictor is in, and a death about as often as it is out."""
     block, tuning = chains.block, chains.tuning
     eta = chains.predictor(block.theta * block.delta)
@@ -72,12 +72,12 @@ def _tune_jumps(chains: Chains, memory: float, inclusion: np.ndarray, rivals: li
     tuning.deaths[:] = is_free * np.clip(1 / odds, 0.03, 0.7)
 
 
-def _tune_steps(steps: np.ndarray, tally: Tally) -> None:
+def _tune_steps(steps: np.ndarray, tally: Totals) -> None:
     surplus = (tally.accepted[:, :2] - ACCEPTANCE * tally.tried[:, :2]) / STRETCH
     np.minimum(steps * np.exp(surplus / 2), LARGEST_STEPS, out=steps)
 
 
-def burn_in(chains: Chains, rng: np.random.Generator) -> None:
+def burn_in(chains: EnvelopeChains, rng: np.random.Generator) -> None:
     inclusion = np.zeros_like(chains.block.theta)
     rivals: list[Counter] = [Counter() for _ in inclusion]
     _tune_jumps(chains, 0, inclusion, rivals)

@@ -10,10 +10,10 @@ from dgm.data.moments import moments
 from dgm.data.table import Table
 from dgm.engine.files import Arrays
 from dgm.engine.unit import Unit
-from dgm.methods.nodewise.quasi_bayes.moreau_yosida.chain import Chains, empty_tally
+from dgm.methods.nodewise.quasi_bayes.moreau_yosida.chain import EnvelopeChains, empty_tally
 from dgm.methods.nodewise.quasi_bayes.moreau_yosida.design import compact_design, observed_design
 from dgm.methods.nodewise.quasi_bayes.moreau_yosida.envelope import Target
-from dgm.methods.nodewise.quasi_bayes.moreau_yosida.kernel import MOVES, Tally
+from dgm.methods.nodewise.quasi_bayes.moreau_yosida.kernel import MOVES, Totals
 from dgm.methods.nodewise.quasi_bayes.moreau_yosida.tuning import burn_in
 from dgm.methods.nodewise.quasi_bayes.prior import CERTAIN, Prior, coupling_units
 from dgm.model.dataset import Dataset
@@ -27,7 +27,7 @@ TRACE_COLUMNS = ("node", "chain", "iteration", "neighbour", "inclusion", "coeffi
 
 
 @dataclass(frozen=True)
-class Plan:
+class EnvelopePlan:
     prior: Prior
     gamma0: float
     rho: dict[str, float]  # by family
@@ -35,7 +35,7 @@ class Plan:
     traced: tuple[int, ...] = ()
 
 
-class Task(NamedTuple):
+class EnvelopeTask(NamedTuple):
     nodes: np.ndarray
     chain: int
     sigma: np.ndarray  # the nodes' conditional standard deviations
@@ -47,7 +47,7 @@ def slab_units(table: Table, family: Family) -> np.ndarray:
     return np.ones(table.p) if family.conjugate else table.cached(coupling_units)
 
 
-def _target(dataset: Dataset, family: Family, plan: Plan) -> Target:
+def _target(dataset: Dataset, family: Family, plan: EnvelopePlan) -> Target:
     table, design = dataset.table, dataset.cached(compact_design if family.conjugate else observed_design)
     gamma, rho = (
         plan.gamma0 / (family.curvature * design.norm),
@@ -69,7 +69,9 @@ def _log_odds(table: Table, family: Family, prior: Prior, nodes: np.ndarray, wid
         return np.log(np.column_stack([odds, fixed]))
 
 
-def _start(dataset: Dataset, plan: Plan, task: Task, rng: np.random.Generator) -> Chains:
+def _start(
+    dataset: Dataset, plan: EnvelopePlan, task: EnvelopeTask, rng: np.random.Generator
+) -> EnvelopeChains:
     """For a Gaussian node the response and theta are divided by sigma, so that every node has the same L."""
     table, nodes = dataset.table, task.nodes
     family = FAMILIES[table.kinds[nodes[0]]]
@@ -85,12 +87,12 @@ def _start(dataset: Dataset, plan: Plan, task: Task, rng: np.random.Generator) -
     else:
         response = np.concatenate([block[:, nodes] for _, block in dataset.nodes.batches()]).T.copy()
         theta[:, -1] = family.link(response.mean(axis=1))
-    return Chains(
+    return EnvelopeChains(
         family, target, response, _log_odds(table, family, plan.prior, nodes, theta.shape[1]), theta
     )
 
 
-def _misfit(chains: Chains, totals: Arrays, n: int, iterations: int) -> np.ndarray:
+def _misfit(chains: EnvelopeChains, totals: Arrays, n: int, iterations: int) -> np.ndarray:
     """A Gaussian node's residual variance at the posterior mean, over the sigma^2 that it assumed."""
     if not chains.family.conjugate:
         return np.ones(len(totals["sums"]))
@@ -110,7 +112,7 @@ def _spreads(columns: np.ndarray, nodes: np.ndarray, likely: np.ndarray, n: int)
     return np.maximum(spreads, 1e-5)
 
 
-def _trace_rows(plan: Plan, task: Task, tally: Tally, iteration: int) -> np.ndarray:
+def _trace_rows(plan: EnvelopePlan, task: EnvelopeTask, tally: Totals, iteration: int) -> np.ndarray:
     """Rows of TRACE_COLUMNS for one batch."""
     row, k = np.nonzero(tally.visits[:, : plan.prior.p] * np.isin(task.nodes, plan.traced)[:, None])
     visits, coefficients = tally.visits[row, k], tally.sums[row, k] * task.sigma[row]
@@ -118,7 +120,7 @@ def _trace_rows(plan: Plan, task: Task, tally: Tally, iteration: int) -> np.ndar
     return np.column_stack(np.broadcast_arrays(*cells))
 
 
-def run_chain(plan: Plan, unit: Unit, task: Task) -> Arrays:
+def run_chain(plan: EnvelopePlan, unit: Unit, task: EnvelopeTask) -> Arrays:
     """Sums over the iterations after the burn-in, for each node and each pair that the chain visited."""
     key = ("moreau-yosida", task.nodes[0], task.chain)
     rng = unit.rng(*key)
