@@ -62,12 +62,14 @@ class Tasks(Fleet):
 class Dispatcher(Threads):
     """The driver's executor."""
 
+    replayed = True
+
     def __init__(self, jobs: Jobs, site: Site) -> None:
         super().__init__(site.cores, site.memory)
         self.jobs, self.tasks = jobs, Tasks(jobs, site)
 
     def run(self, round: Round, missing: Sequence[int], deliver: Deliver) -> None:
-        if len(missing) == 1:  # no task could do it sooner
+        if len(missing) == 1 and not self.tasks.any_running:  # it is not worth a wait in the queue
             return super().run(round, missing, deliver)
         tickets = Tickets.of(self.jobs.folder / BOARD, self.jobs.run.units, round)
         tickets.issue(left := set(missing))

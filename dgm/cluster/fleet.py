@@ -34,7 +34,7 @@ class Fleet:
         self.members: set[str] = set()
         self._losses, self._footprint, self._full = 0, "", ""
         self._started = self._staffed = self._look_due = self._submit_due = time.monotonic()
-        self._any_running = False
+        self.any_running = False
 
     def launch(self, count: int) -> list[str]:
         """Submit up to so many jobs with one sbatch, and return their ids."""
@@ -47,7 +47,7 @@ class Fleet:
     @property
     def needs_driver(self) -> bool:
         """The driver's own job may be what keeps the others out, on a small cluster or under a job limit."""
-        idle = not self._any_running and time.monotonic() - self._staffed > IDLE_SECONDS
+        idle = not self.any_running and time.monotonic() - self._staffed > IDLE_SECONDS
         return idle and "memory" not in self.site.driver
 
     def tend(self) -> None:
@@ -55,19 +55,19 @@ class Fleet:
         if (now := time.monotonic()) < self._look_due:
             return
         self._look_due = now + min(2 + (now - self._started) / 60, 20)  # spares the controller on long runs
-        if self._any_running:
+        if self.any_running:
             self._staffed = now
         stalled = now - self._staffed > SETTLE_SECONDS
         try:
             queue = {job.id: job for job in self.jobs.queued(self.role, patience=0) if not job.ending}
-            self._any_running = any(job.running for job in queue.values())
+            self.any_running = any(job.running for job in queue.values())
             self._prune(queue)
             obstacle = self.review(queue)
             if now >= self._submit_due:
                 self._replenish()
             pending = [job.explain() for job in queue.values() if job.pending and not job.undecided]
             obstacle = obstacle or (
-                next(iter(pending), self._full) if stalled and not self._any_running else None
+                next(iter(pending), self._full) if stalled and not self.any_running else None
             )
         except Unanswered as error:
             obstacle = str(error) if stalled else None

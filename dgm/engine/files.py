@@ -115,7 +115,7 @@ def stored_checksum(path: Path) -> bytes | None:
 
 def save_record(path: Path, record: Mapping[str, Any], *, durable: bool = True) -> None:
     with atomic_write(path, durable=durable) as file:
-        file.write(json.dumps({"format_version": FORMAT_VERSION, **record}, indent=1).encode())
+        file.write(json.dumps({"format_version": FORMAT_VERSION, **record}).encode())
 
 
 def load_record(path: Path) -> dict[str, Any] | None:

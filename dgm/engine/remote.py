@@ -111,6 +111,8 @@ def _marker(folder: Path | None) -> Iterator[str]:
 class Remote:
     """An executor on a `client`. `watch` is called about once a second during a round, and may raise."""
 
+    replayed = False
+
     def __init__(self, client: Client, workers: int, memory: float, watch: Callable[[], None]) -> None:
         self.client, self.workers, self.memory, self.watch = client, workers, memory, watch
         self._owner, self._watched = uuid.uuid4().hex, 0.0

@@ -75,7 +75,11 @@ def bootstrap(job: Job, method: Method, options: Any, found: Estimate, count: in
         )
     stamp = "-".join(str(getattr(options, name)) for name, spec in specs(options).items() if spec.extends)
     parts = job.map(
-        "bootstrap", partial(_refit, method, options, found.info, job.knowledge), range(count), stamp=stamp
+        "bootstrap",
+        partial(_refit, method, options, found.info, job.knowledge),
+        range(count),
+        stamp=stamp,
+        last=True,
     )
     found.edges = edges = _with_frequencies(found.edges, _frequencies(parts, "own"))
     found.rules = {

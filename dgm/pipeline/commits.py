@@ -1,50 +1,71 @@
-"""A stored table is prepared once. Resumed runs and array tasks read that back."""
+"""A stored table is prepared once. Resumed runs and array tasks read back what the stages made of it."""
 
-from dataclasses import asdict, replace
+from collections.abc import Callable
+from dataclasses import replace
 
 from dgm.data.store import is_store, open_store
-from dgm.data.table import Column
+from dgm.data.table import Column, Table
 from dgm.engine.files import load_arrays, load_record, save_arrays, save_record
 from dgm.engine.job import Job
 from dgm.model.dataset import Dataset
 from dgm.model.rows import Rows
 from dgm.model.terms import Terms
 from dgm.prepare.account import Account
+from dgm.prepare.context import Context
 from dgm.prepare.rewriting import shareable
 
-_RECORD, _ARRAYS = "preparation.json", "preparation.npz"
-_STORES = {"nodes": "prepared", "residuals": "residuals"}
+PREPARED = "prepared"  # the commit that follows the last stage
 
 
-def load_prepared(job: Job) -> tuple[Dataset, Account] | None:
-    """What `commit_prepared` was given, unless it was not stored or any part is lost."""
-    if not (job.folder and job.table.path):
-        return None
-    record, arrays = load_record(job.folder / _RECORD), load_arrays(job.folder / _ARRAYS)
-    if record is None or arrays is None:
-        return None
-    stores = {field: job.folder / f"{_STORES[field]}.zarr" for field in record["stored"]}
-    if not all(map(is_store, stores.values())):
-        return None
-    tables = {field: open_store(path) for field, path in stores.items()}
-    columns = tuple(Column(name, kind, tuple(levels)) for name, kind, levels in record["covariates"])
-    covariates = Terms(arrays.pop("covariates"), columns)
-    dataset = Dataset(tables.get("nodes", job.table), covariates, Rows(**arrays), tables.get("residuals"))
-    return dataset, Account(**record["account"])
+class Commits:
+    """Datasets in a job's folder. Each names its tables, so one that a stage leaves alone is stored once."""
 
+    def __init__(self, job: Job) -> None:
+        self.job, self.folder = job, job.folder if job.table.path else None
+        self.tables = {"": job.table}  # by the names of their stores
 
-def commit_prepared(job: Job, dataset: Dataset, account: Account) -> tuple[Dataset, Account]:
-    """The same dataset, where other processes can read it if they can read the data."""
-    # New table objects let go of the samples that the stages cached.
-    changed = {
-        field: shareable(job, replace(table), name)
-        for field, name in _STORES.items()
-        if (table := getattr(dataset, field)) not in (None, job.table)
-    }
-    if job.folder and job.table.path:
-        facts = {name: fact for name, fact in vars(dataset.rows).items() if fact is not None}
-        save_arrays(job.folder / _ARRAYS, facts | {"covariates": dataset.covariates.cells})
-        covariates = [(column.name, column.kind, column.levels) for column in dataset.covariates.columns]
-        record = {"stored": list(changed), "covariates": covariates, "account": asdict(account)}
-        save_record(job.folder / _RECORD, record)
-    return replace(dataset, **changed), account  # type: ignore[arg-type]
+    def load(self, name: str = PREPARED) -> tuple[Dataset, Account] | None:
+        """What `save` was given, unless it was not stored or any part is lost."""
+        if not self.folder or (record := load_record(self.folder / f"{name}.json")) is None:
+            return None
+        for store in set(record["tables"].values()) - set(self.tables):
+            if not is_store(path := self.folder / f"{store}.zarr"):
+                return None
+            self.tables[store] = open_store(path)
+        if (arrays := load_arrays(self.folder / f"{name}.npz")) is None:
+            return None
+        columns = tuple(Column(name, kind, tuple(levels)) for name, kind, levels in record["covariates"])
+        covariates = Terms(arrays.pop("covariates"), columns)
+        tables = {field: self.tables[store] for field, store in record["tables"].items()}
+        return Dataset(covariates=covariates, rows=Rows(**arrays), **tables), Account(**record["account"])
+
+    def _store(self, table: Table, name: str) -> str:
+        known = next((store for store, stored in self.tables.items() if stored is table), None)
+        if known is None:  # a new table object lets go of the samples that the stages cached
+            self.tables[name] = shareable(self.job, replace(table), name)
+        return name if known is None else known
+
+    def save(self, dataset: Dataset, account: Account, name: str = PREPARED) -> tuple[Dataset, Account]:
+        """The same dataset, where other processes can read it if they can read the data."""
+        stores = {"nodes": self._store(dataset.nodes, name)}
+        if dataset.residuals:
+            stores["residuals"] = self._store(dataset.residuals, f"{name}-residuals")
+        if self.folder:
+            facts = {name: fact for name, fact in vars(dataset.rows).items() if fact is not None}
+            save_arrays(self.folder / f"{name}.npz", facts | {"covariates": dataset.covariates.cells})
+            covariates = [(column.name, column.kind, column.levels) for column in dataset.covariates.columns]
+            record = {"tables": stores, "covariates": covariates, "account": vars(account)}
+            save_record(self.folder / f"{name}.json", record)
+        tables = {field: self.tables[store] for field, store in stores.items()}
+        return Dataset(covariates=dataset.covariates, rows=dataset.rows, **tables), account
+
+    def run(
+        self, stage: Callable[[Context, Dataset], Dataset], context: Context, dataset: Dataset
+    ) -> Dataset:
+        """`stage(context, dataset)`, unless it is committed. That is done where tasks replay the fit."""
+        name = f"after-{stage.__name__}"
+        if committed := self.load(name):
+            vars(context.account).update(vars(committed[1]))
+            return committed[0]
+        dataset = stage(context, dataset)
+        return self.save(dataset, context.account, name)[0] if self.job.executor.replayed else dataset

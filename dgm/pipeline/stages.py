@@ -15,7 +15,7 @@ from dgm.pipeline.annotation import annotate
 from dgm.pipeline.between import join_levels
 from dgm.pipeline.bootstrap import bootstrap
 from dgm.pipeline.checks import check_pairs, check_roles, check_variation, knowledge_of_nodes
-from dgm.pipeline.commits import commit_prepared, load_prepared
+from dgm.pipeline.commits import Commits
 from dgm.pipeline.pilots import fit_pilot
 from dgm.pipeline.settings import Settings
 from dgm.prepare.account import Account
@@ -32,6 +32,8 @@ from dgm.prepare.rows.recognition import recognise_rows
 from dgm.prepare.rows.repeats import count_repeats_once
 from dgm.prepare.rows.subjects import between_subjects
 from dgm.results.result import Result
+
+PREPARATION_PART = 0.3  # of the work that is left, as progress reckons a long round of preparation
 
 
 def run_stages(
@@ -62,33 +64,36 @@ def _learn(
     job: Job, dataset: Dataset, preparation: PrepareOptions, method: Method, options: Any
 ) -> tuple[Estimate, Dataset, Account]:
     # 2. Model what stands between the recorded values and the graph.
-    if (prepared := load_prepared(job)) is None:
+    commits = Commits(job)
+    if (prepared := commits.load()) is None:
+        preparing = replace(job, part=job.part * PREPARATION_PART)
         context = Context(
-            job,
+            preparing,
             preparation,
-            partial(fit_pilot, job),
+            partial(fit_pilot, preparing),
             method.directed,
             method.logistic,
             method.modelled,
             method.factors,
         )
         if not job.table.covariance_of:
-            dataset = count_repeats_once(context, dataset)
-            dataset = recognise_rows(context, dataset)  # subjects and time
-            dataset = model_derived(context, dataset)  # totals, copies, proportions and dummies
+            dataset = commits.run(count_repeats_once, context, dataset)
+            dataset = commits.run(recognise_rows, context, dataset)  # subjects and time
+            dataset = commits.run(model_derived, context, dataset)  # totals, copies, proportions and dummies
             context = replace(context, logistic=method.logistic and not dataset.rows.are_dependent)
-            dataset = model_columns(context, dataset)  # scales, outliers, and missing or tied cells
-            dataset = adjust(context, bring_back(context, dataset))  # covariates, dependence and scales
-            dataset = uncouple_dummies(context, dataset)
+            dataset = commits.run(model_columns, context, dataset)  # scales, outliers, missing values, ties
+            dataset = commits.run(bring_back, context, dataset)
+            dataset = commits.run(adjust, context, dataset)  # covariates, dependence and scales
+            dataset = commits.run(uncouple_dummies, context, dataset)
         dataset = model_factors(context, dataset)  # hidden causes that move many columns
         check_variation(dataset.table, context.account)
-        prepared = commit_prepared(job, dataset, context.account)
+        prepared = commits.save(dataset, context.account)
     dataset, account = prepared
 
     # 3. Learn the graph.
     job = replace(job, dataset=dataset, knowledge=knowledge_of_nodes(job.knowledge, job.table, dataset.nodes))
     check_pairs(job.knowledge, job.table)
-    estimate = method.fit(job, options)
+    estimate = method.fit(replace(job, part=job.part / (1 + (preparation.bootstrap or 0))), options)
     if preparation.bootstrap:
         bootstrap(job, method, options, estimate, preparation.bootstrap)
 
