@@ -47,7 +47,8 @@ def annotate(found: Estimate, table: Table, account: Account, directed: bool) ->
     found.notes[:0] = account.notes
     found.warnings[:0] = account.warnings
     _judge_fit(found, account.misfits)
-    if treated := [name for name in table.names if name in account.treatments or name in account.gaps]:
+    names = dict.fromkeys([*table.names, *account.treatments])  # and those that were left out
+    if treated := [name for name in names if name in account.treatments or name in account.gaps]:
         found.tables["preparation"] = pd.DataFrame(
             {
                 "name": treated,

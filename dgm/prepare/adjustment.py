@@ -14,8 +14,11 @@ from dgm.prepare.account import Account
 from dgm.prepare.context import Context
 from dgm.prepare.profile import profile
 from dgm.prepare.rewriting import rewrite
+from dgm.prepare.rows.resemblance import serial_inflation
 from dgm.prepare.rows.scales import are_unequal, row_weights
 from dgm.prepare.rows.series import independent_rows
+
+MOST_INFLATION = 0.2  # of the variance of a correlation, beyond which probabilities plainly mislead
 
 
 def as_continuous(table: Table, account: Account) -> list[Column]:
@@ -97,6 +100,10 @@ def make_independent(context: Context, dataset: Dataset) -> Dataset:
         account.notes.append(
             f"The rows are a series {by}, so the graph is of what {past} and a trend do not predict."
         )
+        if serial_inflation(independent) > MOST_INFLATION:
+            account.misfits.append(
+                "The rows stay autocorrelated. If they have a season, name it in --covariates."
+            )
     return independent
 
 

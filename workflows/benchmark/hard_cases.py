@@ -88,6 +88,50 @@ def subjects(rng: Generator, p: int = 20, people: int = 300, visits: int = 8) ->
     return table, edges
 
 
+def heavy_rows(rng: Generator, p: int = 100, n: int = 500) -> Case:
+    """A multivariate t with three degrees of freedom."""
+    x, truth = standard(cases.ggm_random, rng, p, n)
+    return named(x * np.sqrt(3 / rng.chisquare(3, (n, 1))), truth)
+
+
+def irregular_drift(rng: Generator, p: int = 30, n: int = 600) -> Case:
+    """Five days between rows on average, and a memory that differs by column."""
+    x, truth = standard(cases.ggm_random, rng, p, n)
+    gaps, daily = np.ceil(rng.exponential(5, n)), rng.uniform(0.7, 0.97, p)
+    for t in range(1, n):
+        x[t] = daily ** gaps[t] * x[t - 1] + np.sqrt(1 - daily ** (2 * gaps[t])) * x[t]
+    table, edges = named(x, truth)
+    return table.assign(date=pd.Timestamp("2020-01-01") + pd.to_timedelta(gaps.cumsum(), "D")), edges
+
+
+def undated_drift(rng: Generator) -> Case:
+    table, edges = drift(rng)
+    return table.drop(columns="date"), edges
+
+
+def visits(
+    rng: Generator, people: int, fewest: int, most: int, rho: float = 0, trend: float = 0, p: int = 20
+) -> Case:
+    """Monthly visits in no order. People's means have a graph of their own, and all may change alike."""
+    person = np.repeat(np.arange(people), rng.integers(fewest, most + 1, people))
+    visit = np.arange(len(person)) - np.searchsorted(person, person)
+    x, truth = standard(cases.ggm_random, rng, p, len(person))
+    for t in np.flatnonzero(visit):
+        x[t] = rho * x[t - 1] + np.sqrt(1 - rho**2) * x[t]
+    x += standard(cases.ggm_random, rng, p, people)[0][person] + np.outer(visit, rng.normal(0, trend, p))
+    table, edges = named(x, truth)
+    days = pd.to_timedelta(30 * visit + rng.integers(365, size=people)[person], "D")
+    table = table.assign(id=[f"s{k}" for k in person], date=pd.Timestamp("2020-01-01") + days)
+    return table.iloc[rng.permutation(len(table))], edges
+
+
+def with_missing(rng: Generator, case: Callable[[Generator], Case], share: float = 0.1) -> Case:
+    table, edges = case(rng)
+    numbers = table.select_dtypes(float)
+    table[numbers.columns] = numbers.mask(rng.random(numbers.shape) < share)
+    return table, edges
+
+
 # Columns that other columns determine. The truth is the graph of the measured ones.
 
 
@@ -105,6 +149,13 @@ def proportions(rng: Generator, p: int = 40, n: int = 300) -> Case:
     """Independent amounts, divided by each row's sum."""
     x = np.exp(rng.standard_normal((n, p)) + 1.5 * rng.standard_normal(p))
     return named(x / x.sum(axis=1, keepdims=True))
+
+
+def linked_proportions(rng: Generator, p: int = 20, n: int = 500) -> Case:
+    """Percentages, to two decimals, of amounts whose logarithms have a graph."""
+    x, truth = standard(cases.ggm_random, rng, p, n)
+    amounts = np.exp(x + rng.standard_normal(p))
+    return named((100 * amounts / amounts.sum(axis=1, keepdims=True)).round(2), truth)
 
 
 # Linear in the values as recorded, which normal scores distort.
@@ -202,6 +253,16 @@ CASES: dict[str, Callable[[Generator], Case]] = {
     "repeated-rows": repeated_rows,
     "drift": drift,
     "subjects": subjects,
+    "heavy-rows": heavy_rows,
+    "drift-irregular": irregular_drift,
+    "drift-undated": undated_drift,
+    "drift-missing": partial(with_missing, case=partial(drift, n=800, rho=0.9)),
+    "subjects-uneven": partial(visits, people=200, fewest=1, most=12),
+    "subjects-in-time": partial(visits, people=60, fewest=2, most=30, rho=0.7),
+    "subjects-missing": partial(with_missing, case=subjects),
+    "before-and-after": partial(visits, people=2000, fewest=2, most=2, trend=1),
+    "total-missing": partial(with_missing, case=total),
+    "linked-proportions": linked_proportions,
     "total": total,
     "other-units": other_units,
     "proportions": proportions,

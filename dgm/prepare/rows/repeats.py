@@ -42,6 +42,7 @@ def _tie_chances(column: np.ndarray) -> np.ndarray:
         chances[seen] = np.maximum(
             (counts[which] - 1) / len(column), max(grid, (counts > 1).mean() / len(column))
         )
+        chances[(column == 0) | (column == values[0])] = 1  # rows with nothing to record all look the same
     return chances
 
 

@@ -11,7 +11,8 @@ import numpy as np
 from dgm.data.subsets import spread_over
 from dgm.model.dataset import Dataset
 from dgm.model.rows import Rows
-from dgm.prepare.glimpse import NEARBY, cells_at, centred, design_at, given, some_columns
+from dgm.prepare.glimpse import NEARBY, cells_at, centred, design_at, given, some_columns, unit_length
+from dgm.prepare.profile import profile
 
 ROWS, COLUMNS = 1_000, 48  # that a test looks at
 FEWEST_ROWS = 12
@@ -115,3 +116,15 @@ def change_together(dataset: Dataset, rows: Rows) -> bool:
     shared = np.abs(steps.mean(axis=0)) > steps.std(axis=0) * max(CLEAR / np.sqrt(len(later)), MATTERS)
     marks_visits = ((steps > 0).all(axis=0) | (steps < 0).all(axis=0)).any()
     return bool(shared.sum() >= 2 and not marks_visits)
+
+
+def serial_inflation(dataset: Dataset) -> float:
+    """What autocorrelation adds to the variance of a typical correlation, by Bartlett's (1935) formula."""
+    rows, varying = np.arange(min(dataset.nodes.n, 2 * ROWS)), dataset.nodes.cached(profile).shape.sd > 0
+    if varying.sum() < 2:
+        return 0.0
+    cells = cells_at(dataset.nodes, rows, some_columns(varying, COLUMNS))
+    z = unit_length(np.nan_to_num(given(cells, design_at(dataset.covariates, rows))))
+    r = np.array([np.sum(z[lag:] * z[:-lag], axis=0) for lag in range(1, 2 + len(rows) // 10)])
+    pairs = np.sum(r.sum(axis=1) ** 2 - np.sum(r**2, axis=1)) / (z.shape[1] * (z.shape[1] - 1))
+    return float(2 * pairs)

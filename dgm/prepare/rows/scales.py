@@ -18,7 +18,7 @@ FEWEST_COLUMNS = 6
 CLEAR = 5  # standard errors
 MATTERS = 0.02  # the correlation of two columns' magnitudes, which is about k / 2.3
 WILD = 5.5  # about as many standard errors of the log of a row's size
-ITERATIONS = 6
+ITERATIONS = 5
 
 
 def _middle(values: np.ndarray) -> float:
@@ -85,9 +85,11 @@ def row_weights(table: Table, covariates: Terms, measured: np.ndarray) -> np.nda
         effects = np.linalg.lstsq(root * known, root * cells, rcond=1e-9)[0]
         rest = cells - known @ effects
         scatter = rest.T @ (weights[:, None] * rest)
-        # The ridge counts as m rows of independent columns, and lets the columns outnumber the rows.
         scale = np.sqrt(scatter.diagonal()) + 1e-300
-        ridged = scatter / scale / scale[:, None] + m / len(rows) * np.eye(m)
+        correlations = scatter / scale / scale[:, None]
+        # The ridge lets the columns outnumber the rows. It counts as m rows of what leading components leave.
+        noise = np.linalg.eigvalsh(correlations)[: -1 - min(m, len(rows)) // 10].sum() / m
+        ridged = correlations + max(noise, 1e-6) * m / len(rows) * np.eye(m)
         whitening = np.linalg.inv(np.linalg.cholesky(ridged)).T * ((scale > 1e-300) / scale)[:, None]
         inside = np.sum((rest @ whitening) ** 2, axis=1)
         distances = inside / (1 - weights * inside)  # from the scatter of the other rows

@@ -98,7 +98,7 @@ def _order(contrasts: np.ndarray) -> int:
     last = np.linalg.cholesky(_products(np.roll(_seen_only(contrasts), -1, axis=0)))[:, -1]
     left = np.cumsum(last[:, ::-1] ** 2, axis=1)[:, ::-1]
     best = np.argmin(count * np.log(left) + np.log(count) * np.arange(most + 1), axis=1)
-    return max(1, int(np.quantile(best, 0.9, method="lower")))
+    return max(1, int(np.quantile(best, 0.9, method="higher")))
 
 
 def _innovations(contrasts: np.ndarray, classes: list[np.ndarray]) -> np.ndarray:
@@ -124,12 +124,13 @@ def _with_mean_zero(contrasts: np.ndarray) -> np.ndarray:
 
 
 def _cross_lags_matter(innovations: np.ndarray, last: np.ndarray) -> bool:
-    """Whether the other columns' last values predict the innovations better than chance."""
-    count, p = last.shape
-    z = unit_length(innovations)
-    z = z[:, z.any(axis=0)]
-    explained = count * (z.shape[1] - np.sum(given(z, last) ** 2))
-    return bool(explained > z.shape[1] * p + 4 * np.sqrt(2 * p * np.sum((z.T @ z) ** 2)))
+    """Whether the other columns' last values predict the innovations better than chance.
+
+    The test is lenient, since leaving them out in error costs more than the rows that they take.
+    """
+    (count, p), z = last.shape, unit_length(innovations)
+    explained = count * np.sum(z**2 - given(z, last) ** 2)
+    return bool(explained > (p - 1) * np.sum(z**2) + 2 * np.sqrt(2 * p * np.sum((z.T @ z) ** 2)))
 
 
 def _within_subjects(job: Job, dataset: Dataset, design: np.ndarray) -> Dataset:
