@@ -87,7 +87,7 @@ class FitKeywords(ReadKeywords, total=False):
     variant: Literal["stable", "classic"] | None
     colliders: Literal["max-p", "majority", "conservative", "first"] | None
     # search
-    score: Literal["auto", "bge", "bdeu", "k2", "bic"] | None
+    score: Literal["auto", "mixed", "bge", "bdeu", "k2", "bic"] | None
     graph_prior: Literal["sparse", "uniform"] | None
     prior_rows: float | None
     max_parents: int | None

@@ -1,4 +1,4 @@
-"""A DAG as linear regressions: its arcs' coefficients, and the precision matrix that they imply."""
+"""A DAG as regressions: its arcs' coefficients, and the precision matrix that they imply."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -9,17 +9,23 @@ import pandas as pd
 
 from dgm.data.correlations import correlations
 from dgm.data.moments import moments
+from dgm.data.subsets import sample
 from dgm.data.table import BATCH_CELLS, Table
-from dgm.independence.gaussian import COLLINEAR
+from dgm.kernels.least_squares import LeastSquares, least_squares
+from dgm.model.additive import MOST_PARAMETERS, fit_additive, size_of
+from dgm.model.ordinal import ordered_columns
 
 NEARLY_COLLINEAR = 1e-3  # the share of its variance that others leave a column
 
 
-def inverses(table: Table, sets: list[list[int]]) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """For groups of the sets that are not empty: their numbers, columns and inverse correlation matrices.
+def numeric_columns(table: Table) -> np.ndarray:
+    """Which columns are one number: continuous, binary or in order."""
+    return np.array([len(column.levels) <= 2 for column in table.columns]) | table.cached(ordered_columns)
 
-    A floor under the eigenvalues makes collinear columns share a coefficient.
-    """
+
+def regressions(table: Table, sets: list[list[int]]) -> Iterator[tuple[np.ndarray, np.ndarray, LeastSquares]]:
+    """For groups of the sets that are not empty: their numbers, their columns, and the standardised
+    regression of the last column on the others."""
     by_size = defaultdict(list)
     for number, columns in enumerate(sets):
         if columns:
@@ -27,19 +33,56 @@ def inverses(table: Table, sets: list[list[int]]) -> Iterator[tuple[np.ndarray, 
     for size, numbers in by_size.items():
         for group in np.array_split(numbers, min(len(numbers), 1 + len(numbers) * size**2 // BATCH_CELLS)):
             members = np.array([sets[number] for number in group])
-            values, vectors = np.linalg.eigh(
-                table.cached(correlations).among_each(members, np.full(len(group), size))
-            )
-            floored = np.maximum(values, COLLINEAR / 100)
-            yield group, members, vectors / floored[:, None] @ vectors.swapaxes(1, 2)
+            matrices = table.cached(correlations).among_each(members, np.full(len(group), size))
+            yield group, members, least_squares(matrices)
 
 
-def _families(table: Table, arcs: np.ndarray) -> list[list[int]]:
-    """Each node and then its parents, if it is continuous and they are continuous or binary; else nothing."""
-    levels, families = [len(column.levels) for column in table.columns], [[node] for node in range(table.p)]
-    for source, target in arcs.tolist():
-        families[target].append(source)
-    return [[] if levels[each[0]] or max(levels[j] for j in each) > 2 else each for each in families]
+def inflation(fit: LeastSquares) -> np.ndarray:
+    """For each predictor, one over the variance that the other predictors and the response leave it."""
+    return fit.inverse.diagonal(axis1=1, axis2=2) + fit.slopes**2 / fit.residual[:, None]
+
+
+def _additive_coefficients(table: Table, members: list[int]) -> np.ndarray:
+    """Each predictor's standardised coefficient and its error, where the response is the last member."""
+    columns, ordered = [table.columns[j] for j in members], table.cached(ordered_columns)[members].tolist()
+    figures = np.full((len(members) - 1, 2), np.nan)
+    if len(columns[-1].levels) != 1 and size_of(columns, ordered) <= MOST_PARAMETERS:
+        fit = fit_additive(table.cached(sample).T[members], columns, ordered)
+        # A category's offsets are measured from its first level, so the second is one step up.
+        figures[:] = [np.reshape(term, (2, -1))[:, :2][:, -1] for term in fit.terms]
+    sd = table.cached(moments).sd[members]
+    return figures * sd[:-1, None] / (1 if columns[-1].levels else sd[-1] or np.inf)
+
+
+def coefficients(table: Table, arcs: np.ndarray, given: list[frozenset[int]]) -> np.ndarray:
+    """Each source's standardised coefficient in its target's regression on it and on the `given` columns.
+
+    The second column has standard errors. A categorical target's coefficients are in log odds. They are NaN
+    unless both ends are one number.
+    """
+    numeric, rows = numeric_columns(table), defaultdict(list)
+    for row, ((source, target), others) in enumerate(zip(arcs.tolist(), given, strict=True)):
+        if numeric[source] and numeric[target]:
+            rows[target, others if source in others else others | {source}].append(row)
+    families = [[*sorted(parents), target] for target, parents in rows]
+    linear = [each if not table.columns[each[-1]].levels and numeric[each].all() else [] for each in families]
+    figures = {}
+    for group, members, fit in regressions(table, linear):
+        variance = fit.residual[:, None] / max(table.n - members.shape[1], 1)
+        errors = np.sqrt(fit.inverse.diagonal(axis1=1, axis2=2) * variance)
+        figures.update(zip(group.tolist(), np.stack([fit.slopes, errors], axis=-1), strict=True))
+    found = np.full((len(arcs), 2), np.nan)
+    for number, (family, own) in enumerate(zip(families, rows.values(), strict=True)):
+        whole = figures[number] if linear[number] else _additive_coefficients(table, family)
+        found[own] = whole[np.searchsorted(family[:-1], arcs[own, 0])]
+    return found
+
+
+def parent_sets(p: int, dag: np.ndarray) -> list[frozenset[int]]:
+    parents: list[list[int]] = [[] for _ in range(p)]
+    for source, target in dag.tolist():
+        parents[target].append(source)
+    return list(map(frozenset, parents))
 
 
 def arc_coefficients(table: Table, arcs: np.ndarray, turned: np.ndarray | None = None) -> np.ndarray:
@@ -47,15 +90,12 @@ def arc_coefficients(table: Table, arcs: np.ndarray, turned: np.ndarray | None =
 
     Where `turned`, it is the target's coefficient in the regression of the source on the rest of the family.
     """
-    found = np.full(len(arcs), np.nan)
-    by_target = np.argsort(arcs[:, 1], kind="stable")
-    first = np.searchsorted(arcs[by_target, 1], np.arange(table.p))
-    for nodes, members, inverse in inverses(table, _families(table, arcs)):
-        rows = by_target[first[nodes, None] + np.arange(members.shape[1] - 1)]
-        own = inverse.diagonal(axis1=1, axis2=2)
-        predicted = own[:, :1] if turned is None else np.where(turned[rows], own[:, 1:], own[:, :1])
-        found[rows] = -inverse[:, 0, 1:] / predicted
-    return found
+    parents, arcs = parent_sets(table.p, arcs), arcs.copy()
+    given = [parents[target] for target in arcs[:, 1].tolist()]
+    for row in () if turned is None else np.flatnonzero(turned).tolist():
+        given[row] -= {arcs[row, 0]}
+        arcs[row] = arcs[row, ::-1]
+    return coefficients(table, arcs, given)[:, 0]
 
 
 def in_data_units(table: Table, edges: pd.DataFrame, rows: Any = True) -> pd.DataFrame:
@@ -63,7 +103,8 @@ def in_data_units(table: Table, edges: pd.DataFrame, rows: Any = True) -> pd.Dat
     edges = edges.assign(standardised=edges["weight"])
     if edges["weight"].notna().any():
         sd = table.cached(moments).sd
-        ratio = sd[edges["target"]] / np.where(sd > 0, sd, np.inf)[edges["source"]]
+        units = np.where(table.kinds == "continuous", sd, 1)  # log odds have none
+        ratio = units[edges["target"]] / np.where(sd > 0, sd, np.inf)[edges["source"]]
         edges[["weight", "lower", "upper"]] *= np.where(rows, ratio, 1)[:, None]
     return edges
 
@@ -76,12 +117,16 @@ def dag_precision(table: Table, dag: np.ndarray) -> tuple[Any, np.ndarray]:
     from scipy.sparse import csr_array
 
     entries, rows, columns, collinear = [], [], [], np.zeros(table.p, bool)
-    for nodes, members, inverse in inverses(table, _families(table, dag)):
-        entries.append((inverse[:, 0] / np.sqrt(inverse[:, :1, 0])).ravel())
+    continuous, numeric = table.kinds == "continuous", numeric_columns(table)
+    families = [[*parents, node] for node, parents in enumerate(parent_sets(table.p, dag))]
+    linear = [each if continuous[each[-1]] and numeric[each].all() else [] for each in families]
+    for nodes, members, fit in regressions(table, linear):
+        equations = np.column_stack([-fit.slopes, np.ones(len(nodes))])
+        entries.append((equations / np.sqrt(fit.residual)[:, None]).ravel())
         rows.append(nodes.repeat(members.shape[1]))
         columns.append(members.ravel())
-        collinear[members[inverse.diagonal(axis1=1, axis2=2) > 1 / NEARLY_COLLINEAR]] = True
-    if (table.kinds != "continuous").any():
+        collinear[members[np.column_stack([inflation(fit), 1 / fit.residual]) > 1 / NEARLY_COLLINEAR]] = True
+    if not continuous.all():
         return None, collinear
     root = csr_array((np.concatenate(entries), (np.concatenate(rows), np.concatenate(columns))))
     return (root.T @ root).tocsr(), collinear

@@ -37,10 +37,11 @@ def _evidence(counts: np.ndarray) -> float:
 
 
 class _Columns:
-    """A sample of the rows, both as numbers and as categories."""
+    """A sample of the rows, both as numbers and as categories. Only checks come here with missing cells."""
 
     def __init__(self, table: Table) -> None:
         cells = take_rows(table, spread_over(table.n, MOST_ROWS)).T.copy()
+        cells = np.where(np.isnan(cells), 0, cells)
         self.penalty = np.log(cells.shape[1]) / 2
         self.selection = np.log(table.p)  # for choosing a predictor among so many
         self.levels = np.array([len(column.levels) or BINS for column in table.columns])
@@ -93,7 +94,8 @@ class _Columns:
 
 def ordered_columns(table: Table) -> np.ndarray:
     """Whether each column is ordinal, with an order that its dependence follows. Call it through `cached`."""
-    ordered = np.array([column.kind == "ordinal" and len(column.levels) > 2 for column in table.columns])
+    # Whoever cuts a measurement into levels wants its dependence free to take any shape.
+    ordered = np.array([c.kind == "ordinal" and len(c.levels) > 2 and not c.knots for c in table.columns])
     if not ordered.any():
         return ordered
     columns, ordinal = _Columns(table), np.flatnonzero(ordered)

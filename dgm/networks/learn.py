@@ -9,7 +9,7 @@ import numpy as np
 
 from dgm.data.options import ReadOptions
 from dgm.data.sources import open_table
-from dgm.data.subsets import sample
+from dgm.data.subsets import sample, with_declared_levels
 from dgm.data.table import Table
 from dgm.errors import InputError, listing
 from dgm.graphs.graph import Graph
@@ -141,7 +141,7 @@ def fit_named(
     """`fit_nodes` for a user's data and arcs between names."""
     if unknown := reading.keys() - specs(ReadOptions).keys():
         raise InputError(f"There is no option {listing(sorted(unknown))}.")
-    table = open_table(data, parse(ReadOptions, reading))
+    table = with_declared_levels(open_table(data, parse(ReadOptions, reading)))
     number = {name: j for j, name in enumerate(table.names)}
     graph = arcs if isinstance(arcs, Graph) else Graph(arcs)
     if unknown := {str(name) for name in graph.nodes} - number.keys():

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from dgm.data.moments import moments
+from dgm.data.subsets import with_declared_levels
 from dgm.data.table import BATCH_CELLS, Column, Table
 from dgm.errors import DgmWarning, InputError
 from dgm.methods.precision import matrices
@@ -78,11 +79,12 @@ class Record:
     def _fit_network(self) -> None:
         if self.pending is None:
             return
-        from dgm.networks.learn import choose_nodes
+        from dgm.networks.learn import choose_nodes, fit_nodes
         from dgm.networks.network import Network
 
+        fit = fit_nodes if self.info.get("score") in ("bdeu", "k2") else choose_nodes
         try:
-            self.fitted = Network(choose_nodes(self.pending, np.asarray(self.estimate.dag)))
+            self.fitted = Network(fit(with_declared_levels(self.pending), np.asarray(self.estimate.dag)))
         except InputError as error:  # the graph is still worth having
             self.estimate.notes = [*self.estimate.notes, f"No network was fitted to the graph. {error}"]
         self.pending = None

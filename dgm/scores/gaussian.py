@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dgm.kernels.glm import dot
 from dgm.kernels.jit import inlined, inner
 from dgm.scores.formula import Formula, gaussian_constant, gaussian_penalty, gaussian_term
 
@@ -34,20 +35,12 @@ def new_factor(max_parents: int, cells: int) -> Factor:
     return Factor(np.full(size, -1), np.empty((size, size)), np.zeros(size), np.empty(cells))
 
 
-@inner
-def _dot(first: np.ndarray, second: np.ndarray) -> float:
-    total = 0.0
-    for row in range(len(first)):
-        total += first[row] * second[row]
-    return total
-
-
 @inlined
 def product(data: Regressions, a: int, b: int) -> float:
     """An entry of the gram matrix, whether that is held or not."""
     if len(data.gram):
         return data.gram[np.uint64(a), np.uint64(b)]
-    return _dot(data.values[a], data.values[b]) + data.ridge * (a == b)
+    return dot(data.values[a], data.values[b]) + data.ridge * (a == b)
 
 
 @inlined

@@ -12,6 +12,7 @@ from dgm.data.sources import open_table
 from dgm.data.table import Table
 from dgm.errors import InputError, listing
 from dgm.graphs.graph import Graph
+from dgm.model.additive import MOST_PARAMETERS
 from dgm.options import POSITIVE, choice, convert, parse, specs
 from dgm.scores.prior import ArcPrior, log_arc_weight
 from dgm.scores.scorer import evaluate, new_scorer
@@ -31,8 +32,8 @@ def node_scores(data: Any, graph: Any, score: str = "auto", **options: Any) -> p
     """The score of each column given its parents in `graph`.
 
     `graph` is a list of (source, target) names, a `Graph`, a `Network`, a networkx DiGraph or a table like
-    `result.edges()`. `score` is "bge", "bdeu", "k2", "bic" or "loglik"; "auto" is BGe if any column is
-    continuous, and otherwise BDeu. `options` are the fields of `Score`, and `dgm.fit`'s for reading.
+    `result.edges()`. `score` is "mixed", "bge", "bdeu", "k2", "bic" or "loglik"; "auto" is what the
+    learners take. `options` are the fields of `Score`, and `dgm.fit`'s for reading.
     """
     return _scores(*_open(data, score, options), _as_dag(graph))
 
@@ -63,10 +64,11 @@ def _open(data: Any, score: str, options: dict[str, Any]) -> tuple[Table, Score]
         name: convert(name, kind, options[name]) for name, kind in _SETTINGS.items() if name in options
     }
     table = open_table(data, parse(ReadOptions, options))
-    gaps = np.any([np.isnan(block).any(axis=0) for _, block in table.batches()], axis=0)
-    if gaps.any():
+    incomplete = np.any([np.isnan(block).any(axis=0) for _, block in table.batches()], axis=0)
+    if incomplete.any():
         raise InputError(
-            f"A score needs complete rows, and {listing(table.names[gaps])} have gaps. Drop or fill them."
+            f"A score needs complete rows, and {listing(table.names[incomplete])} have missing values. "
+            "Drop or fill them."
         )
     if table.covariance_of and not settings.get("centre", True):
         raise InputError("A covariance matrix has no means, which centre=False needs. Give the rows.")
@@ -94,11 +96,15 @@ def _scores(table: Table, score: Score, dag: Graph) -> pd.Series:
     for source, target in dag.arcs:
         families[numbers[str(target)]].append(numbers[str(source)])
     statistics = table.cached(score)
-    if (flat := statistics.constant & (statistics.categories.levels == 0)).any():
+    levels = statistics.categories.levels
+    if (flat := statistics.constant & (levels == 0)).any():
         raise InputError(
             f"{listing(table.names[flat])} never vary, so they have no density to score. Drop them."
         )
-    cells = max(_cells(table, node, parents) for node, parents in enumerate(families))
+    cells = max(
+        _cells(table.names[node], levels[node], levels[parents].tolist())
+        for node, parents in enumerate(families)
+    )
     scorer = new_scorer(statistics, ArcPrior.flat(table.p), max(map(len, families)), cells)
     scores = [
         evaluate(scorer, node, np.array(each, np.int64), len(each)) for node, each in enumerate(families)
@@ -106,20 +112,17 @@ def _scores(table: Table, score: Score, dag: Graph) -> pd.Series:
     if (unfit := np.isinf(scores)).any():
         raise InputError(
             f"Too few rows: the regression of {listing(table.names[unfit])} on its parents fits perfectly, "
-            "at least within one category, so the likelihood has no maximum. Use the score bge."
+            f"at least within one category, or has more than {MOST_PARAMETERS} parameters. Use the default "
+            "score, or fewer parents."
         )
     return pd.Series(scores + statistics.offsets, table.names, name=score.name)
 
 
-def _cells(table: Table, node: int, parents: list[int]) -> int:
-    """The room that a family's statistics take. A family that the model lacks is refused."""
-    levels, name = [len(table.columns[parent].levels) for parent in parents], table.names[node]
-    states, slopes = len(table.columns[node].levels), levels.count(0)
+def _cells(name: str, states: int, levels: list[int]) -> int:
+    """The room that a family's statistics take, given the numbers of levels of the node and its parents."""
+    slopes = levels.count(0)
     if states and slopes:
-        raise InputError(
-            f"{name!r} is categorical, so it cannot have the continuous parent "
-            f"{table.names[parents[levels.index(0)]]!r}. Reverse the arc, or cut that column into levels."
-        )
+        return 1  # a regression
     cells = math.prod(filter(None, levels)) * (states or (slopes + 2) * (slopes + 3) // 2)
     if cells > MOST_CELLS:
         raise InputError(

@@ -6,21 +6,24 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dgm.data.codes import MOST_PACKED_LEVELS, category_codes, packed_bits
-from dgm.data.correlations import is_dense
+from dgm.data.correlations import DENSE_COLUMNS, is_dense
 from dgm.data.moments import correlation_matrix, moments
 from dgm.data.table import Table
 from dgm.errors import InputError, listing
+from dgm.model.ordinal import ordered_columns
 from dgm.scores.categorical import Categories
 from dgm.scores.formula import BIC, EVIDENCE, K2, LOGLIK, Formula, gaussian_constants
 from dgm.scores.gaussian import Regressions
+from dgm.scores.predictors import Predictors, further_predictors, no_predictors, with_contrasts
 
-KINDS = {"bge": EVIDENCE, "bdeu": EVIDENCE, "k2": K2, "bic": BIC, "loglik": LOGLIK}
+KINDS = {"mixed": EVIDENCE, "bge": EVIDENCE, "bdeu": EVIDENCE, "k2": K2, "bic": BIC, "loglik": LOGLIK}
 
 
 class Statistics(NamedTuple):
     formula: Formula
     categories: Categories
     regressions: Regressions
+    predictors: Predictors
     constant: np.ndarray  # per column, whether it has one value
     offsets: np.ndarray  # per column, what takes its score from the kernels' units to the data's
     spreads: np.ndarray  # per column, its standard deviation in the kernels' units
@@ -32,8 +35,10 @@ def level_counts(table: Table) -> np.ndarray:
 
 def statistics_bytes(table: Table) -> float:
     levels = level_counts(table)
-    continuous = not levels.all()
+    continuous = not levels.all() or "ordinal" in table.kinds
     per_row = 3 * table.p + levels[levels <= MOST_PACKED_LEVELS].sum() / 8 + 8 * table.p * continuous
+    if continuous and levels.any():
+        per_row += 8 * (table.p + further_predictors(levels).sum())
     if continuous and not is_dense(table):
         return float(table.n * (per_row + 4 * table.p))
     return float(16 * table.p**2 * continuous + table.n * per_row * levels.any())
@@ -66,23 +71,27 @@ class Score:
                 "The score bge is for continuous columns, and every column was read as categories. "
                 "Use the score bdeu, k2 or bic, or give the columns' type with --continuous."
             )
+        name = "auto" if name == "mixed" else name  # which it is wherever there is something to mix
+        if name == "auto" and levels.any() and (len(continuous) or table.cached(ordered_columns).any()):
+            return cls("mixed", prior_rows or 1.0, **settings)
         if name == "auto" and not len(continuous):
             # One prior row over many cells expects nearly all to be empty, which hides plain dependence.
             typical_cells = float(np.exp(2 * np.log(levels).mean()))
             return cls("bdeu", prior_rows or max(1.0, round(typical_cells / 9, 1)), **settings)
-        narrow = name == "auto" and not levels.any() and settings.get("standardise", True)
+        narrow = name == "auto" and settings.get("standardise", True)
         return cls("bge" if name == "auto" else name, prior_rows or 1.0, narrow=narrow, **settings)
 
     def __call__(self, table: Table) -> Statistics:
         kind = KINDS[self.name]
         ridge = self.prior_rows * (self.prior_df - 1) / (self.prior_rows + 1) if kind == EVIDENCE else 0.0
         formula = Formula(kind, table.n, float(self.prior_rows), float(self.prior_df), ridge, self.unbiased)
-        categories = _categories(table)
+        categories = _categories(table, self.name == "mixed")
         continuous = categories.levels == 0
         if not continuous.any():
             regressions = Regressions(np.empty((0, 0)), np.empty((0, 0)), 0.0, np.empty(0))
             constant = categories.codes.min(axis=1) == categories.codes.max(axis=1)
-            return Statistics(formula, categories, regressions, constant, np.zeros(table.p), np.ones(table.p))
+            offsets, spreads = np.zeros(table.p), np.ones(table.p)
+            return Statistics(formula, categories, regressions, no_predictors(), constant, offsets, spreads)
 
         n, (mean, sd) = table.n, table.cached(moments)
         spread = np.where(sd > 0, sd, 1)
@@ -101,10 +110,18 @@ class Score:
         values = np.empty((table.p, 0 if continuous.all() and gram.size else n))
         for rows, block in table.batches() if values.size else ():
             values[:, rows] = ((block - origin) / unit).T
-        constants = gaussian_constants(formula, table.p)
+        predictors, additive = no_predictors(), self.name == "mixed"
+        if not continuous.all():
+            values, predictors = with_contrasts(
+                values, categories, (table.kinds == "ordinal") & (not additive), additive
+            )
+            if additive:
+                held = values if len(values) <= DENSE_COLUMNS else values[:0]
+                gram = held @ held.T + ridge * np.eye(len(held))
+        constants = gaussian_constants(formula, len(values))
         regressions = Regressions(np.ascontiguousarray(gram), values, ridge, constants)
         offsets = -n * np.log(unit) * continuous
-        return Statistics(formula, categories, regressions, sd == 0, offsets, spread / unit)
+        return Statistics(formula, categories, regressions, predictors, sd == 0, offsets, spread / unit)
 
 
 def _prior_shares(table: Table) -> np.ndarray:
@@ -120,8 +137,10 @@ def _prior_shares(table: Table) -> np.ndarray:
     return np.clip(10 / inverse.diagonal(), 1e-4, 1)
 
 
-def _categories(table: Table) -> Categories:
+def _categories(table: Table, ordered_as_numbers: bool) -> Categories:
     levels = level_counts(table)
+    if ordered_as_numbers:
+        levels[table.cached(ordered_columns)] = 0
     if not levels.any():
         return Categories(
             levels, np.empty((0, 0), np.uint16), np.full(table.p, -1), np.empty((0, 0), np.uint64)

@@ -317,7 +317,6 @@ def test_constant_and_duplicate_columns(method, options, score):
     [
         ({"score": "bdeu"}, "these columns are continuous"),
         ({"score": "bge", "columns": ["a", "b"]}, "every column was read as categories"),
-        ({"knowledge": {"required_arcs": [("c", "a")]}}, "cannot be the parent"),
         (
             {"knowledge": {"required_arcs": [("a", "d"), ("b", "d")]}, "max_parents": 1},
             "more than --max-parents",

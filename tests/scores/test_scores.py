@@ -134,11 +134,10 @@ def test_a_score_does_not_depend_on_the_families_scored_before_it():
     [
         ({}, [("x", "z")], {}, "no column 'z'"),
         ({}, [("x", "y"), ("y", "x")], {}, "cycle"),
-        ({}, [("x", "flag")], {}, "cannot have the continuous parent 'x'"),
         ({}, [], {"score": "k2"}, "these columns are continuous"),
         ({}, [], {"iss": 1}, "does not take 'iss'"),
         ({}, [], {"prior_rows": 0}, "prior-rows"),
-        ({"x": [np.nan, *np.linspace(0, 1, 89)]}, [], {}, "gaps"),
+        ({"x": [np.nan, *np.linspace(0, 1, 89)]}, [], {}, "missing values"),
         ({"x": 0.5}, [], {}, "never vary"),
         ({"group": ["c", *"ab" * 44, "a"]}, [("group", "y")], {"score": "bic"}, "Too few rows"),
     ],

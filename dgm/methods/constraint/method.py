@@ -16,6 +16,8 @@ from dgm.methods.constraint.explain import separation_tables
 from dgm.methods.constraint.options import PcOptions
 from dgm.methods.constraint.orientation import Orientation
 from dgm.methods.constraint.skeleton import Skeleton, find_skeleton
+from dgm.methods.constraint.weights import edge_weights
+from dgm.methods.linear import dag_precision, in_data_units
 from dgm.model.estimate import Estimate, edge_table
 
 EDGE_BYTES = 250  # for each edge left after depth 0, over all the arrays of a depth
@@ -108,28 +110,17 @@ def _orient(job: Job, options: PcOptions, tester: Tester, skeleton: Skeleton, es
 
 
 def _add_model(job: Job, options: PcOptions, graph: Pdag, skeleton: Skeleton, estimate: Estimate) -> None:
-    """A DAG of the class and, for continuous columns, weights and a precision matrix."""
+    """A DAG of the class, weights and, for continuous columns, a precision matrix."""
     table, arcs, edges = job.table, graph.arcs(), graph.edges()
     continuous = table.kinds == "continuous"
     dag, consistent = extension(table.p, arcs, edges, skeleton.rank + table.p * continuous)
     estimate.dag, estimate.info["extendable"] = dag, consistent
     if not consistent:
         estimate.notes.append("No DAG has exactly these v-structures, so the network's DAG has a few more.")
-    # Turning all of these round puts the categories before the continuous columns, so no cycle can form.
-    unfit = continuous[dag[:, 0]] & ~continuous[dag[:, 1]]
-    if unfit.any() and job.knowledge.allows(*dag[unfit].T[::-1]).all():
-        estimate.dag = np.where(unfit[:, None], dag[:, ::-1], dag)
-        estimate.notes.append(
-            f"A network's categories cannot have continuous parents, so in the network alone the arcs from "
-            f"continuous columns to {listing(table.names[np.unique(dag[unfit, 1])])} are reversed."
-        )
     redundant = np.bincount(skeleton.original)[skeleton.original] > 1
+    weighted = estimate.edges.assign(weight=edge_weights(table, graph))
+    estimate.edges = in_data_units(table, weighted, rows=weighted["directed"])
     if continuous.any():
-        from dgm.methods.constraint.weights import edge_weights
-        from dgm.methods.linear import dag_precision, in_data_units
-
-        weighted = estimate.edges.assign(weight=edge_weights(table, graph))
-        estimate.edges = in_data_units(table, weighted, rows=weighted["directed"])
         estimate.precision, collinear = dag_precision(table, dag)
         redundant |= collinear
     if redundant.any() and not callable(options.test):

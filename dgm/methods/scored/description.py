@@ -9,6 +9,8 @@ from dgm.methods.linear import dag_precision
 from dgm.methods.scored.dag import Dag
 from dgm.methods.scored.problem import Problem, default_max_parents
 from dgm.model.estimate import Estimate
+from dgm.model.ordinal import ordered_columns
+from dgm.scores.limits import cramped_nodes
 from dgm.scores.prior import log_arc_weight
 from dgm.scores.scorer import Scorer
 
@@ -36,13 +38,14 @@ def describe(table: Table, problem: Problem, scorer: Scorer, dag: Dag, edges: pd
     estimate.notes.append(
         f"DAGs were scored by {problem.score.name}, with the {problem.graph_prior} graph prior."
     )
-    categorical = scorer.categories.levels > 0
-    if not categorical.any():
+    if (table.kinds == "continuous").all():
         estimate.precision = dag_precision(table, arcs)[0]
-    elif not categorical.all():
-        estimate.notes.append(
-            "The model lets no continuous variable point to a categorical one, so the arrows between the "
-            "two kinds are assumed, and say nothing about cause."
+    if problem.score.name == "mixed" and (ordered := table.cached(ordered_columns)).any():
+        estimate.notes.append(f"Scored in their order, as equal steps: {listing(table.names[ordered])}.")
+    if (cramped := cramped_nodes(scorer, arcs)).any():
+        estimate.warnings.append(
+            f"Arcs into {listing(table.names[cramped])} may be missing, since another parent would need "
+            "more parameters than a family may have. Merge the rare categories of columns that have many."
         )
     limit = default_max_parents(table.n)
     if (full := dag.sizes == limit).any() and problem.max_parents == limit < table.p - 1:

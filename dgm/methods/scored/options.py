@@ -9,8 +9,8 @@ from dgm.options import COUNT, POSITIVE, choice, option
 class ScoreOptions:
     score: str = option(
         "auto",
-        choice("auto", "bge", "bdeu", "k2", "bic"),
-        "How a DAG is scored. The default is bge if any column is continuous, and bdeu otherwise.",
+        choice("auto", "mixed", "bge", "bdeu", "k2", "bic"),
+        "How a DAG is scored. The default is bge for numbers, bdeu for categories, and mixed for both.",
     )
     graph_prior: str = option(
         "sparse",

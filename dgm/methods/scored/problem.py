@@ -13,7 +13,7 @@ from dgm.model.knowledge import Knowledge
 from dgm.scores.categorical import PACKED_CELLS
 from dgm.scores.prior import ArcPrior, log_arc_weight
 from dgm.scores.scorer import Scorer, cache_entries, new_scorer
-from dgm.scores.statistics import Score, level_counts, statistics_bytes
+from dgm.scores.statistics import Score, statistics_bytes
 
 
 def default_max_parents(n: int) -> int:
@@ -45,17 +45,7 @@ class Problem:
             scorer_bytes + unit_bytes,
             "Use fewer columns or workers, or --method pc.",
         )
-        continuous = level_counts(table) == 0
-        source, target = knowledge.required_arcs.T
-        if (barred := continuous[source] & ~continuous[target]).any():
-            source, target = table.names[knowledge.required_arcs[barred][0]]
-            raise InputError(
-                f"The knowledge requires {source!r} -> {target!r}, but a continuous variable cannot be "
-                "the parent of a categorical one. Cut it into levels with --discretise, or use --method pc."
-            )
-        source, target = knowledge.required.T
-        mixed = knowledge.required[~continuous[source] & continuous[target]]
-        start = np.unique(np.concatenate([knowledge.required_arcs, mixed]), axis=0)
+        start = knowledge.required_arcs
         needed = np.bincount(start[:, 1], minlength=table.p)
         max_parents = options.max_parents or max(default_max_parents(table.n), int(needed.max()))
         if needed.max() > max_parents:

@@ -33,7 +33,9 @@ def discretise(job: Job, table: Table, levels: int, account: Account) -> Table:
     for j, points in cuts.items():
         labels = LABELS.get(len(points) + 1) or tuple(f"q{k + 1}" for k in range(len(points) + 1))
         kind: Kind = "binary" if len(labels) == 2 else "ordinal"
-        columns[j] = Column(columns[j].name, kind, labels)
+        columns[j] = Column(
+            columns[j].name, kind, labels, knots=tuple((cut, k) for k, cut in enumerate(points.tolist()))
+        )
         account.treat([columns[j].name], "cut at " + ", ".join(map(repr, points.tolist())))
 
     def change(block: np.ndarray, _: slice) -> np.ndarray:

@@ -8,7 +8,7 @@ import pandas as pd
 from dgm.data.table import Table
 from dgm.engine.files import Arrays
 from dgm.engine.job import Job
-from dgm.methods.linear import in_data_units
+from dgm.methods.linear import coefficients, in_data_units, parent_sets
 from dgm.methods.scored.dag import Dag
 from dgm.methods.scored.description import data_scores, describe
 from dgm.methods.scored.joining import join
@@ -114,6 +114,14 @@ def _keep_draws(estimate: Estimate, states: list[Arrays], plan: Plan) -> None:
     estimate.info["draws"] = each * len(states)
 
 
+def _weigh_the_rest(table: Table, edges: pd.DataFrame, dag: Dag) -> None:
+    """The chains average linear regressions alone. Any other is given the target's parents in `dag`."""
+    rest = edges["weight"].isna() | (table.kinds[edges["target"]] != "continuous")
+    arcs, parents = edges.loc[rest, ["source", "target"]].to_numpy(), parent_sets(table.p, dag.arcs())
+    weight, error = coefficients(table, arcs, [parents[target] for target in arcs[:, 1]]).T
+    edges.loc[rest, ["weight", "lower", "upper"]] = weight[:, None] + np.outer(error, [0, -1.96, 1.96])
+
+
 def check(job: Job, options: DagMcmcOptions) -> None:
     Problem.of(job, options, unit_bytes=0)
 
@@ -131,6 +139,7 @@ def fit(job: Job, options: DagMcmcOptions) -> Estimate:
     kept = arcs[arcs["selected"] | (arcs["probability"] >= SMALLEST_PROBABILITY)]
     edges = edge_table(directed=True, **{str(name): cells.to_numpy() for name, cells in kept.items()})
     dag = Dag.of(scorer, arcs.loc[arcs["selected"], ["source", "target"]].to_numpy())
+    _weigh_the_rest(table, edges, dag)
     estimate = describe(table, problem, scorer, dag, in_data_units(table, edges))
     estimate.has_probabilities = True
     _keep_draws(estimate, states, plan)

@@ -48,8 +48,10 @@ def _edges(job: Job, arcs: np.ndarray) -> pd.DataFrame:
     """The equivalence class. A weight reads from source to target, whichever way a reversible arc points."""
     table = job.table
     pairs, directed = equivalence_class(table.p, arcs, fixed=~job.knowledge.allows(arcs[:, 1], arcs[:, 0]))
-    turned = (pairs[:, 0] != arcs[:, 0]) & (table.kinds[arcs[:, 0]] == "continuous")
-    slopes = np.where(turned[:, None], pairs, arcs)  # a binary end stays the predictor
+    binary = (table.kinds == "binary")[pairs]
+    backwards = ~directed & binary[:, 1] & ~binary[:, 0]  # a binary end is the predictor
+    slopes = np.where(backwards[:, None], pairs[:, ::-1], pairs)
+    turned = slopes[:, 0] != arcs[:, 0]
     edges = edge_table(*slopes.T, weight=arc_coefficients(table, arcs, turned), directed=directed)
     return in_data_units(table, edges).assign(source=pairs[:, 0], target=pairs[:, 1])
 

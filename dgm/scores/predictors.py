@@ -1,0 +1,43 @@
+"""Categories as predictors of a regression, in a table that has continuous columns too."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dgm.model.additive import MOST_PARAMETERS, contrasts
+from dgm.scores.categorical import Categories
+
+
+class Predictors(NamedTuple):
+    """Row j of the values is column j's first predictor. Its others are rows starts[j] to starts[j + 1]."""
+
+    starts: np.ndarray
+    ordinal: np.ndarray  # per column, whether it is regressed by proportional odds
+    additive: bool  # whether a family may do without interactions where it could have them
+    memo: np.ndarray  # the scores of logistic regressions, which threads share
+    work: np.ndarray  # one thread's scratch space for them
+
+
+def no_predictors() -> Predictors:
+    return Predictors(
+        np.empty(0, np.int64), np.empty(0, bool), False, np.empty(0, np.uint64), np.empty((0, 0))
+    )
+
+
+def further_predictors(levels: np.ndarray) -> np.ndarray:
+    """How many each column has after its first. One with too many for any regression has none."""
+    return np.where(levels > MOST_PARAMETERS, 0, np.maximum(levels - 2, 0))
+
+
+def with_contrasts(
+    values: np.ndarray, categories: Categories, ordinal: np.ndarray, additive: bool
+) -> tuple[np.ndarray, Predictors]:
+    """The values with each category's contrasts in place of its codes, and where to find those."""
+    (p, n), levels = values.shape, categories.levels
+    starts = p + np.append(0, np.cumsum(further_predictors(levels)))
+    values = np.concatenate([values, np.empty((starts[-1] - p, n))])
+    for j in np.flatnonzero((levels > 0) & (levels <= MOST_PARAMETERS)):
+        coding = contrasts(np.bincount(categories.codes[j], minlength=levels[j]), ordered=False)
+        values[[j, *range(starts[j], starts[j + 1])]] = coding.T[:, categories.codes[j]] * np.sqrt(1 - 1 / n)
+    memo = np.zeros(1 << min(max((4096 * p).bit_length(), 16), 23), np.uint64)
+    return values, Predictors(starts, ordinal, additive, memo, np.empty((0, 0)))
