@@ -50,6 +50,8 @@ class FitKeywords(ReadKeywords, total=False):
     remove_factors: int | Literal["auto"] | None
     bootstrap: int | None
     knowledge: File | Any | None
+    regulators: File | Iterable[str] | None
+    targets: File | Iterable[str] | None
     # quasi-bayes
     gamma0: float | None
     rho: float | Literal["learned", "theory"] | None
