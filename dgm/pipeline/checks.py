@@ -29,12 +29,16 @@ def check_roles(table: Table, knowledge: Knowledge, preparation: PrepareOptions,
         )
     if preparation.bootstrap and method.posterior:
         raise InputError("--bootstrap is for methods with no posterior. This one gives probabilities itself.")
+    if preparation.lags and not (method.directed or method.posterior):
+        raise InputError("This method takes no --lags. Use --method quasi-bayes, search, pc or dag-mcmc.")
     ordering = [flag(name) for name in ("subject", "time") if getattr(preparation, name) is not None]
-    if preparation.discretise and (given := adjusting + ordering):
+    if preparation.discretise and (given := adjusting if preparation.lags else adjusting + ordering):
         raise InputError(f"--discretise makes categories, which {given[0]} cannot adjust. Use only one.")
     if table.covariance_of:
         needing = ordering + [
-            flag(name) for name in ("covariates", "discretise", "bootstrap") if getattr(preparation, name)
+            flag(name)
+            for name in ("covariates", "discretise", "bootstrap", "lags")
+            if getattr(preparation, name)
         ]
         if needing := needing + ["--transform rank"] * (preparation.transform == "rank"):
             raise InputError(f"{needing[0]} needs the observations, and a covariance matrix has none.")

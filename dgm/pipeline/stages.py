@@ -11,6 +11,7 @@ from dgm.engine.resources import serial_blas
 from dgm.methods.registry import METHODS, Method
 from dgm.model.dataset import Dataset
 from dgm.model.estimate import Estimate
+from dgm.model.lags import Lags
 from dgm.pipeline.annotation import annotate
 from dgm.pipeline.between import join_levels
 from dgm.pipeline.bootstrap import bootstrap
@@ -28,6 +29,7 @@ from dgm.prepare.factors.description import add_loadings
 from dgm.prepare.factors.stage import model_factors
 from dgm.prepare.options import PrepareOptions
 from dgm.prepare.rewriting import shareable
+from dgm.prepare.rows.lags import add_lags
 from dgm.prepare.rows.recognition import recognise_rows
 from dgm.prepare.rows.repeats import count_repeats_once
 from dgm.prepare.rows.subjects import between_subjects
@@ -48,7 +50,7 @@ def run_stages(
 
     # Columns that are constant within subjects go through the stages again, with a row for each subject.
     if means := between_subjects(job.table, dataset, prepared.nodes.names, account):
-        preparation = replace(preparation, subject=None, time=None)
+        preparation = replace(preparation, subject=None, time=None, lags=0)
         knowledge = knowledge_of_nodes(job.knowledge, job.table, means.nodes)
         if knowledge.is_partial and not knowledge.in_play(np.arange(means.nodes.p))[0]:
             return estimate, prepared
@@ -80,27 +82,34 @@ def _learn(
             dataset = commits.run(count_repeats_once, context, dataset)
             dataset = commits.run(recognise_rows, context, dataset)  # subjects and time
             dataset = commits.run(model_derived, context, dataset)  # totals, copies, proportions and dummies
-            context = replace(context, logistic=method.logistic and not dataset.rows.are_dependent)
+            linear = dataset.rows.subject is not None if preparation.lags else dataset.rows.are_dependent
+            context = replace(context, logistic=method.logistic and not linear)
             dataset = commits.run(model_columns, context, dataset)  # scales, outliers, missing values, ties
             dataset = commits.run(bring_back, context, dataset)
+            dataset = commits.run(add_lags, context, dataset)  # each row's past, as further columns
             dataset = commits.run(adjust, context, dataset)  # covariates, dependence and scales
             dataset = commits.run(uncouple_dummies, context, dataset)
-        dataset = model_factors(context, dataset)  # hidden causes that move many columns
+        if preparation.remove_factors or not preparation.lags:  # a series and its past would pass for one
+            dataset = model_factors(context, dataset)  # hidden causes that move many columns
         check_variation(dataset.table, context.account)
         prepared = commits.save(dataset, context.account)
     dataset, account = prepared
 
     # 3. Learn the graph.
-    job = replace(job, dataset=dataset, knowledge=knowledge_of_nodes(job.knowledge, job.table, dataset.nodes))
+    knowledge = knowledge_of_nodes(job.knowledge, job.table, dataset.nodes)
+    lags = Lags.of(dataset.nodes.names, job.table.names) if preparation.lags else None
+    job = replace(job, dataset=dataset, knowledge=lags.knowledge(knowledge) if lags else knowledge)
     check_pairs(job.knowledge, job.table)
     estimate = method.fit(replace(job, part=job.part / (1 + (preparation.bootstrap or 0))), options)
     if preparation.bootstrap:
         bootstrap(job, method, options, estimate, preparation.bootstrap)
+    if lags:
+        lags.direct(estimate)
 
     # 4. Say what was done, and what that costs in certainty.
     estimate.tiers = job.knowledge.tiers
-    if job.knowledge:
-        account.notes.append(job.knowledge.describe())
+    if knowledge:
+        account.notes.append(knowledge.describe())
     add_loadings(estimate, dataset.nodes, account)
     annotate(estimate, dataset.nodes, account, method.directed)
     return estimate, dataset, account

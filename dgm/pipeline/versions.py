@@ -6,7 +6,16 @@ version is then never continued. Once between two releases is enough.
 
 from dgm.methods.registry import METHODS
 
-STAGES = {"reading": 2, "rows": 2, "derived": 2, "columns": 2, "adjustment": 2, "factors": 2, "bootstrap": 2}
+STAGES = {
+    "reading": 2,
+    "rows": 2,
+    "derived": 2,
+    "columns": 2,
+    "lags": 2,
+    "adjustment": 2,
+    "factors": 2,
+    "bootstrap": 2,
+}
 PILOTS = ("quasi-bayes", "search")  # what preparation may fit
 
 

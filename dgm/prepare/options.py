@@ -31,6 +31,11 @@ class PrepareOptions(AsIs):
         None, click.STRING, "The column that says which rows are repeated measures of one subject."
     )
     time: str | None = option(None, click.STRING, "The column that puts the rows in order of time.")
+    lags: int = option(
+        0,
+        click.IntRange(0, 100),
+        "Let so many earlier rows be causes. The source v3@2 is v3 two steps earlier.",
+    )
     remove_factors: int | str | None = option(
         None,
         Either(f"auto or a count up to {MAX_FACTORS}", choice("auto"), click.IntRange(0, MAX_FACTORS)),

@@ -44,8 +44,11 @@ def _annotations(table: Table) -> Iterator[tuple[str, str, np.ndarray]]:
         )
 
 
-def _subject(dataset: Dataset) -> tuple[str, np.ndarray] | None:
-    """The identifier with the most subjects, among those whose rows resemble each other."""
+def _subject(dataset: Dataset, series: bool) -> tuple[str, np.ndarray] | None:
+    """The identifier with the most subjects, among those whose rows resemble each other.
+
+    If the rows are known to be `series`, one that is named like a subject need only repeat.
+    """
     candidates = [*_named(dataset.nodes, _SUBJECT)] + [
         (name, cells)
         for name, content, cells in _annotations(dataset.nodes)
@@ -54,18 +57,27 @@ def _subject(dataset: Dataset) -> tuple[str, np.ndarray] | None:
     numbered = sorted(
         ((name, subject_numbers(cells)) for name, cells in candidates), key=lambda c: -c[1].max()
     )
-    return next(
-        (one for one in numbered if one[1].max() > 0 and are_repeated_measures(dataset, one[1])), None
-    )
+    for name, subject in numbered:
+        named = series and _SUBJECT.fullmatch(name) and subject.max() < (1 - REPEATED) * len(subject) - 1
+        if subject.max() > 0 and (named or are_repeated_measures(dataset, subject)):
+            return name, subject
+    return None
 
 
-def _time(dataset: Dataset) -> tuple[str | None, np.ndarray] | None:
-    """A date, a column named like a time or else the order of the rows, if the rows are a series in it."""
+def _time(dataset: Dataset, series: bool) -> tuple[str | None, np.ndarray] | None:
+    """A date, a column named like a time or else the order of the rows, if the rows are a series in it.
+
+    If they are known to be `series`, it is enough that the table is sorted by it.
+    """
     n, subject = dataset.nodes.n, dataset.rows.subject
 
     def steps(time: np.ndarray, rows: Rows) -> np.ndarray:
         order, visit = rows.sequence(n)
         return np.diff(time[order])[visit[1:] > 0]
+
+    def is_sorted(time: np.ndarray) -> bool:
+        moves = steps(time, Rows(subject))
+        return bool((moves >= 0).all() or (moves <= 0).all())
 
     for name, content, cells in _annotations(dataset.nodes):
         known = np.flatnonzero(cells == cells)
@@ -73,13 +85,15 @@ def _time(dataset: Dataset) -> tuple[str | None, np.ndarray] | None:
             time = np.interp(np.arange(n), known, cells[known])
             rows, moves = Rows(subject, time), steps(time, Rows(subject))
             # A table that is kept in order of date is meant as a series, so slow trends count too.
-            reach = FAR if (moves >= 0).all() or (moves <= 0).all() else NEAR
+            reach = FAR if is_sorted(time) else NEAR
+            if moves.any() and series and is_sorted(time):
+                return name, time
             if moves.any() and (are_serial(dataset, rows, reach) or change_together(dataset, rows)):
                 return name, time
     for name, time in _named(dataset.nodes, _TIME):
         rows = Rows(subject, time)
         distinct = np.isfinite(time).all() and (steps(time, rows) > 0).mean() > 0.9
-        if distinct and are_serial(dataset, rows, guessed=True):
+        if distinct and ((series and is_sorted(time)) or are_serial(dataset, rows, guessed=True)):
             return name, time
     if are_serial(dataset, Rows(subject), guessed=True) or change_together(dataset, Rows(subject)):
         order, visit = Rows(subject).sequence(n)
@@ -94,11 +108,11 @@ def _with(dataset: Dataset, name: str | None, rows: Rows) -> Dataset:
 
 def recognise_rows(context: Context, dataset: Dataset) -> Dataset:
     options, account = context.options, context.account
-    account.subject, account.time = options.subject, options.time
-    if options.automatic and dataset.rows.subject is None and (subjects := _subject(dataset)):
+    account.subject, account.time, series = options.subject, options.time, bool(options.lags)
+    if options.automatic and dataset.rows.subject is None and (subjects := _subject(dataset, series)):
         name, subject = subjects
         count, n = subject.max() + 1, dataset.nodes.n
-        if not context.mends:
+        if not (context.mends or series):
             account.misfits.append(
                 f"Rows with the same {name!r} are alike, but count as independent. See --subject."
             )
@@ -112,13 +126,17 @@ def recognise_rows(context: Context, dataset: Dataset) -> Dataset:
             )
             first = np.isin(np.arange(n), np.unique(subject, return_index=True)[1])
             dataset = only_rows(context.job, _with(dataset, name, dataset.rows), first)
-    if options.automatic and not dataset.rows.are_dependent:
+    if options.automatic and not (series or dataset.rows.are_dependent):
         dataset = count_replicates_once(context, dataset)
-    if options.automatic and dataset.rows.time is None and (times := _time(dataset)):
+    if options.automatic and dataset.rows.time is None and (times := _time(dataset, series)):
         column, time = times
-        if context.mends:
+        if context.mends or series:
             account.time, dataset = column, _with(dataset, column, replace(dataset.rows, time=time))
         else:
             by = f"in order of {column!r}" if column else "in the table's order"
-            account.misfits.append(f"The rows are autocorrelated {by}, but count as independent. See --time.")
+            account.misfits.append(
+                f"The rows are autocorrelated {by}, but count as independent. See --lags and --time."
+            )
+    if series and dataset.rows.time is None:
+        dataset = replace(dataset, rows=replace(dataset.rows, time=np.arange(dataset.nodes.n, dtype=float)))
     return describe_subjects(context, dataset)

@@ -1,0 +1,156 @@
+"""The stage that puts each row's past beside it, as further columns.
+
+Given enough of their past, the rows of a series are independent, so no other model of time is needed.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from dgm.data.table import Column, Table
+from dgm.errors import InputError, listing
+from dgm.model.dataset import Dataset
+from dgm.model.lags import lagged_name
+from dgm.model.roles import FEWEST_ROWS
+from dgm.model.rows import Rows
+from dgm.model.terms import Terms, indicators
+from dgm.prepare.account import Account
+from dgm.prepare.adjustment import as_continuous
+from dgm.prepare.context import Context
+from dgm.prepare.profile import profile
+
+SHARED_TIMES = 0.25  # the share of rows that may have the time of the row before
+SHORT_SERIES = 3.0  # standard errors: how far estimating the subjects' levels may bias an autocorrelation
+
+
+def _windows(rows: Rows, n: int, lags: int, account: Account) -> np.ndarray:
+    """[k, i] is the row k steps before the i-th of those that have an unbroken past."""
+    order, visit = rows.sequence(n)
+    follows = visit > 0
+    if account.time:  # else the subjects may take turns in the table
+        assert rows.time is not None
+        steps = np.diff(rows.time[order], prepend=rows.time[order[0]])
+        if (shared := np.count_nonzero(steps[follows] == 0)) > SHARED_TIMES * follows.sum():
+            raise InputError(
+                f"{shared:,} rows have the same {account.time!r} as another, so --lags cannot tell which "
+                "came first. If the table holds several series, tell them apart with --subject."
+            )
+        usual = np.quantile(steps[follows & (steps > 0)], 0.5, method="lower")
+        follows &= abs(steps - usual) < usual / 2  # which allows for months of unequal length
+    position = np.arange(n)
+    unbroken = position - np.maximum.accumulate(np.where(follows, 0, position))
+    return order[np.flatnonzero(unbroken >= lags) - np.arange(lags + 1)[:, None]]
+
+
+def _within_subjects(cells: np.ndarray, subject: np.ndarray, windows: np.ndarray) -> np.ndarray:
+    """cells[windows], with each subject's level replaced by the mean of all.
+
+    Taking off the plain mean of T rows would give any two of them a correlation of -1/T, which looks like a
+    lagged effect (Nickell, 1981). Weighting the L rows of the window by u, and the others alike, makes it
+    u^2 L + (1 - u L)^2 / (T - L) - 2 u. That is 0 for the u taken here, so white noise stays white.
+    """
+    _, first, subject, sizes = np.unique(subject, return_index=True, return_inverse=True, return_counts=True)
+    mean, cells = cells.mean(axis=0), cells - cells[first[subject]]  # a constant subject gives exact zeros
+    sums = np.zeros((len(sizes), cells.shape[1]))
+    np.add.at(sums, subject, cells)
+    own, length, window = subject[windows[0]], len(windows), cells[windows]
+    inside, root = window.sum(axis=0), np.sqrt(1 - length / sizes[own])[:, None]
+    window -= (1 - root) / length * inside + root / (sizes[own, None] - length) * (sums[own] - inside)
+    return window + mean
+
+
+def _renamed(columns: list[Column], lag: int) -> list[Column]:
+    return [
+        replace(c, name=lagged_name(c.name, lag), label=c.label and lagged_name(c.label, lag))
+        for c in columns
+    ]
+
+
+def _covariates(terms: Terms, subject: np.ndarray | None, windows: np.ndarray) -> Terms:
+    """A covariate moves the past values too, so its own past is adjusted for as well."""
+    columns = list(terms.columns)
+    if subject is None or not terms:
+        cells = terms.cells[windows]
+    else:
+        cells = _within_subjects(indicators(terms.cells, columns), subject, windows)
+        columns = [
+            Column(f"{c.name}={level}" if len(c.levels) > 2 else c.name)
+            for c in columns
+            for level in c.levels[1:] or [""]
+        ]
+    return Terms(np.hstack(list(cells)), tuple(c for k in range(len(windows)) for c in _renamed(columns, k)))
+
+
+def _levelled(subject: np.ndarray | None, windows: np.ndarray, account: Account) -> np.ndarray | None:
+    """A mask of the windows whose subject has a further row to tell its level by; None if too few have."""
+    if subject is None:
+        return None
+    sizes = np.bincount(subject)[subject[windows[0]]]
+    if (sizes > len(windows)).sum() < len(sizes) / 2:
+        account.warnings.append(
+            f"Most subjects have no more than {len(windows)} rows, too few to tell their own levels. So the "
+            "lagged arcs may only reflect lasting differences between subjects."
+        )
+        return None
+    if np.sqrt(len(sizes)) * np.mean(1 / sizes) > SHORT_SERIES:
+        account.warnings.append(
+            f"With only about {np.median(sizes):.0f} rows for each subject, a variable's effect on its own "
+            "next value is understated, and weak lagged arcs may be false."
+        )
+    return sizes > len(windows)
+
+
+def _describe(account: Account, columns: list[Column], lags: int, kept: int, n: int) -> None:
+    """Say what was done, and let the lagged columns inherit what is known of their cells."""
+    by = f"in order of {account.time!r}" if account.time else "in the table's order"
+    account.notes.append(
+        f"Time series {by}: {lagged_name(columns[0].name, lags)!r} is {columns[0].name!r} {lags} "
+        f"{'step' if lags == 1 else 'steps'} earlier. {kept:,} of the {n:,} rows have so long a past, within "
+        "one subject and with no gap in time."
+    )
+    dummies = list(account.dummies)
+    for lag in range(1, lags + 1):
+        for facts in (account.gaps, account.information):
+            facts.update({lagged_name(c.name, lag): facts[c.name] for c in columns if c.name in facts})
+        account.dummies += [[lagged_name(name, lag) for name in names] for names in dummies]
+
+
+def add_lags(context: Context, dataset: Dataset) -> Dataset:
+    """The rows that it returns have no subject and no time: they count as independent."""
+    lags, table, rows, account = context.options.lags, dataset.nodes, dataset.rows, context.account
+    if not lags:
+        return dataset
+    context.job.require_memory("--lags", 24 * (lags + 1) * table.n * table.p, 0, "Use fewer lags or columns.")
+    windows = _windows(rows, table.n, lags, account)
+    if windows.shape[1] < FEWEST_ROWS + (lags + 1) * dataset.covariates.width:
+        raise InputError(
+            f"Only {windows.shape[1]:,} of the {table.n:,} rows follow {lags} others of the same subject at "
+            "even steps of time, too few to learn from. Give fewer --lags, or a --time that counts the steps."
+        )
+    cells, columns, subject = table.read(), list(table.columns), None
+    if (levelled := _levelled(rows.subject, windows, account)) is not None:
+        subject, windows = rows.subject, windows[:, levelled]
+    blocks = cells[windows]
+    if subject is not None:
+        # A network keeps its categories, and a category has no level to take off.
+        numbers = (table.kinds == "continuous") | (not context.directed)
+        blocks[:, :, numbers] = _within_subjects(cells[:, numbers], subject, windows)
+        if not context.directed:
+            columns = as_continuous(table, account)
+        elif not numbers.all():
+            account.warnings.append(
+                f"The categories {listing(table.names[~numbers])} keep each subject's own level, so their "
+                "arcs may reflect lasting differences between subjects."
+            )
+
+    shape = table.cached(profile).shape
+    varying = np.flatnonzero(shape.low < shape.high)
+    lagged = [c for lag in range(1, lags + 1) for c in _renamed([columns[j] for j in varying], lag)]
+    if taken := {c.name for c in lagged} & set(context.job.table.names):
+        raise InputError(
+            f"--lags would name a column {listing(sorted(taken), 1)}, which exists. Rename that."
+        )
+    _describe(account, [columns[j] for j in varying] or columns, lags, windows.shape[1], table.n)
+    nodes = Table(np.hstack([blocks[0], *blocks[1:, :, varying]]), (*columns, *lagged), notes=table.notes)
+    weight = None if rows.weight is None else rows.weight[windows[0]]
+    return Dataset(nodes, _covariates(dataset.covariates, subject, windows), Rows(weight=weight))
