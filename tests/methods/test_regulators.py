@@ -85,3 +85,12 @@ def test_only_regulators_are_parents(method):
 def test_refusals(method, options, cause):
     with pytest.raises(InputError, match=cause):
         fit(method, regulators=["v0"], **options)
+
+
+def test_a_hub_among_the_targets_keeps_its_weak_leaves():
+    rng = np.random.default_rng(8)
+    cells = rng.normal(size=(400, 400))
+    cells[:, 1:41] += cells[:, :1] * np.linspace(0.3, 0.9, 40)
+    found = pairs_of(fit("quasi-bayes", cells, targets=["v0"]).edges())
+    assert all("v0" in pair for pair in found)
+    assert len(found ^ {frozenset(["v0", f"v{j}"]) for j in range(1, 41)}) <= 2

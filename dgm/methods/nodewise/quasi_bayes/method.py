@@ -1,5 +1,7 @@
 """`quasi-bayes`: learn the prior, sample every node's neighbours, and symmetrise (Atchadé 2015)."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 
@@ -13,6 +15,7 @@ from dgm.methods.nodewise.quasi_bayes.options import QuasiBayesOptions
 from dgm.methods.nodewise.quasi_bayes.pilot import learn_prior
 from dgm.methods.nodewise.quasi_bayes.reducer import symmetrise
 from dgm.methods.nodewise.quasi_bayes.separation import binary_warnings
+from dgm.methods.nodewise.quasi_bayes.targets import with_second_opinions
 from dgm.model.estimate import SMALLEST_PROBABILITY, Estimate, sparse_precision
 
 _FEWEST_TO_CALIBRATE = 300  # pairs; fewer give no histogram
@@ -55,7 +58,8 @@ def fit(job: Job, options: QuasiBayesOptions) -> Estimate:
     collapsed.require_memory(job)
     prior = learn_prior(job, options)
     if options.sampler == "collapsed":
-        found = collapsed.sample(job, options, prior, traced)
+        sample = partial(collapsed.sample, options=options, prior=prior, traced=traced)
+        found, knowledge = with_second_opinions(job, sample(job), sample)
     else:
         from dgm.methods.nodewise.quasi_bayes.moreau_yosida import sampler as moreau_yosida
 
@@ -64,7 +68,7 @@ def fit(job: Job, options: QuasiBayesOptions) -> Estimate:
     # Calibration replaces the prior, so a prior that the user fixed rules it out.
     fixed = [name for name in ("u", "slab") if getattr(options, name) is not None]
     fixed += ["rho"] * (options.rho not in (None, "learned"))
-    _, pairs = knowledge.in_play(np.flatnonzero(table.cached(moments).sd))
+    _, pairs = job.knowledge.in_play(np.flatnonzero(table.cached(moments).sd))
     calibrate = "z" in found.pairs and not fixed and pairs >= _FEWEST_TO_CALIBRATE
     rules, share = symmetrise(found, table, prior, knowledge, pairs if calibrate else None)
     estimate = Estimate(
