@@ -25,7 +25,7 @@ FIREFOX_PREFERENCES = {
 }
 
 
-def _programs(*names):
+def programs(*names):
     """On the PATH, or beside Python, where .ci/run puts geckodriver."""
     path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
     found = [shutil.which(name, path=path) for name in names]
@@ -35,7 +35,7 @@ def _programs(*names):
 def chromium(downloads):
     """It logs its warnings and its requests."""
     options = webdriver.ChromeOptions()
-    options.binary_location, driver = _programs("chromium", "chromedriver")
+    options.binary_location, driver = programs("chromium", "chromedriver")
     for flag in FLAGS:
         options.add_argument(flag)
     if hasattr(os, "geteuid") and os.geteuid() == 0:
@@ -48,7 +48,7 @@ def chromium(downloads):
 
 def firefox(downloads):
     options = webdriver.FirefoxOptions()
-    options.binary_location, driver = _programs("firefox-esr", "geckodriver")
+    options.binary_location, driver = programs("firefox-esr", "geckodriver")
     for flag in ("--headless", "--width=1300", "--height=1000"):
         options.add_argument(flag)
     for name, value in (FIREFOX_PREFERENCES | {"browser.download.dir": str(downloads)}).items():

@@ -38,7 +38,8 @@ def analyse(folder: Path) -> dict[str, float]:
     # For follow-up experiments, take a list of which only 5% are expected to be false.
     shortlist = result.edges(fdr=0.05)
     print(shortlist.head().to_string(index=False), end="\n\n")
-    print(result.nodes.nlargest(6, "degree")[["name", "degree"]].to_string(index=False), end="\n\n")
+    central = result.nodes.nlargest(6, "strength")[["name", "module", "degree", "hub_probability"]]
+    print(central.to_string(index=False), end="\n\n")
 
     result.export(folder / "report.html")
     result.export(folder / "network.pdf", fdr=0.05)

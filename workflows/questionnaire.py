@@ -63,7 +63,7 @@ def analyse(folder: Path) -> pd.DataFrame:
     both = edges.merge(lasso, on=["source", "target"])
     print(f"The lasso selects {len(lasso)} edges, among them {len(both)} of these {len(edges)}.")
 
-    result.export(folder / "symptoms.svg")
+    result.export(folder / "symptoms.svg", modules={"mood": MOOD, "anxiety": ANXIETY})
     result.export(folder / "symptoms.xlsx")
     return edges
 

@@ -1,16 +1,19 @@
+import json
 from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from matplotlib.figure import Figure
 from matplotlib.image import imread
 from scipy.spatial.distance import cdist, pdist
 
+from dgm.results.cuts import Cut
 from dgm.results.pictures.labels import shortened
 from dgm.results.pictures.layout.arrangement import Layout, arrange
+from dgm.results.pictures.page_data import page_data
 
 
 def texts_of(result, path, **options):
@@ -126,3 +129,26 @@ def test_an_edge_bends_round_a_node_in_its_way():
 def test_long_names_can_be_told_apart_wherever_they_differ(middles, before, after):
     short = shortened(["x" * before + middle + "y" * after for middle in middles])
     assert len(set(short)) == len(middles) and max(map(len, short)) <= 26
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@settings(max_examples=15)
+@given(st.integers(0, 10_000))
+def test_any_graph_can_be_drawn(make_result, seed):
+    rng = np.random.default_rng(seed)
+    p, directed = rng.choice([1, 2, 3, 12, 103]), rng.random() < 0.5
+    pairs = np.unique(np.sort(rng.integers(p, size=(rng.choice([0, 1, p, 8 * p]), 2))), axis=0)
+    pairs = pairs[pairs[:, 0] < pairs[:, 1]]
+    figures = {"weight": rng.choice(rng.choice([np.nan, 0, -0.2, 50], 2), len(pairs))}
+    figures |= {"probability": rng.random(len(pairs))} if rng.random() < 0.5 else {}
+    names = [f"v{j}" for j in range(p)]
+    result = make_result(names, pairs, "pc" if directed else "lasso", directed=directed, **figures)
+    result.estimate.tiers = rng.integers(-1, 3, p) if rng.random() < 0.3 else None
+    modules = dict(zip(names, rng.integers(rng.choice([1, 3, 200]), size=p), strict=False))
+    modules = modules if rng.random() < 0.4 else None
+    ax = plotted(result, modules=modules)
+    assert np.isfinite([ax.get_xlim(), ax.get_ylim()]).all()
+    data = json.loads(json.dumps(page_data(result, Cut(), modules), allow_nan=False))
+    assert sum(data["views"][0]["edges"]["selected"]) == len(result.edges())
+    for frame in (frame for each in data["arrangements"] for frame in each["frames"]):
+        assert len(set(zip(frame["x"], frame["y"], strict=True))) == p

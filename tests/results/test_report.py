@@ -23,7 +23,7 @@ from selenium.webdriver.support.wait import WebDriverWait
 from dgm.cli.results import edges as edges_command
 from dgm.results.pictures import page_data
 from dgm.results.pictures.words import command
-from tests.browsers import chromium, firefox
+from tests.browsers import chromium, firefox, programs
 
 
 def read_edges(text):
@@ -158,6 +158,7 @@ def test_counts_and_neighbours_are_those_of_dgm_edges(page, large):
 
 
 def test_on_paper_the_picture_leaves_the_panel_clear(page, large, tmp_path):
+    programs("pdftotext", "pdftoppm")
     page.open(large).cut("threshold", 0.9)
     (tmp_path / "page.pdf").write_bytes(base64.b64decode(page.browser.print_page()))
     printed = subprocess.check_output(["pdftotext", "-l", "1", "-bbox", "page.pdf", "-"], cwd=tmp_path)

@@ -47,12 +47,16 @@ def factors(rng: Generator, design: Design, p: int, n: int, count: int) -> Case:
     return named(x + rng.standard_normal((n, count)) @ loadings, truth)
 
 
-def modules(rng: Generator, p: int = 500, n: int = 300, count: int = 10) -> Case:
+def with_modules(rng: Generator, p: int = 500, n: int = 300, count: int = 10) -> tuple[Case, np.ndarray]:
     """One factor for all the columns and one for each module, as with a market and its sectors."""
     x, truth = standard(cases.ggm_random, rng, p, n)
-    own = rng.standard_normal((n, count))[:, rng.integers(count, size=p)]
+    own, module = rng.standard_normal((n, count)), rng.integers(count, size=p)
     shared = rng.standard_normal((n, 1)) * rng.uniform(0.3, 0.9, p)
-    return named(x + shared + own * rng.uniform(0.4, 1, p), truth)
+    return named(x + shared + own[:, module] * rng.uniform(0.4, 1, p), truth), module
+
+
+def modules(rng: Generator) -> Case:
+    return with_modules(rng)[0]
 
 
 # Rows that are not independent and alike.

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import zip_longest
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from dgm.data.table import Column
 from dgm.errors import InputError, listing, log
 from dgm.results.nodes.modules import UNASSIGNED, Modules
 
-Grouping = str | os.PathLike[str] | Mapping[Any, Any] | pd.Series | pd.DataFrame
+Grouping: TypeAlias = str | os.PathLike[str] | Mapping[Any, Any] | pd.Series | pd.DataFrame
 _HEADINGS = ("module", "group")
 
 

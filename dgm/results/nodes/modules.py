@@ -42,7 +42,7 @@ def _ties(source: np.ndarray, target: np.ndarray, weight: np.ndarray) -> np.ndar
     order = order[np.arange(len(order)) - np.searchsorted(centre[order], centre[order]) < _STRONGEST]
     centre, other, value = centre[order], other[order], value[order]
     links, total = pd.Index(link_keys(source, target)), weight.copy()
-    for step in range(1, _STRONGEST):
+    for step in range(1, np.bincount(centre).max(initial=0)):
         first = np.flatnonzero(centre[step:] == centre[:-step])
         edge = links.get_indexer(link_keys(other[first], other[first + step]))
         np.add.at(total, edge[edge >= 0], (value[first] * value[first + step])[edge >= 0])

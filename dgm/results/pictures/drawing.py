@@ -20,15 +20,10 @@ _SMALLEST_TYPE, _LARGEST_TYPE = 5.5, 9  # points
 _ANGLES = (np.arange(48) + 0.5) * np.pi / 24
 _ROUND = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
 _SIDES = np.sign(_ROUND) * (1, 0)  # moves a circle's halves apart
+_ALONG = np.array([[0.15], [0.3], [0.5], [0.7], [0.85]])
 _NAMED = 25  # variables of a large graph
-_DISCS, _BANDS, _EDGES, _NODES, _TEXTS, _HEADS = (
-    0.6,
-    0.5,
-    1,
-    2,
-    3,
-    4,
-)  # a hidden head would read as an open edge
+# From back to front. An arrow whose head was hidden would read as an open edge.
+_BANDS, _DISCS, _EDGES, _NODES, _TEXTS, _HEADS = range(6)
 
 
 class Drawing:
@@ -49,7 +44,7 @@ class Drawing:
         else:
             size = 0.72 + 0.9 * np.sqrt(degree / max(degree.max(), 8))
             self.radius, self.straight = min(0.19 * self.unit, 5.5) * size, np.zeros(len(texts))
-        self.heads = np.empty(0, complex)
+        self.obstacles = [(8, self.points)]  # what text should not cover, and the cost of each point
         self.taken = np.empty((0, 3))  # the x, y and half width of each text so far
 
     def _frame(self) -> float:
@@ -107,9 +102,9 @@ class Drawing:
         """A line for each pair, the best on top, and a head for each arc."""
         source, target = edges["source"].to_numpy(), edges["target"].to_numpy()
         start, end, arrow = self.points[source], self.points[target], edges["directed"].to_numpy()
-        bend = np.where(source < target, 1, -1) * self.layout.bends(
-            np.minimum(source, target), np.maximum(source, target)
-        )
+        bend = np.zeros(len(edges))
+        if len(edges) <= style.MOST_CURVED * len(self.points):
+            bend = np.sign(target - source) * self.layout.bends(*np.sort([source, target], axis=0))
         control = (start + end) / 2 + 2j * bend * (end - start)
         width = np.clip(self.unit / 16, 0.75, 2.3) * edges["width"].to_numpy()
         way = np.exp(1j * np.angle(end - control))
@@ -131,7 +126,7 @@ class Drawing:
             "linewidths": 0.6,
         }
         self.ax.add_collection(PolyCollection(_coordinates(corners), zorder=_HEADS, **look))
-        self.heads = corners.mean(axis=1)
+        self.obstacles += [(20, corners.mean(axis=1)), (1, (start + _ALONG * (end - start)).ravel())]
 
     def nodes(self, colours: np.ndarray) -> None:
         outline = {"edgecolors": style.INK, "linewidths": np.minimum(self.radius / 9, 0.5), "zorder": _NODES}
@@ -156,8 +151,8 @@ class Drawing:
         order, size = np.argsort(-self.degree, kind="stable"), 7 if few and self.unit > 35 else _SMALLEST_TYPE
         if not (few or self.named):
             order = _best_of_each(order[self.degree[order] > 0], self.layout.discs)[:_NAMED]
-        marks = np.r_[self.points, self.heads] * self.unit
-        cost = np.r_[np.ones(len(self.points)), np.full(len(self.heads), 5)]
+        marks = np.concatenate([points for _, points in self.obstacles]) * self.unit
+        cost = np.concatenate([np.full(len(points), each) for each, points in self.obstacles])
         for node in order:
             half, up = size * self.widths[node] / 2 + 1, self.radius[node] + 0.7 * size
             beside = half + self.radius[node] + 1
@@ -173,7 +168,9 @@ class Drawing:
             if few or self.named or not clashes[best]:
                 self.taken = np.vstack([self.taken, (x[best, 0], y[best, 0], half)])
                 box = {"boxstyle": "round,pad=0.1", "facecolor": "white", "linewidth": 0, "alpha": 0.75}
-                self._text(*self.taken[-1, :2] / self.unit, self.texts[node], size=size, bbox=box)
+                self._text(
+                    x[best, 0] / self.unit, y[best, 0] / self.unit, self.texts[node], size=size, bbox=box
+                )
 
 
 def _coordinates(shapes: np.ndarray) -> list[np.ndarray]:

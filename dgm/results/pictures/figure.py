@@ -27,7 +27,7 @@ def _line(text: str, colour: str, width: float = 1.6, **look: Any) -> Line2D:
 
 
 def _mark(text: str, colour: str, marker: str = "o") -> Line2D:
-    outline = {"markeredgecolor": style.INK, "markeredgewidth": 0.5}
+    outline: dict[str, Any] = {"markeredgecolor": style.INK, "markeredgewidth": 0.5}
     return Line2D([], [], label=text, linestyle="", marker=marker, markerfacecolor=colour, **outline)
 
 
@@ -130,7 +130,7 @@ class _Panels:
         present = np.unique(self.module)
         listed = present[(present >= 0) & (present < len(style.MODULE_COLOURS))]
         keys = [_mark(titles[module], colours[module]) for module in listed]
-        if others := np.count_nonzero(present >= len(style.MODULE_COLOURS)):
+        if others := int((present >= len(style.MODULE_COLOURS)).sum()):
             keys.append(_mark(counted(others, "other module"), style.OTHER_MODULE))
         if keys and present[0] < 0:
             keys.append(_mark("no module", colours[-1]))

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 
 import numpy as np
@@ -56,7 +56,7 @@ def _letter_width(letter: str) -> float:
     return 0.36 if letter in "fijlrtI.,:;'()/ -" else 0.7 if letter.isupper() else 0.62
 
 
-def text_widths(texts: Sequence[str]) -> np.ndarray:
+def text_widths(texts: Iterable[str]) -> np.ndarray:
     """In ems, roughly, for a sans-serif font."""
     return np.array([sum(map(_letter_width, text)) for text in texts], float)
 

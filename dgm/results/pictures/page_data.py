@@ -28,7 +28,9 @@ def _cells(values: Any) -> list[Any]:
     """With None for NaN and infinity, which JSON lacks."""
     values = np.asarray(values)
     return (
-        np.where(np.isfinite(values), values, None).tolist() if values.dtype.kind == "f" else values.tolist()
+        np.where(np.isfinite(values), values, np.array(None)).tolist()
+        if values.dtype.kind == "f"
+        else values.tolist()
     )
 
 
@@ -91,7 +93,7 @@ def _arrangement(
     for count in sorted(counts) if len(module) <= _FOLLOWS_UP_TO else ():
         links = ranking.head(count)
         frames.append(_frame(arrange(links, module, tiers, layout), links, widths) | {"share": count / first})
-    arrangement = {"title": "module" if tiers is None else "tier", "frames": frames}
+    arrangement: dict[str, Any] = {"title": "module" if tiers is None else "tier", "frames": frames}
     if tiers is not None:
         arrangement["tiers"] = tiers.tolist()
     if discs := layout.discs:
@@ -115,7 +117,7 @@ def page_data(result: Record, cut: Cut, modules: Grouping | None) -> dict[str, A
         view: scene.styled(ranked(candidates(estimate, view), result.names, best_first=True), view)
         for view in scene.views
     }
-    links, widths = scene.links(), text_widths(scene.texts.tolist())
+    links, widths = scene.links(), text_widths(scene.texts)
     ranking = one_per_link(pd.concat([links, next(iter(lists.values())).head(MOST_HELD)]))
     half_width, half_height = pills(widths)
     nodes = pd.DataFrame(

@@ -11,7 +11,6 @@ from dgm.results.pictures.layout.free import free_layout
 from dgm.results.pictures.layout.layers import layer_layout
 
 SMALL_GRAPH = 100  # nodes
-_MOST_CURVED = 4  # edges per node: among more, curves add to the tangle
 _BENDS = np.array([0, 0.06, -0.06, 0.12, -0.12, 0.2, -0.2, 0.3, -0.3])
 _CLEARANCE = 0.42
 
@@ -24,7 +23,7 @@ class Layout:
 
     def bends(self, source: np.ndarray, target: np.ndarray) -> np.ndarray:
         """How far each edge's middle lies to the left of the straight line, as a share of its length."""
-        if len(self.points) > SMALL_GRAPH or len(source) > _MOST_CURVED * len(self.points):
+        if len(self.points) > SMALL_GRAPH:
             return np.zeros(len(source))
         points = self.points @ (1, 1j)
         span = (points[target] - points[source])[:, None]

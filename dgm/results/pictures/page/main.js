@@ -1,8 +1,9 @@
 // The controls. Each changes `state`, and the whole page is then drawn from that alone.
 
 const [mode, slider, limit, search] = ["mode", "slider", "limit", "search"].map(byId);
+const atHalf = data.posterior && data.views.every((view) => edgesOf(view).every((edge) => edge.selected === +(edge.probability > 0.5)));
 const MODES = {
-  own: "The method's own selection",
+  own: atHalf ? "Selected: probability above 0.5" : "The method's own selection",
   ...(data.hasProbabilities && { threshold: data.posterior ? "Probability above" : "Bootstrap share above" }),
   ...(data.posterior && { fdr: "False discovery rate at most" }),
   top: "The best edges, up to",

@@ -80,13 +80,13 @@ function centralPanel() {
   const sure = nodes.filter((node) => node.hub_probability >= style.SURE_HUB).length;
   const note =
     `By ${order} at this cut, with a 95% interval for the true sum. ` +
-    `Hub is the probability of being among the top ${100 * style.HUB_SHARE}%; it is ${style.SURE_HUB} or more for ${sure ? whole(sure) : "none"}.`;
+    `Hub is the probability of being among the top ${100 * style.HUB_SHARE}%. ` +
+    (sure ? `It is ${style.SURE_HUB} or more for ${counted(sure, "variable")}.` : "The data name no variable as one for sure.");
   const panel = variablesPanel("Central variables", note, linked);
   return { ...panel, columns: [...panel.columns, numbers("Hub", (node) => node.hub_probability)] };
 }
 
 function factorsPanel() {
-  const most = largest(data.factorVariances);
   const cell = (factor) => {
     const loadings = data.loadings[factor];
     const strongest = [...nodes].sort((a, b) => Math.abs(loadings[b.id]) - Math.abs(loadings[a.id]));
@@ -100,7 +100,6 @@ function factorsPanel() {
     rows: [...data.loadings.keys()],
     columns: [
       { title: "Factor", cell },
-      { title: "", className: "span", cell: (factor) => axis(data.factorVariances[factor], null, null, [0, most], style.UNSIGNED) },
       numbers("Variance", (factor) => 100 * data.factorVariances[factor], (share) => `${fixed(share, 1)}%`),
     ],
   };

@@ -20,8 +20,8 @@ const discsOf = ({ discs }) => (discs ? records(discs) : []);
 
 function discShapes(discs, far) {
   const circles = discs.map(({ left, top, reach, module }) => {
-    const colour = modules[module]?.colour ?? style.OTHER_MODULE;
-    const fill = tint(state.tab === "Factors" ? style.LOOSE_NODE : colour, far ? 0.6 : 0.14);
+    const colour = (state.tab !== "Factors" && modules[module]?.colour) || style.OTHER_MODULE;
+    const fill = tint(colour, far ? 0.6 : 0.14);
     const dashes = modules[module]?.byFactor ? "5 3" : "none";
     return shape("circle", { cx: left, cy: top, r: reach, fill, stroke: colour, "stroke-dasharray": dashes });
   });
@@ -64,10 +64,11 @@ function rim({ radius, straight }, x, y) {
 function edgeMarks(edges, scale, faded) {
   const [lines, heads, drawn] = [[], [], new Set()];
   const unit = clamp(scale / 20, 0.9, arrangement().discs ? 1.8 : 3.2);
+  const curves = now.pairs.length <= style.MOST_CURVED * nodes.length ? frame.curves : new Map();
   for (const edge of edges) {
     const [a, b, width] = [edge.source.mark, edge.target.mark, unit * edge.width];
     const opacity = +clamp(edge.opacity * faded(edge), now.around.length && now.touches(edge) ? 0.55 : 0.02, 1).toFixed(2);
-    const bend = 2 * (frame.curves.get(edge.pair) ?? 0) * Math.sign(edge.target.id - edge.source.id);
+    const bend = 2 * (curves.get(edge.pair) ?? 0) * Math.sign(edge.target.id - edge.source.id);
     const control = [(a.left + b.left) / 2 + bend * (b.top - a.top), (a.top + b.top) / 2 - bend * (b.left - a.left)];
     let end = [b.left, b.top];
     if (edge.directed) {
@@ -79,14 +80,15 @@ function edgeMarks(edges, scale, faded) {
       const corners = [back(tip), back(tip + size, 0.42 * size), back(tip + size, -0.42 * size)];
       const fill = (edge.direction ?? 1) < style.SURE_DIRECTION ? "white" : edge.colour;
       const d = `M${corners.map((corner) => point(...corner)).join("L")}Z`;
-      heads.push({ d, look: { fill, stroke: edge.colour, opacity }, left: end[0], top: end[1] });
+      heads.push({ d, look: { fill, stroke: edge.colour, opacity }, left: (end[0] + corners[0][0]) / 2, top: (end[1] + corners[0][1]) / 2 });
     }
     if (drawn.has(edge.pair)) continue;
     drawn.add(edge.pair);
     const dashes = data.directed && !edge.directed ? "6 4" : "none";
     const look = { fill: "none", stroke: edge.colour, "stroke-width": width.toFixed(2), opacity, "stroke-dasharray": dashes };
     const d = `M${point(a.left, a.top)}${bend ? `Q${point(...control)} ` : "L"}${point(...end)}`;
-    lines.push({ d, look, order: width * opacity });
+    const along = [0.15, 0.3, 0.5, 0.7, 0.85].map((t) => ({ left: a.left + t * (b.left - a.left), top: a.top + t * (b.top - a.top) }));
+    lines.push({ d, look, order: width * opacity, along });
   }
   return { lines: lines.sort((a, b) => a.order - b.order), heads };
 }
@@ -96,7 +98,7 @@ const isLit = (node) => !now.lit || now.lit.has(node);
 function paint(node) {
   if (state.tab !== "Factors") return nodeColour(node);
   const loading = Math.round(data.loadings[state.factor][node.id] / 10) / 10;
-  return tint(loading > 0 ? style.POSITIVE : style.NEGATIVE, Math.min(Math.abs(loading), 0.85));
+  return tint(loading > 0 ? style.POSITIVE : style.NEGATIVE, Math.min(1.3 * Math.abs(loading), 1));
 }
 
 function nodeMark(node) {
@@ -113,18 +115,22 @@ function nodeMark(node) {
 }
 
 // Best connected first, each where it is clear of other text and covers the fewest marks.
-function namesBeside(visible, heads, taken) {
+function namesBeside(visible, lines, heads, taken) {
   const rank = (node) => (now.around.includes(node) ? Infinity : node.degree);
   let wanted = visible.filter(isLit).sort((a, b) => rank(b) - rank(a));
-  if (wanted.length > 150) wanted = wanted.slice(0, 20).filter((node) => node.degree);
-  const marks = [...visible.map((node) => node.mark), ...heads, ...heads, ...heads];
+  if (wanted.length > 150) wanted = wanted.slice(0, 12).filter((node) => node.degree);
+  const obstacles = [
+    [20, heads],
+    [8, visible.map((node) => node.mark)],
+    [1, lines.length > 500 ? [] : lines.flatMap((line) => line.along)],
+  ];
   const names = [];
   for (const node of wanted) {
     const { left, top, radius } = node.mark;
     const half = (0.92 * TYPE * node.width) / 2 + 1;
     const [up, beside] = [radius + 0.75 * TYPE, half + radius + 2];
-    const covered = (spot) =>
-      marks.filter((mark) => Math.abs(mark.left - spot.left) < half + 2 && Math.abs(mark.top - spot.top) < TYPE).length;
+    const under = (spot) => (mark) => Math.abs(mark.left - spot.left) < half + 2 && Math.abs(mark.top - spot.top) < TYPE - 1;
+    const covered = (spot) => sum(obstacles.map(([cost, marks]) => cost * marks.filter(under(spot)).length));
     const clear = (spot) =>
       Math.abs(spot.left - screen.width / 2) < screen.width / 2 - half &&
       taken.every((other) => Math.abs(other.left - spot.left) > other.half + half || Math.abs(other.top - spot.top) > TYPE + 1);
@@ -146,7 +152,7 @@ function placeMarks({ x, y, scale }) {
   const inside = type >= 9;
   const most = Math.max(8, largest(nodes.map((node) => node.degree)));
   for (const node of nodes) {
-    const dot = Math.min(0.2 * scale, 7.5) * (0.72 + 0.9 * Math.sqrt(node.degree / most));
+    const dot = Math.min((state.tab === "Factors" ? 0.3 : 0.2) * scale, 7.5) * (0.72 + 0.9 * Math.sqrt(node.degree / most));
     node.mark = {
       left: screen.width / 2 + (node.x - x) * scale,
       top: screen.height / 2 - (node.y - y) * scale,
@@ -175,11 +181,11 @@ function draw() {
   const followed = (edge) => now.around.length > 0 && now.touches(edge);
   const visible = nodes.filter((node) => onScreen(node) && (!far || (now.around.length && now.lit.has(node))));
 
-  // Edges between discs are drawn one by one while they are few, or few are in sight; otherwise as bands.
+  // Edges between discs are drawn one by one if they are few, or few are in focus or in sight; the rest as bands.
   const crosses = (edge) => discOf !== undefined && discOf[edge.source.id] !== discOf[edge.target.id];
   const crossing = now.edges.filter((edge) => crosses(edge) && !followed(edge));
   const inSight = crossing.filter((edge) => onScreen(edge.source) && onScreen(edge.target));
-  const single = new Set([crossing, inSight, []].find((some) => some.length <= style.MOST_CROSSING));
+  const single = new Set([crossing, crossing.filter(now.touches), inSight, []].find((some) => some.length <= style.MOST_CROSSING));
   const banded = crossing.filter((edge) => !single.has(edge));
   const wanted = now.edges.filter((edge) => {
     if (followed(edge)) return true;
@@ -188,6 +194,7 @@ function draw() {
   const edges = wanted.filter((edge, place) => place < style.MOST_DRAWN || followed(edge));
   const faded = (edge) => {
     if (!now.touches(edge)) return 0.15;
+    if (state.tab === "Factors" && !now.focus) return 0.25;
     return crosses(edge) && !followed(edge) && !now.view.groups ? style.CROSSING_OPACITY : 1;
   };
   const { lines, heads } = edgeMarks(edges, view.scale, faded);
@@ -208,7 +215,7 @@ function draw() {
     shape("g", { class: "titles", ...lettering, ...halo }, titles),
     type
       ? shape("g", { class: "names", ...lettering, "font-size": type.toFixed(1) }, visible.map(inner))
-      : shape("g", { class: "names", ...lettering, ...halo }, namesBeside(visible, heads, taken)),
+      : shape("g", { class: "names", ...lettering, ...halo }, namesBeside(visible, lines, heads, taken)),
     paths("heads", heads),
   );
   legendKeys = legend(banded.length, wanted.length - edges.length, far);
