@@ -2,6 +2,8 @@
 
 import doctest
 import inspect
+import re
+import runpy
 import subprocess
 import sys
 import sysconfig
@@ -61,8 +63,10 @@ def test_help_shows_every_option():
     assert " --" not in dgm.fit.__doc__
 
 
-def test_every_public_name_loads():
-    assert all(getattr(dgm, name) for name in dir(dgm)) and "fit" in dir(dgm)
+def test_every_public_name_loads_and_is_in_the_reference():
+    names = runpy.run_path(str(ROOT / "docs/make_api.py"))["public_names"]()
+    listed = re.findall(r"^## `([\w.]+)", (ROOT / "docs/api.md").read_text("utf-8"), re.MULTILINE)
+    assert set(listed) == set(names), "Run docs/make_api.py."
 
 
 @pytest.mark.filterwarnings("ignore::dgm.DgmWarning")

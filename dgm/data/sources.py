@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
@@ -20,6 +20,7 @@ from dgm.data.readers.vocabulary import WORD
 from dgm.data.store import is_store, open_store, require_free, write_store
 from dgm.data.table import Table
 from dgm.errors import InputError, log
+from dgm.keywords import ReadKeywords, spelled_out
 from dgm.options import flag, parse, specs
 
 OF_FILES = ("header", "sheet", "encoding")
@@ -113,10 +114,22 @@ def read_frame(data: Any, options: ReadOptions) -> pd.DataFrame:
     return pd.DataFrame(columns).drop(columns="", errors="ignore")
 
 
-def import_data(data: Any, store: str | os.PathLike[str], **options: Any) -> None:
-    """Check and type `data` once, and write it to a chunked store for many fits.
+@spelled_out(ReadOptions)
+def import_data(data: Any, store: str | os.PathLike[str], **options: Unpack[ReadKeywords]) -> None:
+    """Check and type a table once, and write it to a chunked store for many fits.
 
-    The options are those of `dgm import`, with underscores.
+    Parameters
+    ----------
+    data : DataFrame, array, AnnData or path
+        Anything that `fit` reads.
+    store : path
+        Where the zarr store goes. Another table that is there is never replaced.
+
+    Examples
+    --------
+    >>> dgm.import_data(dgm.simulate(p=6).data, "data.zarr", drop="v5")
+    >>> dgm.fit("data.zarr", "inverse").p
+    5
     """
     if unknown := [flag(name) for name in options if name not in specs(ReadOptions)]:
         raise InputError(f"Importing does not take {', '.join(unknown)}.")

@@ -43,7 +43,10 @@ def read_edges(source: Any) -> pd.DataFrame:
         if name in _FLAGS:
             values, wanted = text.map(TRUTH_VALUES), "true or false"
         else:  # a comma can only be a decimal mark in numbers this small
-            values, wanted = pd.to_numeric(text.str.replace(",", "."), errors="coerce"), "a number"
+            values, wanted = (
+                pd.to_numeric(text.str.replace(",", ".").str.replace("\u2212", "-"), errors="coerce"),
+                "a number",
+            )
         require(values.notna() | text.isin(["", "na", "nan"]), name, wanted)
         if values.notna().any() or not len(values):
             edges[name] = values.astype(float)

@@ -67,10 +67,24 @@ def make_tester(table: Table, options: IndependenceOptions) -> Tester:
 
 
 def ci_test(data: Any, x: Any, y: Any, given: Any = (), **options: Any) -> Outcome:
-    """Test whether the columns `x` and `y` of `data` are independent given the columns `given`.
+    """Test whether two columns are independent given others.
 
-    `data` is anything that `dgm.fit` reads. `options` are `test`, `degrees` and `rows_per_cell`, and
-    those that say how to read the data. Rows with a missing value in one of these columns are left out.
+    Parameters
+    ----------
+    data : DataFrame, array or path
+        Anything that `dgm.fit` reads. Rows with a missing value in the columns used are left out.
+    x, y : str
+        The two columns.
+    given : str or list of str
+        The columns to condition on.
+    **options
+        `test`, `degrees` and `rows_per_cell`, as for the method pc, and the options for reading.
+
+    Examples
+    --------
+    >>> data = dgm.simulate(n=2000, p=3, graph="band", degree=2).data  # v0 - v1 - v2
+    >>> dgm.independence.ci_test(data, "v0", "v1", given="v2").p_value < 0.001
+    True
     """
     from dgm.data.sources import open_table
 

@@ -48,10 +48,22 @@ def _cells(data: Any, wanted: list[Any]) -> np.ndarray:
 def partial_correlation(
     data: Any, x: Hashable, y: Hashable, given: Iterable[Hashable] | Hashable = ()
 ) -> float:
-    """The correlation of `x` and `y` once the linear effect of the variables `given` is removed.
+    """The correlation of two variables once the linear effect of others is removed.
 
-    `data` is a DataFrame, with variables named by column, or an array, with variables numbered from 0.
-    Rows with a missing value in any of these variables are left out. The variables given may be collinear.
+    Parameters
+    ----------
+    data : DataFrame or array
+        An array's variables are numbered from 0. Rows with a missing value in those used are left out.
+    x, y : name or number
+        The two variables.
+    given : name, number or a list of them
+        The variables to adjust for. They may be collinear.
+
+    Examples
+    --------
+    >>> data = dgm.simulate(n=2000, p=3, graph="band", degree=2).data  # v0 - v1 - v2
+    >>> abs(dgm.partial_correlation(data, "v0", "v2", given="v1")) < 0.05
+    True
     """
     others = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     cells = _cells(data, [x, y, *others])

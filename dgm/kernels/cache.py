@@ -33,7 +33,8 @@ class Cache(FunctionCache):
 
     def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
         super().__init__(function)
-        self._options = json.dumps([options, numba.config.BOUNDSCHECK], sort_keys=True, default=sorted)
+        checked = numba.config.BOUNDSCHECK  # type: ignore[attr-defined]
+        self._options = json.dumps([options, checked], sort_keys=True, default=sorted)
 
     def _select(self, signature: Any, codegen: Any) -> None:
         sources = sorted(inputs(self._py_func.__module__, set()))

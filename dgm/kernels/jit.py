@@ -65,7 +65,7 @@ def inlined(function: F) -> F:
 
 def callback(kernel: Any, signature: Any) -> Any:
     """A kernel as an argument for others. Its type is its signature, so they stay cached."""
-    options = {"error_model": "numpy", "fastmath": {"reassoc", "contract"}}
+    options: dict[str, Any] = {"error_model": "numpy", "fastmath": {"reassoc", "contract"}}
     try:
         from numba.core.ccallback import CFunc  # unlike `cfunc`, it waits for a cache before compiling
     except ImportError:

@@ -11,6 +11,7 @@ from dgm.methods.registry import METHODS
 from dgm.pipeline.checks import check_roles
 from dgm.pipeline.settings import Settings
 from dgm.pipeline.versions import STAGES
+from dgm.results.overwriting import find_inputs
 from dgm.results.result import Result, load
 
 
@@ -28,12 +29,15 @@ def _finished_by(run: Run, settings: Settings) -> Fingerprint | None:
 
 
 def _is_read_otherwise(run: Run, settings: Settings, before: Fingerprint) -> bool:
-    """Whether only dgm's way of reading can have changed: the file is untouched since the run read it."""
+    """Whether only dgm's way of reading can have changed: the files are untouched since it read them."""
     if before.stages.get("reading") == STAGES["reading"] or settings.source is None:
         return False
-    path, started = Path(settings.source).expanduser(), (run.state().get("round") or {}).get("started", 0)
-    same_file = path.is_file() and load(run.path, edges_only=True).settings["data"] == settings.source
-    return same_file and max(path.stat().st_mtime, path.stat().st_ctime) < started
+    started = (run.state().get("round") or {}).get("started", 0)
+    same_name = load(run.path, edges_only=True).settings["data"] == settings.source
+    paths = map(Path, find_inputs(settings.described()))
+    return same_name and all(
+        path.is_file() and max(path.stat().st_mtime, path.stat().st_ctime) < started for path in paths
+    )
 
 
 def _left_as_it_is(run: Run) -> Result:

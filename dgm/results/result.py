@@ -52,7 +52,14 @@ class Result(Record):
         return to_networkx(self, Request(Cut.parse(cut)))
 
     def why(self, a: str, b: str) -> "Explanation":
-        """Why the pc method did or did not join two variables."""
+        """Why the pc method did or did not join two variables.
+
+        Examples
+        --------
+        >>> data = dgm.simulate(n=2000, p=3, graph="band", degree=2).data  # v0 - v1 - v2
+        >>> "v1" in str(dgm.fit(data, "pc").why("v0", "v2"))
+        True
+        """
         from dgm.methods.constraint.explain import why
 
         if self.method != "pc":

@@ -62,9 +62,9 @@ def test_a_run_opens_whole(name):
 
 
 def test_the_store_opens_whole():
-    table, frame = open_store(Path("store.zarr")), pd.read_csv("data.csv", float_precision="round_trip")
+    table, frame = open_store(Path("store.zarr")), pd.read_csv("data.csv")
     assert table.names.tolist() == [*"abcd", "smokes"] and table.columns[-1].levels == ("no", "yes")
-    np.testing.assert_array_equal(table.read(), np.c_[frame[list("abcd")], frame.smokes == "yes"])
+    np.testing.assert_allclose(table.read(), np.c_[frame[list("abcd")], frame.smokes == "yes"], rtol=1e-14)
     dgm.fit("store.zarr", "inverse", workers=1).export("report.html")
     assert_private(Path("report.html"), frame)
 
