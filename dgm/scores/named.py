@@ -29,11 +29,24 @@ _SETTINGS = {
 
 
 def node_scores(data: Any, graph: Any, score: str = "auto", **options: Any) -> pd.Series:
-    """The score of each column given its parents in `graph`.
+    """The score of each column given its parents.
 
-    `graph` is a list of (source, target) names, a `Graph`, a `Network`, a networkx DiGraph or a table like
-    `result.edges()`. `score` is "mixed", "bge", "bdeu", "k2", "bic" or "loglik"; "auto" is what the
-    learners take. `options` are the fields of `Score`, and `dgm.fit`'s for reading.
+    Parameters
+    ----------
+    data : DataFrame, array or path
+        Anything that `dgm.fit` reads, with no missing value.
+    graph : list of pairs, Graph, Network, DiGraph or DataFrame
+        A DAG: (source, target) names, or a table like `result.edges()`.
+    score : {"auto", "bge", "bdeu", "k2", "bic", "loglik"}
+        "auto" is the score that the method search would use.
+    **options
+        The fields of `Score`, and the options for reading.
+
+    Examples
+    --------
+    >>> data = dgm.simulate(n=2000, p=3, graph="band", degree=2).data  # v0 - v1 - v2
+    >>> dgm.scores.node_scores(data, [("v0", "v1")]).index.tolist()
+    ['v0', 'v1', 'v2']
     """
     return _scores(*_open(data, score, options), _as_dag(graph))
 
@@ -49,7 +62,14 @@ def graph_score(
 
 
 def log_bayes_factor(data: Any, first: Any, second: Any, score: str = "auto", **options: Any) -> float:
-    """log P(data | first) - log P(data | second). With "bic" it is Schwarz's approximation."""
+    """log P(data | first) - log P(data | second). With "bic" it is Schwarz's approximation.
+
+    Examples
+    --------
+    >>> data = dgm.simulate(n=2000, p=3, graph="band", degree=2).data  # v0 - v1 - v2
+    >>> dgm.scores.log_bayes_factor(data, [("v0", "v1")], []) > 10
+    True
+    """
     table, settings = _open(data, score, options)
     if settings.name == "loglik":
         raise InputError("A ratio of maximised likelihoods is no Bayes factor. Use bge, bdeu, k2 or bic.")
