@@ -22,6 +22,8 @@ COMMANDS = {
     "export": "results.export",
     "why": "results.why",
     "query": "query.query",
+    "effect": "query.effect",
+    "predict": "query.predict",
     "submit": "cluster.submit",
     "status": "cluster.status",
     "cancel": "cluster.cancel",

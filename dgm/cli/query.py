@@ -2,15 +2,19 @@
 
 import json
 import math
+import re
+import sys
 from collections.abc import Container, Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from dgm.errors import InputError, log
+from dgm.errors import InputError, listing, log
 
 if TYPE_CHECKING:
     from dgm.networks.inference.answer import Answer
+
+_NUMBER = re.compile(r"[+-]?[\d.]*")  # a state such as -1, or a bare sign, is no formula
 
 
 def _evidence(flag: str, statements: Sequence[str], names: Container[str]) -> dict[str, str]:
@@ -123,3 +127,62 @@ def query(
         )
     else:
         _print_marginals(network.query(names, evidence, do=imposed, **options), as_json)
+
+
+@click.command()
+@click.argument("run")
+@click.argument("cause")
+@click.argument("outcome")
+@click.option(
+    "--start", metavar="STATE", help="The cause's state or value before. By default its first state."
+)
+@click.option("--end", metavar="STATE", help="The cause's state or value after. By default its second state.")
+@click.option("--state", help="The outcome's state, by default its second; or 'mean' for numbered states.")
+@click.option("--level", default="0.95", metavar="NUMBER", help="Of the interval. The default is 0.95.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def effect(run: str, cause: str, outcome: str, as_json: bool, **options: Any) -> None:
+    """Print the total effect of changing one variable on another, with an interval.
+
+    RUN is the folder of a search, dag-mcmc or pc run. A continuous cause's effect is for one unit of it.
+    """
+    from dgm.results.result import load
+
+    found = load(run).effect(cause, outcome, **options)
+    if as_json:
+        log.info(found.summary)
+    click.echo(json.dumps(found) if as_json else found.summary)
+
+
+@click.command()
+@click.argument("model")
+@click.argument("data")
+@click.argument("variable")
+@click.option("--missing", multiple=True, metavar="VALUE", help="A value that marks a missing cell.")
+@click.option("--transpose", is_flag=True, default=None, help="The variables are in rows.")
+@click.option("--header", metavar="N", help="The line of the column names.")
+@click.option("--sheet", metavar="NAME", help="The worksheet that holds the table.")
+@click.option("--decimal", metavar="NAME", help="The decimal mark: point or comma.")
+@click.option("--encoding", metavar="NAME", help="The encoding of a text file that is not UTF-8.")
+@click.option("--layer", metavar="NAME", help="The layer of an AnnData file.")
+@click.option("--seed", default="0", metavar="N", help="For the rows that have to be sampled.")
+def predict(model: str, data: str, variable: str, **options: Any) -> None:
+    """Print as CSV the distribution of VARIABLE in each row of DATA, given the row's other cells.
+
+    MODEL is a network file, or the folder of a directed run.
+    """
+    from dgm.networks.files import read_network
+    from dgm.results.sheets import formulas, write_csv
+
+    table = read_network(model).predict(data, variable, **{name: x for name, x in options.items() if x})
+    for message in table.attrs["warnings"]:
+        log.warning("Warning: %s", message)
+    if table.attrs["error"]:
+        log.info("Some rows were sampled, with a largest standard error of %.2g.", table.attrs["error"])
+    table = table.rename(columns=str)
+    risky = formulas(name for name in table.columns if not _NUMBER.fullmatch(name))
+    if risky:
+        log.warning(
+            "Warning: The headings %s get an apostrophe, or they would run as formulas.", listing(risky)
+        )
+    write_csv(table.rename(columns={name: f"'{name}" for name in risky}), sys.stdout.buffer)
+    sys.stdout.buffer.flush()

@@ -3,13 +3,28 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
+from functools import cached_property
 from typing import Any
+
+import numpy as np
 
 from dgm.errors import InputError, listing
 from dgm.graphs.order import topological_order
 from dgm.networks.nodes import Discrete, Gaussian, Node
 
 Evidence = dict[str, Any]  # a discrete variable's position among its states, or a Gaussian one's value
+
+
+def observed(node: Node, value: Any) -> int | float:
+    """A state or value as it stands in `Evidence`."""
+    if not isinstance(node, Gaussian):
+        return node.position(value)
+    try:
+        return float(np.asarray_chkfinite(value, float).item())
+    except (TypeError, ValueError, OverflowError):
+        raise InputError(
+            f"{node.name!r} is continuous, so it needs a finite number, not {value!r}."
+        ) from None
 
 
 class Factorisation:
@@ -90,6 +105,13 @@ class Factorisation:
     def parameter_count(self) -> int:
         """The number of free parameters."""
         return sum(node.parameter_count for node in self.nodes.values())
+
+    @cached_property
+    def children(self) -> dict[str, list[str]]:
+        children: dict[str, list[str]] = {name: [] for name in self.names}
+        for parent, child in self.arcs:
+            children[parent].append(child)
+        return children
 
     def discrete_parents(self, node: Node) -> list[Any]:
         return [self.discrete[name] for name in node.parents if name in self.discrete]

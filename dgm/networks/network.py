@@ -10,7 +10,7 @@ import numpy as np
 
 from dgm.errors import InputError, listing
 from dgm.graphs.graph import Graph
-from dgm.networks.factorisation import Evidence, Factorisation
+from dgm.networks.factorisation import Evidence, Factorisation, observed
 from dgm.networks.inference.answer import Answer
 from dgm.networks.inference.engine import SAMPLES, Engine
 from dgm.networks.nodes import Discrete, Gaussian, Node, names_in
@@ -196,6 +196,41 @@ class Network(Factorisation):
         engine, evidence = self._conditions(given, do)
         return engine.most_probable(evidence)
 
+    def predict(self, data: Any, variable: str, *, seed: int = 0, **reading: Any) -> "pd.DataFrame":
+        """The distribution of one variable in each row, given the row's other cells.
+
+        Parameters
+        ----------
+        data : DataFrame or path
+            Columns are matched by name. A missing cell, an absent column and a state that the network lacks
+            are all summed or integrated out. A variable that was cut into levels takes raw values too.
+        variable : str
+            What to predict. Its own column, if there is one, is ignored.
+        seed : int
+            For the rows that have to be sampled.
+        **reading
+            `missing`, `header`, `sheet` and the like, as for `dgm.fit`.
+
+        Returns
+        -------
+        DataFrame
+            A row for each of the data's, with a column for each state, or `mean` and `sd`.
+            `attrs["error"]` is the largest Monte Carlo error of a row, and 0 if all are exact.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from dgm.networks import Gaussian, Logistic, Network
+        >>> network = Network([Gaussian("dose"), Logistic("cured", ["no", "yes"], coefficients={"dose": 2})])
+        >>> network.predict(pd.DataFrame({"dose": [0, 1]}), "cured").round(2)
+             no   yes
+        0  0.50  0.50
+        1  0.12  0.88
+        """
+        from dgm.networks.prediction.table import predict
+
+        return predict(self, data, variable, convert("seed", SEED, seed), reading)
+
     def save(self, path: Any) -> None:
         """Write a .json file or, for a discrete network, a .bif file."""
         from dgm.networks.writing import write_network
@@ -208,13 +243,13 @@ class Network(Factorisation):
 
     def _conditions(self, given: Values, do: Values) -> tuple[Engine, Evidence]:
         """An intervention is evidence in a network where its variable has no parents (Pearl, 2009)."""
-        observed, imposed = self._evidence(given), self._evidence(do)
-        if both := [name for name in imposed if name in observed]:
+        seen, imposed = self._evidence(given), self._evidence(do)
+        if both := [name for name in imposed if name in seen]:
             raise InputError(f"{listing(both)} cannot be both observed and set. Keep --given or --do.")
         if not imposed:
-            return self._engine, observed
+            return self._engine, seen
         roots = {name: _imposed(self[name], value) for name, value in imposed.items()}
-        return Engine(Factorisation((self.nodes | roots).values())), observed | imposed
+        return Engine(Factorisation((self.nodes | roots).values())), seen | imposed
 
     def _variables(self, variables: Any) -> list[str]:
         names = () if variables is None else names_in(variables)
@@ -226,18 +261,7 @@ class Network(Factorisation):
                 "Evidence and interventions must map variables to states or values, as in {'smoke': 'yes'}."
             )
         pairs = () if given is None else given.items()
-        return {name: _observed(self[name], value) for name, value in pairs}
-
-
-def _observed(node: Node, value: Any) -> int | float:
-    if not isinstance(node, Gaussian):
-        return node.position(value)
-    try:
-        return float(np.asarray_chkfinite(value, float).item())
-    except (TypeError, ValueError, OverflowError):
-        raise InputError(
-            f"{node.name!r} is continuous, so it needs a finite number, not {value!r}."
-        ) from None
+        return {name: observed(self[name], value) for name, value in pairs}
 
 
 def _imposed(node: Node, value: Any) -> Node:

@@ -33,6 +33,7 @@ INDEFINITE = (
     "The precision matrix is not positive definite. The graph stands; "
     "`precision(refit=True)` or `dgm export --matrix refit` gives a matrix that is."
 )
+MOMENTS = "_moments"  # the table from which effects are estimated
 _LIBRARIES = ("dgm", "numpy", "scipy", "numba", "pandas", "dask", "zarr")
 
 
@@ -79,12 +80,15 @@ class Record:
     def _fit_network(self) -> None:
         if self.pending is None:
             return
+        from dgm.networks.effects.moments import summarise
         from dgm.networks.learn import choose_nodes, fit_nodes
         from dgm.networks.network import Network
 
+        table = with_declared_levels(self.pending)
+        self.estimate.tables = self.estimate.tables | {MOMENTS: pd.DataFrame({"moment": summarise(table)})}
         fit = fit_nodes if self.info.get("score") in ("bdeu", "k2") else choose_nodes
         try:
-            self.fitted = Network(fit(with_declared_levels(self.pending), np.asarray(self.estimate.dag)))
+            self.fitted = Network(fit(table, np.asarray(self.estimate.dag)))
         except InputError as error:  # the graph is still worth having
             self.estimate.notes = [*self.estimate.notes, f"No network was fitted to the graph. {error}"]
         self.pending = None

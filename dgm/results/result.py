@@ -3,7 +3,7 @@
 import os
 from dataclasses import fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from dgm.data.table import Column
 from dgm.engine.fingerprint import file_contents
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from dgm.methods.constraint.explain import Explanation
+    from dgm.networks.effects.effect import Effect
 
 NETWORK_FILE, REPORT_FILE = "network.json", "report.html"
 _RECORD = ("n", "settings", "directed", "reading", "versions", "correlations", "deviations", "inputs")
@@ -50,6 +51,47 @@ class Result(Record):
         from dgm.results.export import Request, to_networkx
 
         return to_networkx(self, Request(Cut.parse(cut)))
+
+    def effect(
+        self,
+        cause: str,
+        outcome: str,
+        *,
+        start: Any = None,
+        end: Any = None,
+        state: Any = None,
+        level: float = 0.95,
+    ) -> "Effect":
+        """The total effect of changing `cause` on `outcome`, over all the DAGs that this run leaves possible.
+
+        Parameters
+        ----------
+        start, end : optional
+            The two settings of the cause: by default its first two states, or its quartiles. The effect of
+            a continuous cause is for one unit of it.
+        state : optional
+            The state of the outcome whose probability is meant: by default its second. "mean" takes the mean
+            of states that are numbers.
+        level : float
+            Of the interval.
+
+        Returns
+        -------
+        Effect
+            A dict, whose entries are also attributes: `effect`, `lower`, `upper`, `adjust`, `sign`, `cases`
+            and `summary`.
+
+        Examples
+        --------
+        >>> from dgm.networks import Gaussian, Network
+        >>> truth = Network([Gaussian("dose"), Gaussian("pain", coefficients={"dose": -2})])
+        >>> result = dgm.fit(truth.sample(5000), "search", knowledge={"tiers": ["dose", "pain"]})
+        >>> round(result.effect("dose", "pain").effect, 1)
+        -2.0
+        """
+        from dgm.results.effects import effect
+
+        return effect(self, cause, outcome, start, end, state, level)
 
     def why(self, a: str, b: str) -> "Explanation":
         """Why the pc method did or did not join two variables.

@@ -12,6 +12,7 @@ import math
 from collections import ChainMap
 from collections.abc import Container, Iterator, Mapping, Sequence
 from functools import cached_property, reduce
+from itertools import pairwise
 from operator import iadd
 from typing import Any
 
@@ -24,8 +25,6 @@ from dgm.networks.nodes import Gaussian
 
 COPIES = 4  # of a block's matrix while it is factorised and inverted
 WIDTH = 512  # columns of R^-1 that are held at once
-GRID = np.linspace(-8, 8, 1601)  # standard scores, for the moments of a transformed variable
-GRID_WEIGHTS = np.exp(-(GRID**2) / 2) / np.exp(-(GRID**2) / 2).sum()
 
 
 def groups(nodes: Sequence[Gaussian], evidence: Evidence, together: Sequence[str]) -> list[list[Gaussian]]:
@@ -161,10 +160,7 @@ class GaussianBlock:
     def marginal(self, name: str, weights: np.ndarray) -> dict[Any, float]:
         """The mean and sd of a variable's values, given the switches' posterior."""
         node, j = self.network.gaussian[name], self.hidden[name]
-        means, variances = self.means[:, j], self.variances[:, j]
-        if node.knots is not None:
-            parts = np.array_split(np.arange(len(means)), len(means) // 1000 + 1)
-            means, variances = np.hstack([_moments(node, means[part], variances[part]) for part in parts])
+        means, variances = value_moments(node, self.means[:, j], self.variances[:, j])
         mean = float(weights @ means)
         return {"mean": mean, "sd": math.sqrt(weights @ (variances + (means - mean) ** 2))}
 
@@ -187,8 +183,27 @@ class GaussianBlock:
         }
 
 
-def _moments(node: Gaussian, means: np.ndarray, variances: np.ndarray) -> np.ndarray:
-    """The means and variances of values whose scores are normal."""
-    values = node.to_values(means[:, None] + np.sqrt(variances)[:, None] * GRID)
-    centres = values @ GRID_WEIGHTS
-    return np.array([centres, (values - centres[:, None]) ** 2 @ GRID_WEIGHTS])
+def value_moments(node: Gaussian, means: np.ndarray, variances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The means and variances of values whose scores are normal.
+
+    The value is linear between knots, where the moments of a truncated normal variable are known.
+    """
+    if node.knots is None:
+        return means, variances
+    from scipy.special import ndtr
+
+    bounds, centre, sd = node.corners, node.to_values(means), np.maximum(np.sqrt(variances), 1e-150)
+    moments, mass, density, product = np.zeros((2, *np.shape(means))), 0.0, 0.0, 0.0
+    for low, high in pairwise([bounds[0] - 1, *bounds, bounds[-1] + 1]):
+        start, end = node.to_values(np.array([low, high]))
+        slope = (end - start) / (high - low)
+        z = np.clip((high - means) / sd, -40, 40) if high <= bounds[-1] else 40.0
+        before, height = (mass, density, product), np.exp(-z * z / 2) / math.sqrt(math.tau)
+        mass, density, product = ndtr(z), height, z * height
+        share, first = mass - before[0], before[1] - density
+        a, b = start + slope * (means - low) - centre, slope * sd  # the value is centre + a + b z
+        moments += (
+            a * share + b * first,
+            a * a * share + 2 * a * b * first + b * b * (share + before[2] - product),
+        )
+    return centre + moments[0], np.maximum(moments[1] - moments[0] ** 2, 0)

@@ -84,6 +84,11 @@ class Gaussian:
         # A count or a concentration stays at or above 0 past the lowest knot too.
         return np.maximum(_along(scores, *self.knots.T[::-1])[0], 0 if self.knots[0, 0] >= 0 else -np.inf)
 
+    @property
+    def corners(self) -> np.ndarray:
+        """The scores between and beyond which `to_values` is linear."""
+        return np.union1d(self.knots[:, 1], self.to_scores(min(self.knots[0, 0], 0)))
+
     def log_jacobian(self, values: Any) -> Any:
         """What turns a log density of scores into one of values."""
         return 0 if self.knots is None else np.log(_along(values, *self.knots.T)[1])

@@ -1,0 +1,103 @@
+"""Rows with the same variables missing, where elimination will not do.
+
+The hidden categories are enumerated. Given them, the Gaussian nodes alone make the hidden scores normal,
+which is exact unless those are parents of a category. Then points drawn from that normal are weighted by the
+categories' probabilities. With too many hidden categories, each row gets likelihood weighting.
+
+Each way returns the target's probabilities, or its mean and variance, by rows; and the log evidence up to a
+constant, by which independent repeats are pooled.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from dgm.networks.inference.gaussian import value_moments
+from dgm.networks.nodes import Gaussian
+from dgm.networks.prediction.group import Group, mix, normalised, tally
+
+POINTS = 64  # in each repeat
+SAMPLES = 500
+Figures = tuple[np.ndarray, np.ndarray]
+
+
+def is_exact(group: Group) -> bool:
+    """Whether `enumerate_and_condition` needs no points."""
+    hidden = set(group.hidden)
+    return all(isinstance(node, Gaussian) or hidden.isdisjoint(node.coefficients) for node in group.factors)
+
+
+def _normal_points(dimensions: int, rng: np.random.Generator) -> np.ndarray:
+    """A Latin hypercube: along each axis, one point in each of `POINTS` equally likely slices."""
+    from scipy.special import ndtri
+
+    slices = rng.permuted(np.tile(np.arange(POINTS), (dimensions, 1)), axis=1)
+    return ndtri((slices + rng.random(slices.shape)) / POINTS).T
+
+
+def _condition(
+    nodes: list[Gaussian], hidden: list[str], columns: dict[str, np.ndarray]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The mean of the hidden scores, on a last axis, and a triangular root of their covariance."""
+    equations = [node.equation(columns) for node in nodes]
+    shape = np.broadcast_shapes(*(np.shape(sd) for *_, sd in equations))
+    # The matrix varies over rows only with an observed category, so it is mostly factorised just once.
+    system, sides = np.zeros((*shape, len(nodes), len(hidden))), []
+    for i, (node, (known, slopes, sd)) in enumerate(zip(nodes, equations, strict=True)):
+        for name, slope in slopes.items():
+            system[..., i, hidden.index(name)] = -slope / sd
+        if node.name in hidden:
+            system[..., i, hidden.index(node.name)] = 1 / sd
+        sides.append((known - columns.get(node.name, 0)) / sd)
+    q, r = np.linalg.qr(system)
+    root = np.linalg.inv(r)
+    side = np.stack(np.broadcast_arrays(*sides), axis=-1)
+    return np.einsum("...ij,...j->...i", root @ q.swapaxes(-1, -2), side), root
+
+
+def enumerate_and_condition(
+    group: Group, cells: Mapping[str, np.ndarray], rows: int, rng: np.random.Generator
+) -> Figures:
+    """Arrays have axes for the points, the configurations of the hidden categories, and the rows."""
+    network, sizes, target = group.network, group.sizes, group.network.nodes[group.target]
+    hidden = [name for name in group.hidden if name not in sizes]
+    grid = np.indices([*sizes.values(), 1]).reshape(len(sizes) + 1, -1, 1)
+    columns = network.scores(group.known(cells)) | dict(zip(sizes, grid, strict=False))
+    normal = [node for node in group.factors if isinstance(node, Gaussian)]
+    mean, root = _condition(normal, hidden, columns)
+    columns |= dict(zip(hidden, np.moveaxis(mean, -1, 0), strict=True))
+    logs = sum(node.log_factor(columns) for node in normal) + np.log(abs(root.diagonal(0, -1, -2))).sum(
+        axis=-1
+    )
+    if not (exact := is_exact(group)):
+        points = _normal_points(len(hidden), rng)[:, None, None]
+        drawn = mean + np.einsum("...ij,...j->...i", root, points)
+        columns |= dict(zip(hidden, np.moveaxis(drawn, -1, 0), strict=True))
+    logs = logs + sum(node.log_factor(columns) for node in group.factors if not isinstance(node, Gaussian))
+
+    def flat(array: np.ndarray) -> np.ndarray:
+        return np.broadcast_to(array, (1 if exact else POINTS, grid.shape[1], rows)).reshape(-1, rows)
+
+    weights, evidence = normalised(flat(logs))
+    own = flat(columns[target.name])
+    if not isinstance(target, Gaussian):
+        return tally(weights, own, len(target.states)), evidence
+    if not exact:
+        return mix(weights, target.to_values(own), 0), evidence
+    return mix(weights, *value_moments(target, own, flat((root[..., 0, :] ** 2).sum(axis=-1)))), evidence
+
+
+def weigh(group: Group, cells: Mapping[str, np.ndarray], rows: int, rng: np.random.Generator) -> Figures:
+    from dgm.networks.sampling import forward
+
+    evidence = {name: np.tile(column, SAMPLES) for name, column in group.known(cells).items()}
+    columns, logs = forward(
+        group.network, [node.name for node in group.factors], evidence, rows * SAMPLES, rng
+    )
+    (weights, total), own = (
+        normalised(logs.reshape(SAMPLES, rows)),
+        columns[group.target].reshape(SAMPLES, rows),
+    )
+    if isinstance(target := group.network.nodes[group.target], Gaussian):
+        return mix(weights, target.to_values(own), 0), total
+    return tally(weights, own, len(target.states)), total

@@ -1,0 +1,64 @@
+"""From a user's table to a table of predictions."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dgm.data.options import ReadOptions
+from dgm.errors import DgmWarning, InputError, listing
+from dgm.networks.factorisation import Factorisation
+from dgm.networks.observations import encode
+from dgm.networks.prediction.rows import predict_rows
+from dgm.options import parse
+
+READING = ("missing", "transpose", "header", "sheet", "decimal", "encoding", "layer")
+
+
+def _read(data: Any, reading: Mapping[str, Any]) -> pd.DataFrame:
+    if unknown := reading.keys() - READING:
+        raise InputError(f"Predicting does not take {listing(sorted(unknown))}. It takes {listing(READING)}.")
+    if isinstance(data, pd.DataFrame) and all(value is None for value in reading.values()):
+        return data.rename(columns=str)
+    from dgm.data.sources import read_frame
+
+    return read_frame(data, parse(ReadOptions, reading))
+
+
+def predict(
+    network: Factorisation, data: Any, variable: str, seed: int, reading: Mapping[str, Any]
+) -> pd.DataFrame:
+    target, frame = network[variable].name, _read(data, reading)
+    counts, others = frame.columns.value_counts(), [name for name in network if name != target]
+    if repeated := [name for name in others if counts.get(name, 0) > 1]:
+        raise InputError(f"The data have more than one column called {listing(repeated)}. Keep one.")
+    if len(absent := [name for name in others if name not in counts]) == len(others) > 0:
+        raise InputError(
+            f"The data have none of the variables that predict {target!r}: {listing(others)}. "
+            f"Their columns are {listing(frame.columns)}."
+        )
+    cautions = (
+        [f"The data have no column for {listing(absent)}, taken as missing in every row."] if absent else []
+    )
+    cells = {}
+    for name in (name for name in others if name in counts):
+        cells[name], unseen = encode(network.nodes[name], frame[name])
+        if unseen:
+            cautions.append(
+                f"{name!r} has no state {listing(unseen, 3)}, so those cells were taken as missing."
+            )
+    figures, errors = predict_rows(network, target, cells, len(frame), seed)
+    if impossible := int(np.isnan(figures[0]).sum()):
+        cautions.append(
+            f"The network gives {impossible:,} of the rows no chance, so their predictions are empty."
+        )
+    for caution in cautions:
+        warnings.warn(caution, DgmWarning, stacklevel=3)
+    if target in network.gaussian:
+        table = pd.DataFrame({"mean": figures[0], "sd": np.sqrt(figures[1])}, frame.index)
+    else:
+        table = pd.DataFrame(figures.T, frame.index, list(network.discrete[target].states))
+    table.attrs = {"error": float(np.fmax.reduce(errors, initial=0)), "warnings": cautions}
+    return table

@@ -1,0 +1,70 @@
+"""Gather from a run what an effect needs: its possible DAGs, its network and the data's moments."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from dgm.errors import DgmWarning, InputError
+from dgm.graphs.equivalence import equivalence_class
+from dgm.graphs.pdag import Pdag
+from dgm.networks.effects.effect import Effect, cases_of_class, cases_of_draws, total_effect
+from dgm.networks.effects.moments import Moments
+from dgm.networks.effects.question import Question
+from dgm.options import FRACTION, convert
+from dgm.results.record import MOMENTS, Record
+
+REFIT = "Repeat its fit with a new --out folder."
+
+
+def _equivalence_class(run: Record) -> Pdag:
+    edges = run.estimate.edges[run.estimate.edges["selected"]]
+    pairs, directed = edges[["source", "target"]].to_numpy(), edges["directed"].to_numpy()
+    if run.estimate.has_probabilities:  # an arc that the posterior hardly doubts keeps its direction
+        sure = edges["probability"].to_numpy() > 0.975
+        pairs, directed = equivalence_class(run.p, pairs, fixed=sure)
+    return Pdag(run.p, pairs[directed], pairs[~directed])
+
+
+def _rows_behind(run: Record, names: list[str]) -> float:
+    """Cells that were filled in are no evidence."""
+    if (preparation := run.tables.get("preparation")) is None:
+        return run.n
+    return run.n * float(
+        np.prod(1 - preparation.loc[preparation["name"].isin(names), "gaps"].to_numpy(float))
+    )
+
+
+def effect(run: Record, cause: str, outcome: str, start: Any, end: Any, state: Any, level: float) -> Effect:
+    if not run.directed:
+        raise InputError(
+            f"This {run.method} run is undirected, so it does not say what causes what. Fit with --method "
+            "search, dag-mcmc or pc."
+        )
+    level, network, tables = convert("level", FRACTION, level), run.network(), run.estimate.tables
+    question = Question.of(network, cause, outcome, start, end, state)
+    if MOMENTS not in tables and network.discrete and network.gaussian:
+        raise InputError(
+            "This run is from dgm 0.1, which let no continuous variable cause a category, so its effects "
+            f"can be far wrong. {REFIT}"
+        )
+    summary = tables[MOMENTS]["moment"].to_numpy() if MOMENTS in tables else np.empty(0)
+    moments = Moments.of(network, summary) if len(summary) else None
+    ends = network.number[cause], network.number[outcome]
+    if posterior := "_dags" in tables:
+        draws = tables["_dags"]
+        arcs, numbers = draws[["source", "target"]].to_numpy(), draws["draw"].to_numpy()
+        shares = cases_of_draws((Pdag(run.p, arcs[numbers == i]) for i in range(run.info["draws"])), *ends)
+    else:
+        shares = cases_of_class(_equivalence_class(run), *ends)
+    found = total_effect(
+        network, question, shares, moments, _rows_behind(run, [cause, outcome]), level, posterior
+    )
+    if MOMENTS not in tables:
+        caution = (
+            "This run is from dgm 0.1, which kept neither the data's covariances nor a posterior's DAGs. The "
+            f"interval leaves out any arc that its network lacks. {REFIT}"
+        )
+        found["summary"] += f"\n{caution}"
+        warnings.warn(caution, DgmWarning, stacklevel=3)
+    return found
