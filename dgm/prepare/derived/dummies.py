@@ -41,7 +41,7 @@ def bring_back(context: Context, dataset: Dataset) -> Dataset:
     table, terms, aside = dataset.nodes, dataset.covariates, np.isin(dataset.covariates.names, names)
     columns = [*table.columns, *np.array(terms.columns)[aside]]
     position = {name: j for j, name in enumerate(context.job.table.names.tolist())}
-    order = np.argsort([position[column.name] for column in columns])
+    order = np.argsort([position.get(c.name, len(position)) for c in columns], kind="stable")  # lags go last
     nodes = rewrite(
         context.job,
         table,

@@ -54,7 +54,7 @@ def fit(job: Job, options: QuasiBayesOptions) -> Estimate:
     table = job.table
     traced, knowledge = _traced(table, options.trace), job.knowledge
     if knowledge.is_partial and options.sampler != "collapsed":
-        raise InputError("--regulators and --targets need --sampler collapsed.")
+        raise InputError("--regulators, --targets and --lags need --sampler collapsed.")
     collapsed.require_memory(job)
     prior = learn_prior(job, options)
     if options.sampler == "collapsed":
