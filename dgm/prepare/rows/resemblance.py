@@ -37,7 +37,8 @@ def _alike(cells: np.ndarray, triples: Triples, fewest: int) -> bool:
     own = cells[triples.own]
     near, far = np.abs(own - cells[triples.near]), np.abs(own - cells[triples.far])
     seen = ~np.isnan(near + far)
-    gain = np.where(seen, far - near, 0) / (np.where(seen, far, 0).mean(axis=0) + 1e-300)
+    usual = np.where(seen, far, 0).mean(axis=0)
+    gain = np.where(seen, far - near, 0) / np.where(usual > 0, usual, np.inf)
     mean = gain.mean(axis=0)
     matters = np.abs(1 - (1 - mean) ** 2) > MATTERS
     if matters.sum() < fewest:

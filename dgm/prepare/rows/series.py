@@ -61,7 +61,11 @@ class Series:
             own = (seen | (self.visit == 0)[:, None]) * np.arange(len(cells))[:, None]
             cells = np.take_along_axis(cells, np.maximum.accumulate(own), axis=0)
         found = np.array([(cells[later - lag] - mean) * (scale * (visit >= lag)) for lag in range(lags + 1)])
-        found[0, ~seen[later] | (~seen[later - 1] if lags else count == 0)] = np.nan
+        usable = seen[later] & (count > 0)
+        if lags:  # a column that is seldom seen twice in a row makes do with its last value
+            unbroken = usable & seen[later - 1]
+            usable = np.where(unbroken.sum(axis=0) > 0.7 * usable.sum(axis=0), unbroken, usable)
+        found[0, ~usable] = np.nan
         return found
 
     def classes(self, order: int) -> list[np.ndarray]:
