@@ -8,6 +8,7 @@ from pathlib import Path
 from dgm.errors import InputError
 from dgm.networks.bif_reader import parse_bif
 from dgm.networks.document import parse_nodes
+from dgm.networks.foreign import parse_hugin, parse_xdsl, parse_xmlbif
 from dgm.networks.network import Network
 from dgm.networks.writing import format_of, is_compressed
 
@@ -18,7 +19,8 @@ def parse_json(text: str) -> Network:
     return Network(parse_nodes(text))
 
 
-READERS = {".bif": parse_bif, ".json": parse_json}
+READERS = {".bif": parse_bif, ".json": parse_json, ".net": parse_hugin, ".xdsl": parse_xdsl}
+READERS |= dict.fromkeys((".xml", ".xmlbif", ".bifxml"), parse_xmlbif)
 
 
 def _network_of_run(run: Path) -> Path:
