@@ -86,7 +86,8 @@ def drive(jobs: Jobs, site: Site) -> None:
         return f"Both have {installed_code()}."
 
     def trial(mode: str) -> str:
-        chosen = replace(_elsewhere(jobs, site), mode=mode)
+        small = replace(site, mode=mode, job=site.job | site.driver)  # as few cores as the queue took
+        chosen = _elsewhere(jobs, small)
         try:
             with executor_for(jobs, chosen) as executor:
                 return _round(jobs, chosen, executor)

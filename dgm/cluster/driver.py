@@ -14,7 +14,7 @@ from dgm.cluster.fleet import Unreachable
 from dgm.cluster.jobs import Jobs
 from dgm.cluster.order import Order
 from dgm.cluster.site import Site
-from dgm.cluster.slurm.commands import OUTAGE_SECONDS, QueueFull, Unanswered
+from dgm.cluster.slurm.commands import OUTAGE_SECONDS
 from dgm.cluster.slurm.states import CANCELLED, own_id
 from dgm.data.table import Table
 from dgm.engine.executors import Executor, Threads
@@ -69,7 +69,7 @@ def _take_over(jobs: Jobs, site: Site, predecessor: str | None) -> None:
     try:
         jobs.cancel("driver", "worker", sparing=own)  # array tasks need no driver in particular, so they stay
         jobs.submit_driver(site.script(jobs.command("driver", own), driver=True), after=own)
-    except (QueueFull, Unanswered) as error:
+    except RunError as error:
         progress.fail(f"Job {own} has no successor, so repeat the command if it ends early. {error}")
     progress.wait(None)
 
@@ -104,7 +104,8 @@ def drive(jobs: Jobs, order: Order, predecessor: str | None) -> None:
             _take_over(jobs, order.site, predecessor)
             conclude(run, _solve(jobs, order, order.table(jobs)))
     except KeyboardInterrupt:
-        if verdict := _was_cancelled(jobs, predecessor):
+        # A surplus job, which its rival cancels while it waits for the lock, has no say.
+        if verdict := bool(run.progress.record) and _was_cancelled(jobs, predecessor):
             remove(jobs.order)
         raise
     finally:

@@ -33,7 +33,7 @@ class Fleet:
         self.wanted = site.workers
         self.members: set[str] = set()
         self._losses, self._footprint, self._full = 0, "", ""
-        self._started = self._staffed = self._look_due = self._submit_due = time.monotonic()
+        self._started = self._staffed = self._answered = self._look_due = self._submit_due = 0.0
         self.any_running = False
 
     def launch(self, count: int) -> list[str]:
@@ -54,24 +54,31 @@ class Fleet:
         """Look at the queue if that is due, replace lost jobs, and raise if there is no hope."""
         if (now := time.monotonic()) < self._look_due:
             return
+        if not self._started:  # the driver may have worked alone for long before its first round
+            self._started = self._staffed = self._answered = now
         self._look_due = now + min(2 + (now - self._started) / 60, 20)  # spares the controller on long runs
         if self.any_running:
             self._staffed = now
-        stalled = now - self._staffed > SETTLE_SECONDS
         try:
-            queue = {job.id: job for job in self.jobs.queued(self.role, patience=0) if not job.ending}
-            self.any_running = any(job.running for job in queue.values())
-            self._prune(queue)
-            obstacle = self.review(queue)
-            if now >= self._submit_due:
-                self._replenish()
-            pending = [job.explain() for job in queue.values() if job.pending and not job.undecided]
-            obstacle = obstacle or (
-                next(iter(pending), self._full) if stalled and not self.any_running else None
-            )
+            self.progress.wait(self._look())
+            self._answered = now
         except Unanswered as error:
-            obstacle = str(error) if stalled else None
-        self.progress.wait(obstacle)
+            if now - self._answered > IDLE_SECONDS:
+                self.progress.wait(f"{error}\nUntil it does, no lost job can be replaced.")
+
+    def _look(self) -> str | None:
+        """Returns what the work is waiting for, if anything."""
+        queue = {job.id: job for job in self.jobs.queued(self.role, patience=0) if not job.ending}
+        self.any_running = any(job.running for job in queue.values())
+        self._prune(queue)
+        obstacle = self.review(queue)
+        if time.monotonic() >= self._submit_due:
+            self._replenish()
+        if self.any_running or time.monotonic() - self._staffed < SETTLE_SECONDS:
+            return obstacle
+        return next(
+            (job.explain() for job in queue.values() if job.pending and not job.undecided), self._full
+        )
 
     def _prune(self, queue: dict[str, SlurmJob]) -> None:
         """Make `members` the jobs in the queue that are wanted and can start."""

@@ -30,7 +30,7 @@ from dgm.prepare.options import PrepareOptions
 from dgm.results.result import Result, load
 
 # A login node is no place for more than this.
-REHEARSED_CELLS, REHEARSED_BYTES = 2_000_000, 200_000_000
+REHEARSED_CELLS, REHEARSED_BYTES = 20_000_000, 200_000_000
 
 
 class _Enough(BaseException):

@@ -30,6 +30,11 @@ PRIVATE_SETTINGS = {
     "distributed.scheduler.http.routes": ["distributed.http.statics"],
     "distributed.worker.http.routes": [],
     "distributed.scheduler.allowed-failures": 1_000_000,
+    # Dask's watch on itself is most of what an idle scheduler costs.
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.system-monitor.gil.enabled": False,
+    "distributed.admin.system-monitor.interval": "2s",
+    "distributed.admin.tick.interval": "500ms",
 }
 
 

@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-import sys
 
 import pytest
 
@@ -99,6 +98,14 @@ def test_a_driver_that_slurm_has_forgotten_was_still_cancelled(submit, run):
         wait_for(jobs)
 
 
+def test_a_task_that_a_node_failed_to_start_is_replaced(submit, is_right, run, tmp_path):
+    sbatch = '[[ $* == *--array* && ! -e $0.held ]] && touch "$0.held" && set -- --hold "$@"'
+    squeue = 'real "$@" | sed "s/JobHeldUser/launch failed requeued held/"; exit'
+    with wrapped(tmp_path / "bin", sbatch=sbatch, squeue=squeue):
+        submit(own={"driver-memory": "1GB"}, mode="array", workers=1, wait=True)
+    assert is_right() and "could not be started (launch failed" in status(run)
+
+
 def test_a_job_that_can_never_start_is_not_waited_for(submit, tmp_path):
     squeue = 'real "$@" | sed s/JobHeldUser/QOSMaxCpuPerNode/; exit'
     with (
@@ -166,4 +173,4 @@ def test_the_check_says_why_no_mode_works(tmp_path, monkeypatch, site, cause):
 def test_the_check_finds_another_dgm(tmp_path, monkeypatch):
     monkeypatch.setattr(check, "installed_code", lambda: "0.0.0")
     with pytest.raises(RunError, match=r"The same dgm: FAILED.*0\.0\.0"):
-        dgm.submit(out=tmp_path, cluster=site_file(tmp_path, python=sys.executable), check=True)
+        dgm.submit(out=tmp_path, cluster=site_file(tmp_path), check=True)

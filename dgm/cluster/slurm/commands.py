@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from dgm.cluster.slurm.states import Outlook, SlurmJob, judge
-from dgm.errors import RunError
+from dgm.errors import RunError, log
 
 T = TypeVar("T")
 
@@ -48,19 +48,22 @@ class TooFewCores(RunError):
 
 
 def _failure(command: str, complaint: str) -> RunError:
+    unanswered = Unanswered(f"Slurm's controller did not answer {command}: {complaint}")
+    if command != "sbatch":  # nothing else that dgm asks can be refused for good
+        return unanswered
     outlook, advice = judge(complaint)
     if outlook is Outlook.WAIT:
         if _FULL.search(complaint) or "retrying" in complaint:
             return QueueFull(f"Slurm takes no more jobs for now: {complaint}")
         if _UNANSWERED.search(complaint):
-            return Unanswered(f"Slurm's controller did not answer {command}: {complaint}")
+            return unanswered
         return RunError(f"Slurm refused {command}: {complaint}")
     kind = TooFewCores if outlook is Outlook.ENLARGE else RunError
     return kind(f"Slurm refused {command}: {complaint}\n{advice}")
 
 
 def patiently(
-    call: Callable[[], T], seconds: float = OUTAGE_SECONDS, waiting: Callable[[str], None] | None = None
+    call: Callable[[], T], seconds: float = OUTAGE_SECONDS, waiting: Callable[[str], None] = log.warning
 ) -> T:
     """Repeat a call that is safe to repeat until the controller answers, and tell `waiting` of a delay."""
     started = time.monotonic()
@@ -70,7 +73,7 @@ def patiently(
         except Unanswered as error:
             if (waited := time.monotonic() - started) >= seconds:
                 raise
-            if waiting and waited > 2 * SETTLE_SECONDS:
+            if waited > 2 * SETTLE_SECONDS:
                 waiting(f"{error}\nIt will be asked again.")
             time.sleep(min(0.2 + waited / 2, 30))
 

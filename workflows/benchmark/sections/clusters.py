@@ -12,7 +12,7 @@ from pathlib import Path
 from workflows.benchmark import fresh
 from workflows.benchmark.bench import Bench
 from workflows.benchmark.cells import figure, table, target
-from workflows.cluster import faults
+from workflows.cluster import faults, shares
 from workflows.cluster.faults import Trial
 from workflows.cluster.local_slurm import is_installed, local_slurm, site_file
 
@@ -145,6 +145,21 @@ def _faults(bench: Bench, data: Path) -> Iterator[str]:
     yield table(rows)
 
 
+def _shares(bench: Bench) -> Iterator[str]:
+    data = shares.wide_table(500, 20_000, bench.folder / "wide.zarr")
+    yield "A table of 500 x 20,000, with three hidden factors and 5% of its cells missing, on two jobs:"
+    found = {mode: shares.measure(data, bench.folder / f"wide-{mode}", mode) for mode in ("dask", "array")}
+    yield table(
+        {
+            "Mode": mode,
+            "Driver, CPU s": figure(one["driver"]),
+            "Other jobs, CPU s": figure(one["others"]),
+            "Files kept": one["files"],
+        }
+        for mode, one in found.items()
+    )
+
+
 def run(bench: Bench) -> Iterator[str]:
     data = bench.case("ggm-random-1000").data
     if costs := bench.call(overhead, data, bench.folder / "overhead").value:
@@ -156,3 +171,4 @@ def run(bench: Bench) -> Iterator[str]:
         yield table(_places(bench, data))
         if bench.full:
             yield from _faults(bench, data)
+            yield from _shares(bench) if is_installed() else ()

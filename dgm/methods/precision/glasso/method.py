@@ -90,9 +90,8 @@ def fit(job: Job, options: GlassoOptions) -> Estimate:
 
     blocks = independent_blocks(correlation, penalty)
     unit = partial(_solve_blocks, penalty, options.tolerance, options.iterations)
-    parts = job.map(
-        "blocks", unit, _tasks([block for block in blocks if len(block) > 1]), stamp=str(options.iterations)
-    )
+    tasks = _tasks([block for block in blocks if len(block) > 1])
+    parts = job.map("blocks", unit, tasks, stamp=str(options.iterations), last=True)
     source, target, value, residual, sweeps = (
         np.concatenate([np.empty(0, int), *(part[name] for part in parts)])
         for name in ("source", "target", "value", "residual", "sweeps")

@@ -106,6 +106,7 @@ def sample(job: Job, options: QuasiBayesOptions, prior: Prior, traced: np.ndarra
         partial(_sample_block, prior, chains, options.iterations, traced),
         tasks,
         stamp=f"{chains}x{options.iterations or 'auto'}",
+        last=True,
     )
     nodes = gather(parts, "nodes").set_index("node")
     settled = nodes.pop("settled").reindex(range(table.p), fill_value=True)

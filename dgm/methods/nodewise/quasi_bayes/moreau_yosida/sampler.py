@@ -125,7 +125,7 @@ def sample(job: Job, options: QuasiBayesOptions, prior: Prior, traced: np.ndarra
         for chain in range(chains)
         for nodes in groups
     ]
-    parts = job.map("chains", partial(run_chain, plan), tasks, stamp=str(batches))
+    parts = job.map("chains", partial(run_chain, plan), tasks, stamp=str(batches), last=True)
 
     iterations, counts = batches * BATCH, gather(parts, "nodes").groupby("node").sum()
     pairs = summarise_pairs(gather(parts, "pairs"), sigma, chains, iterations)
