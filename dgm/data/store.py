@@ -20,6 +20,7 @@ from dgm.data.table import BATCH_CELLS, Column, Digest, Table
 from dgm.errors import InputError
 
 FORMAT_VERSION = 2  # version 1 had no annotations, labels or declared levels
+_PREPARED = ("unseen", "level_of")  # what the preparation may say of a column
 CHUNK_CELLS = 500_000
 # zarr reads a lost chunk as the fill value, so the fill value is one that no table holds.
 LOST = np.inf
@@ -107,8 +108,9 @@ def open_store(path: Path) -> Table:
         columns[j] = Column(names[j], kind, tuple(levels), tuple(map(tuple, knots)))
     for j, label in about.get("labels", ()):
         columns[j] = replace(columns[j], label=label)
-    for j, unseen in about.get("unseen", ()):
-        columns[j] = replace(columns[j], unseen=unseen)
+    for field in _PREPARED:
+        for j, value in about.get(field, ()):
+            columns[j] = replace(columns[j], **{field: value})
     for j, levels in about.get("declared_levels", ()):
         columns[j] = replace(columns[j], declared_levels=tuple(levels))
     cells = Stored(path.absolute(), (shape[0], shape[1]), about["digest"])
@@ -162,7 +164,7 @@ def _write(table: Table, path: Path) -> None:
             for j, column in enumerate(table.columns)
             if column.levels or column.knots
         ],
-        "unseen": [(j, column.unseen) for j, column in enumerate(table.columns) if column.unseen],
+        **{f: [(j, vars(c)[f]) for j, c in enumerate(table.columns) if vars(c)[f]] for f in _PREPARED},
         "labels": [(j, column.label) for j, column in enumerate(table.columns) if column.label],
         "declared_levels": [(j, c.declared_levels) for j, c in enumerate(table.columns) if c.declared_levels],
         "annotations": annotations

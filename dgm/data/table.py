@@ -37,6 +37,7 @@ class Column:
     declared_levels: tuple[Label, ...] = ()  # if the source declares levels that no row has: all of them
     # The share of its variance that the cells leave out. It shrinks its correlations, with no noise added.
     unseen: float = 0.0
+    level_of: str = ""  # if it is the 0/1 column of one level of a category, the category's name
 
 
 def row_batches(n: int, p: int) -> list[slice]:

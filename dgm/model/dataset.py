@@ -26,6 +26,8 @@ class Dataset(Cached):
     rows: Rows = Rows()
     # The nodes given the covariates, as independent rows. Its columns still name each node's kind.
     residuals: Table | None = None
+    # The variance of z for a pair with no edge. Factors that are too weak to be found take it above 1.
+    inflation: float = 1.0
 
     @classmethod
     def of(cls, table: Table) -> "Dataset":
@@ -54,7 +56,7 @@ class Dataset(Cached):
         return Table(cells, columns)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Dataset, (self.nodes, self.covariates, self.rows, self.residuals)
+        return Dataset, (self.nodes, self.covariates, self.rows, self.residuals, self.inflation)
 
     def with_tables(self, change: Callable[[Table], Table]) -> "Dataset":
         return replace(self, nodes=change(self.nodes), residuals=self.residuals and change(self.residuals))

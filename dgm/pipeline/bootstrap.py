@@ -20,6 +20,7 @@ from dgm.model.dataset import Dataset
 from dgm.model.estimate import SMALLEST_PROBABILITY, Estimate, edge_table
 from dgm.model.knowledge import Knowledge
 from dgm.options import specs
+from dgm.pipeline.variables import fit_variables
 from dgm.prepare.adjustment import residuals
 
 
@@ -41,7 +42,8 @@ def _refit(
 ) -> Arrays:
     rng = unit.rng("bootstrap", number)
     resample = _resample(unit.dataset, rng)
-    found = method.refit(Job(resample, int(rng.integers(2**32)), knowledge), options, info)
+    job = Job(resample, int(rng.integers(2**32)), knowledge)
+    found = fit_variables(job, partial(method.refit, options=options, info=info))
     chosen = {name: edges[edges.selected] for name, edges in {"own": found.edges, **found.rules}.items()}
     arrows = chosen["own"][chosen["own"].directed]
     return {name: _pairs(edges) for name, edges in chosen.items()} | {

@@ -3,7 +3,7 @@
 import numpy as np
 
 from dgm.data.moments import moments
-from dgm.data.table import Table
+from dgm.data.table import Column, Table
 from dgm.errors import InputError, listing
 from dgm.methods.registry import Method
 from dgm.model.dataset import Dataset
@@ -11,8 +11,25 @@ from dgm.model.knowledge import Knowledge
 from dgm.model.roles import assign_roles
 from dgm.options import flag
 from dgm.prepare.account import Account
+from dgm.prepare.indicators import FEWEST_IN_LEVEL
 from dgm.prepare.options import PrepareOptions
 from dgm.prepare.profile import profile
+
+
+def _check_categories(nominal: list[Column], n: int, method: Method) -> None:
+    if nominal and not method.logistic:
+        raise InputError(
+            "This method cannot model unordered categories (nominal columns): "
+            f"{listing(column.name for column in nominal)}. Use --method quasi-bayes, lasso or a "
+            "directed one; or adjust for them with --covariates, order their labels with --levels, or leave "
+            "them out with --drop."
+        )
+    for column in nominal:
+        if len(column.levels) * FEWEST_IN_LEVEL > n:
+            raise InputError(
+                f"The category {column.name!r} has {len(column.levels)} levels, too many for {n:,} rows: "
+                f"a level needs {FEWEST_IN_LEVEL} on average. Merge some, or leave it out with --drop."
+            )
 
 
 def check_roles(table: Table, knowledge: Knowledge, preparation: PrepareOptions, method: Method) -> Dataset:
@@ -44,12 +61,8 @@ def check_roles(table: Table, knowledge: Knowledge, preparation: PrepareOptions,
             raise InputError(f"{needing[0]} needs the observations, and a covariance matrix has none.")
     dataset = assign_roles(table, preparation.covariates, preparation.subject, preparation.time)
     levelled = [column for column in dataset.nodes.columns if len(column.levels) > 1]
-    if not method.directed and (nominal := [column.name for column in levelled if column.kind == "nominal"]):
-        raise InputError(
-            f"An undirected method cannot model unordered categories (nominal columns): {listing(nominal)}. "
-            "Use --method pc, search or dag-mcmc; or adjust for them with --covariates, order their labels "
-            "with --levels, or leave them out with --drop."
-        )
+    if not method.directed:
+        _check_categories([column for column in levelled if column.kind == "nominal"], table.n, method)
     if method.directed and adjusting and levelled:
         raise InputError(
             f"{adjusting[0]} cannot adjust categories, such as {listing((c.name for c in levelled), 3)}, "

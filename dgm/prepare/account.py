@@ -24,6 +24,7 @@ class Account:
     between: list[str] = field(default_factory=list)  # the columns that are constant within subjects
     dummies: list[list[str]] = field(default_factory=list)  # each full set
     loadings: dict[str, list[float]] = field(default_factory=dict)  # if the graph is given the factors
+    inflation: float = 1.0  # as in `Dataset`
 
     def treat(self, names: Iterable[str], treatment: str) -> None:
         for name in names:

@@ -10,7 +10,7 @@ from dgm.prepare.account import Account
 from dgm.prepare.factors.scores import signed
 
 _NAMED = 3  # factors in the summary
-MISFIT = 1.3  # a `leftover` from which false edges are several times as many as claimed
+MISFIT = 1.3  # an inflation that is too large to be a remainder of weak factors
 
 
 def _principal_axes(loadings: np.ndarray) -> np.ndarray:
@@ -40,14 +40,17 @@ def warn(account: Account, table: Table, loadings: np.ndarray) -> None:
     )
 
 
-def describe(account: Account, table: Table, loadings: np.ndarray, leftover: float, *, learned: bool) -> None:
+def describe(
+    account: Account, table: Table, loadings: np.ndarray, inflation: float, *, learned: bool
+) -> None:
     loadings = _principal_axes(loadings)
     account.notes.append(
         f"{'Found' if learned else 'Fitted'} {_record(account, table, loadings)}. Edges, weights and the "
         "precision matrix are given the factors; --remove-factors 0 gives those of the columns alone."
     )
     account.loadings = dict(zip(table.names.tolist(), loadings.round(5).tolist(), strict=True))
-    if leftover > MISFIT:
+    account.inflation = max(inflation, 1.0)
+    if inflation > MISFIT:
         account.misfits.append(
             f"Given {loadings.shape[1]} factors, the columns still move together more than a sparse graph "
             "explains. Name known causes in --covariates, or check that the rows are independent."

@@ -6,6 +6,7 @@ settled, the weakest factor is taken away for as long as the sparse model does b
 outcome must beat the sparse model alone. "Better" is a lower penalised deviance.
 """
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -37,7 +38,7 @@ class Factors(NamedTuple):
     correlations: np.ndarray  # p x K, of the columns with the scores
     reliabilities: np.ndarray  # the share of each score's variance that is its factor's
     criterion: float
-    leftover: float  # the variance of the remaining pairs' test statistics, which should be 1
+    inflation: float = 1.0  # the variance of a test of two columns, given the factors and the sparse model
 
     @property
     def count(self) -> int:
@@ -54,11 +55,15 @@ def most_factors(n: int, p: int) -> int:
 
 
 class _Search:
-    def __init__(self, sample: Sample, p: int) -> None:
+    def __init__(self, sample: Sample, p: int, count: int | None = None) -> None:
         self.sample, self.n, self.p = sample, sample.n, p
         self.start = Whitening.diagonal(np.ones(p))
         self._components = _FIRST_COUNT
-        self._linked: tuple[np.ndarray, np.ndarray] | None = None
+        self.leading = (
+            self.spikes(self.start, most_factors(self.n, p))
+            if count is None
+            else sample.spectrum(self.start.root, count)
+        )
 
     def spikes(self, whitening: Whitening, most: int) -> Spectrum:
         """The components that stand out, up to `most`."""
@@ -73,10 +78,8 @@ class _Search:
 
     def factors(self, whitening: Whitening, found: Spectrum, *, sifted: bool = True) -> Factors:
         """From components of the whitened columns: all of them or, if `sifted`, those that are factors."""
-        n, p, (variances, directions, total, squares) = self.n, self.p, found
+        n, p, (variances, directions, total, _) = self.n, self.p, found
         noise = (total - variances.sum()) / (p - len(variances)) * n / (n - len(variances))
-        rest, columns = squares - variances @ variances, p - len(variances)
-        leftover = (rest / (total - variances.sum()) ** 2 - 1 / columns) * (n - len(variances))
         weights = whitening.root.T @ (directions / np.sqrt(variances, dtype=np.float32))
         correlations = self.sample.times(weights)
         if sifted:
@@ -91,22 +94,39 @@ class _Search:
         penalty = whitening.parents.sum() * arc_penalty(p) + len(variances) * n * _gain(threshold(p / n))
         reliabilities = np.clip(1 - noise / variances, 0, 1)
         criterion = float(deviance + penalty)
-        return Factors(whitening, weights @ axes, correlations @ axes, reliabilities, criterion, leftover)
+        return Factors(whitening, weights @ axes, correlations @ axes, reliabilities, criterion)
 
-    def whitening(self, loadings: np.ndarray, leading: Spectrum) -> Whitening:
+    @cached_property
+    def linked(self) -> np.ndarray:
+        """The columns in the sparse model."""
+        moved = self.leading.directions**2 @ self.leading.variances
+        return np.sort(np.argsort(-moved, kind="stable")[:MOST_LINKED])
+
+    @cached_property
+    def _linked_correlations(self) -> np.ndarray:
+        return self.sample.among(self.linked)
+
+    def _rest(self, loadings: np.ndarray) -> np.ndarray:
+        """The covariance of the linked columns given the factors."""
+        if not loadings.size:
+            return self._linked_correlations
+        rest = self._linked_correlations - loadings[self.linked] @ loadings[self.linked].T
+        rest *= self.n / (self.n - loadings.shape[1])
+        return rest
+
+    def whitening(self, loadings: np.ndarray) -> Whitening:
         """The sparse model of what `loadings` leave."""
-        if self._linked is None:
-            moved = leading.directions**2 @ leading.variances
-            linked = np.sort(np.argsort(-moved, kind="stable")[:MOST_LINKED])
-            self._linked = linked, self.sample.among(linked)
-        linked, covariance = self._linked
         n = self.n - loadings.shape[1]
-        if loadings.size:
-            covariance = covariance - loadings[linked] @ loadings[linked].T
-            covariance *= self.n / n
-        return fit_whitening(
-            covariance, linked, (1 - np.sum(loadings**2, axis=1, dtype=float)) * self.n / n, n
-        )
+        variances = (1 - np.sum(loadings**2, axis=1, dtype=float)) * self.n / n
+        return fit_whitening(self._rest(loadings), self.linked, variances, n)
+
+    def concluded(self, factors: Factors) -> Factors:
+        """With its inflation: the mean squared correlation that is left, over that of chance."""
+        root = factors.whitening.root[self.linked][:, self.linked]
+        rest = root @ (root @ self._rest(factors.loadings)).T
+        precisions, size = 1 / rest.diagonal().clip(1e-6), len(rest)
+        squares = float(precisions @ rest**2 @ precisions) - size
+        return factors._replace(inflation=squares / (size * (size - 1)) * (self.n - factors.count))
 
 
 def _gain(variance: np.ndarray) -> np.ndarray:
@@ -127,18 +147,17 @@ def _arcs_moved(factors: Factors, whitening: Whitening) -> float:
 
 def learn_factors(sample: Sample, p: int) -> Factors | None:
     """The hidden factors of p columns, if there are any."""
-    search, most = _Search(sample, p), most_factors(sample.n, p)
-    if p < FEWEST_MOVED or not most:
+    if p < FEWEST_MOVED or not (most := most_factors(sample.n, p)):
         return None
-    leading = search.spikes(search.start, most)
-    current = search.factors(search.start, leading)
+    search = _Search(sample, p)
+    current = search.factors(search.start, search.leading)
     if not current.count and p > MOST_LINKED:
         return None
-    graph = search.whitening(current.loadings[:, :0], leading)
+    graph = search.whitening(current.loadings[:, :0])
     alone = sample.n * (np.log(graph.variances).sum() + p) + graph.parents.sum() * (arc_penalty(p) - 1)
 
     def step(loadings: np.ndarray, most: int) -> Factors:
-        whitening = search.whitening(loadings, leading) if loadings.size else graph
+        whitening = search.whitening(loadings) if loadings.size else graph
         return search.factors(whitening, search.spikes(whitening, most))
 
     def is_worthwhile(factors: Factors) -> bool:
@@ -170,20 +189,19 @@ def learn_factors(sample: Sample, p: int) -> Factors | None:
         if not fewer.count or fewer.criterion >= best.criterion:
             break
         best = fewer
-    return best
+    return search.concluded(best)
 
 
 def fit_factors(sample: Sample, p: int, count: int) -> Factors:
     """The `count` strongest components given a sparse model, whether or not they would be learned."""
-    search = _Search(sample, p)
-    leading = sample.spectrum(search.start.root, count)
-    current = learn_factors(sample, p) or search.factors(search.start, leading, sifted=False)
+    search = _Search(sample, p, count)
+    current = learn_factors(sample, p) or search.factors(search.start, search.leading, sifted=False)
     for _ in range(_MOST_ROUNDS):
-        whitening = search.whitening(current.loadings[:, :count], leading)
+        whitening = search.whitening(current.loadings[:, :count])
         before, current = (
             current,
             search.factors(whitening, sample.spectrum(whitening.root, count), sifted=False),
         )
         if _has_settled(before, current):
             break
-    return current
+    return search.concluded(current)

@@ -34,7 +34,7 @@ def _find(count: int | None, scored: bool, unit: Unit, _: int) -> Arrays:
         return {}
     loadings = np.zeros((table.p, factors.count))
     loadings[columns] = factors.loadings
-    found = {"loadings": loadings, "leftover": np.array(factors.leftover)}
+    found = {"loadings": loadings, "inflation": np.array(factors.inflation)}
     if scored and not table.covariance_of:
         scale = table.cached(moments).sd[columns] * np.sqrt(table.n - 1)
         found["scores"] = draw_scores(table, columns, factors, scale)
@@ -93,5 +93,5 @@ def model_factors(context: Context, dataset: Dataset) -> Dataset:
         if wanted == "auto":
             context.account.notes.append("No hidden factor was found.")
         return dataset
-    describe(context.account, table, found["loadings"], float(found["leftover"]), learned=count is None)
+    describe(context.account, table, found["loadings"], float(found["inflation"]), learned=count is None)
     return _conditioned(context, dataset, found)

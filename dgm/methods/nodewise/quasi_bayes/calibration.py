@@ -14,6 +14,8 @@ from dgm.kernels.jit import fast_kernel
 _MEANS = np.array([0, 2, 2.5, 3, 3.5, 4, 4.5, 5, 6, 7, 8, 10])
 _TOP = 9.0  # every |z| beyond this is an edge
 _BINS = 90
+_IMAGINED_NULLS = 10  # beside one imagined edge; fewer if q is above 1 / 11
+_IMAGINED_SHARE = 0.01  # further imagined edges, as a share of those that q predicts
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,8 @@ def fit_mixture(z: np.ndarray, pairs: int, floor: float, q: float) -> Mixture:
     )
     slab = np.full(len(_MEANS) - 1, 1 / (len(_MEANS) - 1))
     weights = np.concatenate([[1 - q], q * slab])
-    # A few imagined edges of every strength keep EM from declaring that weak ones do not exist.
-    imagined = np.concatenate([[10], (1 + 0.01 * q * pairs) * slab])
+    # Imagined pairs are the weights' prior. They decide in a table of a few columns, and in any table they
+    # keep EM from declaring that edges of some strength do not exist.
+    imagined = np.concatenate([[min(_IMAGINED_NULLS, (1 - q) / q)], (1 + _IMAGINED_SHARE * q * pairs) * slab])
     _maximise(counts, np.maximum(-np.diff(beyond, axis=0), 0), imagined, weights)
     return Mixture(weights)

@@ -16,9 +16,8 @@ from dgm.methods.nodewise.quasi_bayes.pilot import learn_prior
 from dgm.methods.nodewise.quasi_bayes.reducer import symmetrise
 from dgm.methods.nodewise.quasi_bayes.separation import binary_warnings
 from dgm.methods.nodewise.quasi_bayes.targets import with_second_opinions
+from dgm.model.categories import variables
 from dgm.model.estimate import SMALLEST_PROBABILITY, Estimate, sparse_precision
-
-_FEWEST_TO_CALIBRATE = 300  # pairs; fewer give no histogram
 
 
 def _traced(table: Table, names: tuple[str, ...]) -> np.ndarray:
@@ -30,9 +29,13 @@ def _traced(table: Table, names: tuple[str, ...]) -> np.ndarray:
 
 
 def _tables(found: Neighbourhoods, table: Table) -> dict[str, pd.DataFrame]:
-    pairs = found.pairs[found.pairs.inclusion >= SMALLEST_PROBABILITY].drop(columns="spread", errors="ignore")
+    pairs = found.pairs[found.pairs.inclusion >= SMALLEST_PROBABILITY].drop(
+        columns="conditional_variance", errors="ignore"
+    )
     pairs = pairs.iloc[np.lexsort((-pairs.inclusion, pairs.node))].reset_index(drop=True)
-    pairs = pairs.assign(node=table.names[pairs.node], neighbour=table.names[pairs.neighbour])
+    layout = table.cached(variables)
+    names = layout.names[layout.owners]
+    pairs = pairs.assign(node=names[pairs.node], neighbour=names[pairs.neighbour])
     nodes = found.nodes.drop(columns="residual", errors="ignore")
     return {"nodes": nodes, "neighbourhoods": pairs} | found.tables
 
@@ -43,10 +46,11 @@ def _convergence(found: Neighbourhoods, table: Table, estimate: Estimate) -> Non
     if nodes.settled.all():
         estimate.notes.append(f"All nodes settled{rhat}.")
     else:
-        names = table.names[~nodes.settled.to_numpy()]
+        layout = table.cached(variables)
+        names = layout.names[~nodes.settled.to_numpy()[layout.starts[:-1]]]
         estimate.warnings.append(
-            f"{len(names):,} of {table.p:,} nodes did not settle{rhat}: {listing(names)}. Their edges' "
-            f"probabilities are imprecise. Try --iterations {10 * int(nodes.iterations.max())}."
+            f"{len(names):,} of {len(layout.names):,} nodes did not settle{rhat}: {listing(names)}. "
+            f"Their edges' probabilities are imprecise. Try --iterations {10 * int(nodes.iterations.max())}."
         )
 
 
@@ -55,6 +59,10 @@ def fit(job: Job, options: QuasiBayesOptions) -> Estimate:
     traced, knowledge = _traced(table, options.trace), job.knowledge
     if knowledge.is_partial and options.sampler != "collapsed":
         raise InputError("--regulators, --targets and --lags need --sampler collapsed.")
+    layout = table.cached(variables)
+    if layout.is_level.any() and options.sampler != "collapsed":
+        categories = listing(layout.names[np.unique(layout.owners[layout.is_level])])
+        raise InputError(f"Unordered categories need --sampler collapsed: {categories}.")
     collapsed.require_memory(job)
     prior = learn_prior(job, options)
     if options.sampler == "collapsed":
@@ -64,13 +72,18 @@ def fit(job: Job, options: QuasiBayesOptions) -> Estimate:
         from dgm.methods.nodewise.quasi_bayes.moreau_yosida import sampler as moreau_yosida
 
         found = moreau_yosida.sample(job, options, prior, traced)
+    separated = binary_warnings(job.dataset.nodes, found.pairs)
+    if layout.is_level.any():
+        from dgm.methods.nodewise.quasi_bayes.categories.nodes import judge_categories
+
+        found = judge_categories(job, prior, found, stamp=f"{options.chains}x{options.iterations}")
 
     # Calibration replaces the prior, so a prior that the user fixed rules it out.
     fixed = [name for name in ("u", "slab") if getattr(options, name) is not None]
     fixed += ["rho"] * (options.rho not in (None, "learned"))
-    _, pairs = job.knowledge.in_play(np.flatnonzero(table.cached(moments).sd))
-    calibrate = "z" in found.pairs and not fixed and pairs >= _FEWEST_TO_CALIBRATE
-    rules, share = symmetrise(found, table, prior, knowledge, pairs if calibrate else None)
+    _, pairs = job.knowledge.in_play(layout.starts[np.unique(layout.owners[table.cached(moments).sd > 0])])
+    calibrate = "z" in found.pairs and not fixed and pairs > 0
+    rules, share = symmetrise(found, job.dataset, prior, knowledge, pairs if calibrate else None)
     estimate = Estimate(
         rules[options.rule], has_probabilities=True, rules=rules, tables=_tables(found, table)
     )
@@ -80,14 +93,18 @@ def fit(job: Job, options: QuasiBayesOptions) -> Estimate:
         estimate.precision = sparse_precision(estimate.edges, 1 / found.nodes.dispersion.to_numpy())
     scales = {"slab": prior.slab} if continuous.any() else {}
     scales |= {} if continuous.all() else {"coupling": prior.coupling}
-    estimate.info = {"sampler": options.sampler, "q": prior.q, "u": -np.log(prior.q) / np.log(table.p)}
+    estimate.info = {
+        "sampler": options.sampler,
+        "q": prior.q,
+        "u": -np.log(prior.q) / np.log(len(layout.names)),
+    }
     estimate.info |= scales | {"fixed": fixed, "calibrated": calibrate} | found.info
     if share is not None:
-        estimate.info["edge_share"] = share
+        estimate.info |= {"edge_share": share, "inflation": job.dataset.inflation}
     learned = "".join(f", {name} {value:.3g}" for name, value in scales.items())
     origin = f"{' and '.join(fixed)} fixed" if fixed else "learned"
     estimate.notes.append(f"Prior ({origin}): edge probability {prior.q:.3g}{learned}.")
     estimate.notes += found.notes
-    estimate.warnings += found.warnings + binary_warnings(job.dataset.nodes, found.pairs)
+    estimate.warnings += found.warnings + separated
     _convergence(found, table, estimate)
     return estimate

@@ -10,6 +10,8 @@ import pandas as pd
 from dgm.data.table import Table
 from dgm.engine.files import Arrays
 
+UNSETTLED_ERROR, UNSETTLED_RHAT = 0.05, 1.1  # of an inclusion probability
+
 
 @dataclass
 class Neighbourhoods:
@@ -21,8 +23,8 @@ class Neighbourhoods:
         inclusion         the quasi-posterior probability that the neighbour is in the node's regression
         coefficient       its posterior mean, given that it is in
         variance          its posterior variance, likewise
-        z, spread         optional, for calibration: the evidence as a signed normal score, and the
-                          neighbour's variance given the node and the node's other neighbours
+        z                 optional, for calibration: the evidence as a signed normal score
+        conditional_variance   optional: the neighbour's, given the node and the node's other neighbours
 
     `nodes` has a row for every column, in order:
 
@@ -30,7 +32,7 @@ class Neighbourhoods:
         iterations        per chain
         rhat              the largest among its neighbours; NaN with one chain
         settled           whether the chains can be trusted
-        residual          with `spread`: its variance given its neighbours, in a linear regression
+        residual          optional: its variance given its neighbours, in a linear regression
 
     Further columns of either are passed on to the user.
     """

@@ -12,6 +12,7 @@ from dgm.engine.unit import Unit
 from dgm.methods.nodewise.quasi_bayes.collapsed.nodes import NodeSampler
 from dgm.methods.nodewise.quasi_bayes.options import QuasiBayesOptions
 from dgm.methods.nodewise.quasi_bayes.prior import Prior, coupling_units, known_edges
+from dgm.model.categories import variables
 from dgm.model.families import varying_nodes
 
 _NODES = 100  # per family; or all, if there are under twice as many
@@ -75,7 +76,9 @@ def learn_prior(job: Job, options: QuasiBayesOptions) -> Prior:
     """The prior: what the user fixed, and the rest from the data."""
     n, p, regulators = job.table.n, job.table.p, job.knowledge.regulators
     choices = p if regulators is None else int(regulators.sum())
-    fixed = {} if options.u is None else {"q": max(float(p) ** -options.u, 1e-100)}
+    fixed = {}
+    if options.u is not None:
+        fixed["q"] = max(float(len(job.table.cached(variables).names)) ** -options.u, 1e-100)
     if options.slab is not None:
         fixed |= {"slab": options.slab, "coupling": options.slab}
     guess = {"q": min(2 / choices, _DENSEST), "slab": max(0.3, np.sqrt(_NARROWEST / n)), "coupling": 1.5}

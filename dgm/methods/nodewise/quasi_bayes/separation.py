@@ -6,6 +6,7 @@ import pandas as pd
 from dgm.data.moments import moments, unit_columns
 from dgm.data.table import Table
 from dgm.errors import listing
+from dgm.model.categories import variables
 
 _RARE = 5  # a value seen fewer times than this
 
@@ -20,7 +21,7 @@ def _separated(columns: np.ndarray, node: int, neighbours: np.ndarray, coefficie
 def binary_warnings(table: Table, pairs: pd.DataFrame) -> list[str]:
     """`pairs` are those of `Neighbourhoods`."""
     mean, sd = table.cached(moments)
-    binary = (table.kinds == "binary") & (sd > 0)
+    binary = (table.kinds == "binary") & (sd > 0) & ~table.cached(variables).is_level
     if not binary.any():
         return []
     warnings = []

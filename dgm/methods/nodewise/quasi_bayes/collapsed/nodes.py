@@ -12,11 +12,12 @@ from dgm.methods.nodewise.quasi_bayes.collapsed import evidence, gaussian, gibbs
 from dgm.methods.nodewise.quasi_bayes.collapsed.candidates import find_candidates
 from dgm.methods.nodewise.quasi_bayes.collapsed.chains import Chains
 from dgm.methods.nodewise.quasi_bayes.collapsed.sweep import workspace
+from dgm.methods.nodewise.quasi_bayes.neighbourhoods import UNSETTLED_ERROR, UNSETTLED_RHAT
 from dgm.methods.nodewise.quasi_bayes.prior import Prior, coupling_units
+from dgm.methods.nodewise.quasi_bayes.scores import tempered
 from dgm.model.families import FAMILIES
 from dgm.model.regressors import COVARIATE_SCALE, residual_share, unit_regressors
 
-_UNSETTLED_ERROR, _UNSETTLED_RHAT = 0.05, 1.1
 _TRACE_POINTS = 200
 
 
@@ -90,7 +91,7 @@ class NodeSampler:
         degree = np.sum(inside, axis=1, where=listed)
         log_factor = np.log(inside / outside / np.where(listed, self.odds, 1))
         if self.family.conjugate:
-            residual, spread = _linear_variances(self.chains)
+            residual, conditional_variance = _linear_variances(self.chains)
             dispersion = residual
             # Undo the slab's Occam factor and shrinkage, leaving log(rss without / rss with), then take
             # Wallace's normal score of the t statistic.
@@ -101,12 +102,10 @@ class NodeSampler:
             dispersion = np.ones(len(self.nodes))
             linear = self._linear_chains()
             linear.run_to(np.ones_like(self.nodes))
-            residual, spread = _linear_variances(linear)
+            residual, conditional_variance = _linear_variances(linear)
             penalty = self._penalties(found.sets)
             deviance = np.maximum(2 * log_factor - np.log(penalty * variance) + penalty * mean**2, 0)
-            # With few rows the deviance outruns chi-squared: by Bartlett's factor, and more as a fit nears
-            # separation. The last term brings a balanced 2 x 2 table's down to about Pearson's statistic.
-            z_squared = deviance / (1 + (2.5 + degree[:, None] - inside + deviance / 4) / n)
+            z_squared = tempered(deviance, degree[:, None] - inside, n)
         pairs = {
             "node": np.broadcast_to(self.nodes[:, None], listed.shape),
             "neighbour": found.sets,
@@ -114,7 +113,7 @@ class NodeSampler:
             "coefficient": mean,
             "variance": np.maximum(square - mean**2, 1e-30),
             "z": np.copysign(np.sqrt(np.maximum(z_squared, 0)), mean),
-            "spread": spread,
+            "conditional_variance": conditional_variance,
         }
         nodes = {
             "node": self.nodes,
@@ -124,7 +123,7 @@ class NodeSampler:
             "iterations": self.chains.segments * self.chains.lengths,
             "mc_error": error,
             "rhat": rhat,
-            "settled": (error <= _UNSETTLED_ERROR) & ~(rhat > _UNSETTLED_RHAT),
+            "settled": (error <= UNSETTLED_ERROR) & ~(rhat > UNSETTLED_RHAT),
         }
         narrow = {"f": np.float32, "i": np.int32}
         return {f"pairs/{name}": a[listed].astype(narrow[a.dtype.kind]) for name, a in pairs.items()} | {

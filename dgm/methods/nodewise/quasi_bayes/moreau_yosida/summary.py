@@ -33,7 +33,7 @@ def summarise_pairs(sums: pd.DataFrame, sigma: np.ndarray, chains: int, iteratio
         if chains > 1
         else np.nan,
         ess=ess,
-        spread=total.spreads / total.visits,
+        conditional_variance=total.spreads / total.visits,
     )
 
 
