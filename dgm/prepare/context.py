@@ -28,3 +28,8 @@ class Context:
     def mends(self) -> bool:
         """Whether rows and columns may be recombined unasked. A network must predict in recorded values."""
         return self.options.automatic and not self.directed and not self.options.discretise
+
+    @property
+    def models_counts(self) -> bool:
+        """Whether a block of like counts gets a depth for each row."""
+        return self.options.transform == "auto" and not self.directed

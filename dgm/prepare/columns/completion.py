@@ -17,7 +17,7 @@ from dgm.prepare.columns.latent.graph import sure_deviate
 from dgm.prepare.columns.latent.model import Model, learn_model
 from dgm.prepare.columns.scales import Coarse, describe
 from dgm.prepare.context import Context
-from dgm.prepare.profile import Shape, profile
+from dgm.prepare.profile import profile
 from dgm.prepare.rewriting import rewrite
 
 FEW = 0.02  # of every column: too few missing cells to be worth a search for a network
@@ -67,8 +67,8 @@ def _recolour(context: Context, table: Table, covariates: Terms, items: Coarse, 
     known.caution[:] = caution.for_shared_missing(np.isnan(cells))
     if coarse:
         known.hermite[at], own = map(np.array, zip(*coarse.values(), strict=True))
-        rare = caution.for_rare_values(Shape(*np.array(shape)[:, list(coarse)]), sure_deviate(table.p))
-        known.caution[at] = 1 - (1 - known.caution[at]) * (1 - rare) * (1 - own)
+        own[: len(items)] = caution.for_rare_values(caution.rarity(shape)[list(items)], sure_deviate(table.p))
+        known.caution[at] = 1 - (1 - known.caution[at]) * (1 - own)
     wanted = (shape.seen < table.n)[owner] | (known.hermite[:, 0] < 1)
     model = learn_model(context.job, "latent", cells, covariates.basis(sampled_rows(table)), known, wanted)
     _record(model, table, owner, list(items), context.account)

@@ -15,86 +15,86 @@ from dgm.engine.files import Arrays
 from dgm.engine.job import Job
 from dgm.prepare.columns.latent.graph import least_correlation, sure_deviate
 from dgm.prepare.columns.units import cells_of, groups_of, share_out, strongest_partners
+from dgm.prepare.profile import shape_of
 
 _PARTNERS = 3
+_FEWEST_ROWS = 20
 _WEAKEST = 0.2  # below this correlation, a curve cannot make neighbours look joined
 _CLEARLY = 0.8  # nats times sqrt(n); a few standard errors of the difference between two gains
 _LEAST_GAIN = 0.01  # nats
 
 
 def entropy(x: np.ndarray) -> np.ndarray:
-    """Of each row's values, from the spacings of its quantiles (Vasicek 1976), up to a common constant."""
-    n = x.shape[-1]
-    at = np.unique(np.round((n - 1) * np.sin(np.linspace(0, np.pi / 2, 3 + int(np.sqrt(n)))) ** 2)).astype(
-        int
-    )
-    quantiles, shares = np.sort(x, axis=-1)[..., at], (at[2:] - at[:-2]) / (2 * n)
-    return np.log(np.maximum(quantiles[..., 2:] - quantiles[..., :-2], 1e-6)) @ shares
+    """Along the last axis, from the spacings of the quantiles (Vasicek 1976), up to a common constant."""
+    seen = np.count_nonzero(x == x, axis=-1, keepdims=True)
+    grid = np.sin(np.linspace(0, np.pi / 2, 3 + int(np.sqrt(x.shape[-1])))) ** 2  # finer in the tails
+    at = np.round((seen - 1) * grid).astype(np.intp)
+    quantiles = np.take_along_axis(np.sort(x, axis=-1), at, axis=-1)
+    widths, shares = (a[..., 2:] - a[..., :-2] for a in (quantiles, at / (2 * np.maximum(seen, 1))))
+    return np.sum(shares * np.log(np.fmax(widths, 1e-6)), axis=-1)
 
 
-def _unit(x: np.ndarray) -> np.ndarray:
-    x = x - x.mean(axis=-1, keepdims=True)
-    return x / (x.std(axis=-1, keepdims=True) + 1e-300)
+def _unit(x: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    """Mean 0 and length 1 over the rows that are `seen`, and 0 in the others."""
+    x = np.where(seen, x, 0)
+    x -= seen * (x.sum(axis=-1, keepdims=True) / np.maximum(seen.sum(axis=-1, keepdims=True), 1))
+    return (x / (np.linalg.norm(x, axis=-1, keepdims=True) + 1e-300)).astype(np.float32)
 
 
-def _gain(effect: np.ndarray, cause: np.ndarray) -> np.ndarray:
-    """For variables of variance 1, with the rows last."""
-    slope = np.mean(effect * cause, axis=-1, keepdims=True)
-    return entropy(effect) - entropy(effect - slope * cause)
+def _gain(effect: np.ndarray, cause: np.ndarray, blank: np.ndarray) -> np.ndarray:
+    slope = np.einsum("...i,...i->...", effect, cause)[..., None]
+    return entropy(effect + blank) - entropy(effect - slope * cause + blank)
 
 
-def _advantage(own: np.ndarray, other: np.ndarray, tied: tuple[bool, bool]) -> float:
-    """Of the recorded values, own[0], over the scores, own[1]. The partner takes the scale that suits each.
+def _advantage(own: np.ndarray, other: np.ndarray, tied: np.ndarray) -> np.ndarray:
+    """For pairs of columns, that of the recorded values, own[0], over the scores, own[1].
 
-    A tied column has no density, so it can only be the predictor.
+    The partner takes the scale that suits each. An end that is `tied` has no density, so it can only predict.
     """
     seen = ~np.isnan(own[0] + other[0])
-    if all(tied) or seen.sum() < 20:
-        return 0.0
-    own, other = (_unit(x[:, seen]).astype(np.float32) for x in (own, other))
-    pairs = (own[:, None], other), (other, own[:, None])
-    gains = np.max([_gain(*pair) for pair, no in zip(pairs, tied, strict=True) if not no], axis=(0, 2))
-    return float(gains[0] - gains[1])
+    own, other, blank = _unit(own, seen)[:, None], _unit(other, seen), np.where(seen, 0, np.float32(np.nan))
+    gains = np.array([_gain(own, other, blank), _gain(other, own, blank)])
+    best = np.max(np.where(tied[:, None, None], -np.inf, gains), axis=(0, 2))
+    return np.where(seen.sum(axis=1) >= _FEWEST_ROWS, best[0] - best[1], 0)
 
 
 def _given(x: np.ndarray, covariates: np.ndarray) -> np.ndarray:
-    """Residuals, with the columns first, on orthonormal covariates."""
-    centred = x - np.nanmean(x, axis=-1, keepdims=True)
-    return centred - np.nan_to_num(centred) @ covariates @ covariates.T
+    """Residuals along the last axis, on orthonormal covariates."""
+    if not covariates.size:
+        return x
+    centred = np.where(x == x, x - np.nanmean(x, axis=-1, keepdims=True), 0)
+    return x - centred @ covariates @ covariates.T
 
 
-def _untied(x: np.ndarray, uniform: np.ndarray) -> np.ndarray:
-    """Both scales of a column, with rounded values spread over their intervals so as to have a density."""
+def _spread_ties(x: np.ndarray, uniform: np.ndarray) -> None:
+    """Give a rounded column a density, on both its scales, by spreading each value over its interval."""
     seen = x[0] == x[0]
     _, first, position = np.unique(x[0, seen], return_index=True, return_inverse=True)
-    if len(first) in (1, len(position)):
-        return x
-    x, repeated = x.copy(), np.bincount(position) > 1
-    x[:, seen] += (np.gradient(x[:, seen][:, first], axis=1) * repeated)[:, position] * (uniform[seen] - 0.5)
-    return x
+    if len(first) > 1:
+        widths = np.gradient(x[:, seen][:, first], axis=1) * (np.bincount(position) > 1)
+        x[:, seen] += widths[:, position] * (uniform[seen] - 0.5)
 
 
 def _advantages(covariates: np.ndarray, tied: np.ndarray, table: Table, task: np.ndarray) -> Arrays:
     """Each row of `task` is a column and its partners, padded with -1."""
-    cells, found = table.cached(cells_of), np.zeros(len(task))
-    p = table.p // 2
+    cells, p = table.cached(cells_of), table.p // 2
+    needed = np.unique(task[task >= 0])
+    both, at = cells.T[np.array([needed, p + needed])], np.searchsorted(needed, task)
     content = np.nansum(cells[:, p : p + 64], axis=1)  # a source of digits that ignores the rows' order
-
-    def scales(j: int) -> np.ndarray:
-        both = cells.T[[j, p + j]]
-        return both if tied[j] else _untied(both, (997 + j) * np.pi * content % 1)
-
-    for k, (j, *partners) in enumerate(task.tolist()):
-        both = scales(j)
-        own = _given(both, covariates)
-        if covariates.size and not tied[j]:
-            seen = both[0] == both[0]
-            scale = both[:, seen].std(axis=1, keepdims=True)
-            found[k] = (entropy(both[:, seen] / scale) - entropy(own[:, seen] / scale)) @ [1, -1]
-        others = [i for i in partners if i >= 0]
-        for i in others:
-            other = _given(scales(i), covariates)
-            found[k] += _advantage(own, other, (tied[j], tied[i])) / np.sqrt(len(others))
+    repeats = np.mean(np.diff(np.sort(both[0])) == 0, axis=1)
+    for k in np.flatnonzero((repeats > 0.05) & ~tied[needed]):
+        _spread_ties(both[:, k], (997 + needed[k]) * np.pi * content % 1)
+    residuals, found = _given(both, covariates), np.zeros(len(task))
+    if covariates.size:
+        own, scale = at[:, 0], np.nanstd(both[:, at[:, 0]], axis=-1, keepdims=True)
+        gains = entropy(both[:, own] / scale) - entropy(residuals[:, own] / scale)
+        found += np.where(tied[task[:, 0]], 0, gains[0] - gains[1])
+    usable = (task[:, 1:] >= 0) & ~(tied[task[:, :1]] & tied[task[:, 1:]])
+    for k, rows in enumerate(map(np.flatnonzero, usable.T), 1):
+        own, other = (residuals[:, at[rows, end]] for end in (0, k))
+        found[rows] += _advantage(own, other, tied[task[rows][:, [0, k]].T]) / np.sqrt(
+            usable[rows].sum(axis=1)
+        )
     return {"advantage": found}
 
 
@@ -109,9 +109,9 @@ def linear_as_recorded(
     """The `doubted` columns whose neighbours and covariates fit `cells` clearly better than `scores`."""
     n, p = cells.shape
     covariates = np.linalg.qr(covariates - covariates.mean(axis=0))[0]
-    partners, strengths = strongest_partners(
-        job, "partners", np.nan_to_num(_given(scores.T, covariates).T), doubted, _PARTNERS
-    )
+    residuals = _given(scores.T, covariates).T
+    filled = np.where(np.isnan(residuals), shape_of(residuals).mean, residuals)
+    partners, strengths = strongest_partners(job, "partners", filled, doubted, _PARTNERS)
     partners[strengths < max(_WEAKEST, least_correlation(sure_deviate(p), n))] = -1
     rows = np.column_stack([doubted, partners])[(partners[:, 0] >= 0) | bool(covariates.size)]
     if not len(rows):

@@ -44,6 +44,11 @@ def share_out(job: Job, name: str, cells: np.ndarray, work: Work, tasks: Sequenc
     )
 
 
+def once(job: Job, name: str, cells: np.ndarray, compute: Callable[[], Arrays]) -> Arrays:
+    """Work between rounds. If the table is large it is stored, since each task of a job array gets here."""
+    return compute() if cells.size < SMALL else job.within("columns").once(name, compute)
+
+
 def _strongest(count: int, table: Table, columns: np.ndarray) -> Arrays:
     unit, own = table.cached(unit_columns), np.arange(len(columns))
     sizes = np.abs(unit[columns] @ unit.T)

@@ -43,6 +43,10 @@ def model_derived(context: Context, dataset: Dataset) -> Dataset:
     table, account = dataset.nodes, context.account
     if not context.options.automatic or not (relations := find_relations(table)):
         return dataset
+    if context.models_counts and (counts := find_counts(table)):  # their depth accounts for a constant sum
+        relations = [
+            one for one in relations if not (one.constant_sum and np.isin(counts.columns, one.columns).all())
+        ]
     names, kinds = table.names, table.kinds
     derived = [one for one in relations if _gives_way(table, one, context.directed)]
     kept = ~np.isin(np.arange(table.p), [one.columns[-1] for one in derived])

@@ -141,19 +141,21 @@ def _pruned(fit: _Fit, edges: np.ndarray, least: np.ndarray, trust: np.ndarray) 
 def _noise_of_counts(fit: _Fit, edges: np.ndarray, noise: Noise, columns: Columns, sure: float) -> Noise:
     """Counts can be steadier than Poisson draws. Keep the share of their noise that fits best."""
     counts, least = (noise.variance > 0) & ~columns.doubted, np.array(least_correlation(sure, fit.n))
+    noise = noise.bounded(fit.gram + fit.hidden, edges, counts)
     fit.maximise(edges, noise)
     if fit.n * np.sum(np.triu(normalised(fit.precision) * ~edges, 1) ** 2) < edges.sum() / 4 + 1:
         return noise  # it joins no pairs to speak of
 
     def cost(share: float) -> tuple[float, float]:
         fit.maximise(edges, noise.scaled(counts, share))
-        kept = _pruned(fit, edges, least, 1 - columns.caution)
+        kept = _pruned(fit, edges, least, np.ones(len(edges)))
         fit.maximise(kept, noise.scaled(counts, share))
         deviance = np.vdot(fit.precision, fit.gram + fit.hidden) - np.linalg.slogdet(fit.precision)[1]
-        return fit.n * deviance + sure**2 * (kept.sum() / 2 + 2 * (share < 1)), share
+        # The Poisson model is only given up for a gain that is worth a tenth of the edges.
+        return fit.n * deviance + sure**2 * (kept.sum() + (4 + edges.sum() / 10) * (share < 1)) / 2, share
 
-    best = min(map(cost, (1, 0.75, 0.5, 0.25, 0)))
-    for step in (0.125, 0.0625) if best[1] < 1 else ():
+    best = min(map(cost, (1, 0.67, 0.33, 0)))
+    for step in (0.16, 0.08) if best[1] < 1 else ():
         best = min(best, cost(best[1] + step), cost(max(best[1] - step, 0)))
     return noise.scaled(counts, best[1])
 
@@ -193,4 +195,7 @@ def learn(cells: np.ndarray, design: np.ndarray, shares: np.ndarray, columns: Co
         if np.count_nonzero((edges | bridged) & ~tried) <= kept.sum() / 100:
             break
     information, left_out = fit.information(precision) * trust, unseen.diagonal() / seen.diagonal()
+    colouring *= np.sqrt(
+        fit.covariance.diagonal() / fit.latent.diagonal()
+    )  # the design's share stays as it was
     return Block(fit.effects, fit.precision, colouring, kept, 1 - noise.variance, information, left_out)

@@ -12,17 +12,21 @@ from dgm.prepare.profile import Shape
 _PARTNERS = 256
 
 
-def for_rare_values(shape: Shape, z: float) -> np.ndarray:
+def rarity(shape: Shape) -> np.ndarray:
+    """Each column's skewness, or that of a Poisson count with its kurtosis, over the fourth root of n."""
+    return np.sqrt(np.maximum(shape.skew**2, shape.kurtosis) / np.sqrt(np.maximum(shape.seen, 1)))
+
+
+def for_rare_values(rarities: np.ndarray, z: float) -> np.ndarray:
     """Two columns of mostly zeros correlate by the few rows that they share, a count that is Poisson.
 
     With skewness g, the standardised count t has the normal deviate sqrt(2 (1 + g t) log(1 + g t) - 2 g t)
-    / g. For a sum of n products, g is the product of the columns' skewnesses over sqrt(n).
+    / g. For a sum of n products, g is the product of the two columns' `rarity`.
     """
-    skew = np.sqrt(np.maximum(shape.skew**2, shape.kurtosis))
-    second = np.sort(skew)[-2] if len(skew) > 1 else 0
+    second = np.sort(rarities)[-2] if len(rarities) > 1 else 0
     scaled = np.geomspace(1e-3, 1e4, 200)  # g t
     deviates = np.sqrt(2 * ((1 + scaled) * np.log1p(scaled) - scaled))  # g z
-    g = skew * np.minimum(skew, second) / np.sqrt(np.maximum(shape.seen, 1))
+    g = rarities * np.minimum(rarities, second)
     excess = z * z * np.interp(g * z, deviates, 1 - deviates / scaled, left=0)  # the log of the tails' ratio
     return (np.logaddexp(excess, -excess) - np.log(2)) / (z * z)  # the other tail is as much shorter
 

@@ -6,35 +6,49 @@ They only serve to keep the graph behind the missing and coarse cells sparse, an
 import numpy as np
 
 from dgm.data.subsets import spread_over
-from dgm.prepare.columns.latent.graph import normalised, sure_deviate
-from dgm.prepare.columns.latent.noise import Noise
+from dgm.prepare.columns.latent.graph import find_edges, normalised, sure_deviate
 
-_MOST = 30
+_COUNTS = np.array([0, 1, 2, 3, 4, 5, 6, 8, 10, 13, 16, 20, 25])
 _GLIMPSE = 256  # columns
-_MARGIN = 1.2  # over the largest eigenvalue of noise
+_WORTH = 0.15  # edges per column that a factor must save, besides
+_LEAST_SAVING = 15
 
 
-def loadings(residuals: np.ndarray, hermite: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _directions(cells: np.ndarray, sure: float) -> np.ndarray:
+    """The leading components whose removal leaves the fewest edges. A graph's own components save none."""
+    n, p = cells.shape
+    correlation = normalised(cells.T @ cells)
+    sizes, directions = (part[..., ::-1] for part in np.linalg.eigh(correlation))
+    noise = np.cumsum(sizes[::-1])[::-1] / np.arange(p, 0, -1)  # per column, given the earlier components
+    standing = np.argmin(sizes > noise * (1 + np.sqrt(p / n)) ** 2)  # Marchenko and Pastur's edge
+
+    price = _WORTH * p + _LEAST_SAVING
+
+    def cost(count: int) -> float:
+        part = directions[:, :count]
+        rest = correlation - part * (sizes[:count] - noise[count]) @ part.T
+        return find_edges(rest, sure, n).sum() / 2 + price * count
+
+    best, least = 0, np.inf
+    for count in np.unique(np.minimum(_COUNTS, min(standing, p // 8, n // 8))):
+        if price * count < least and (found := cost(count)) < least:
+            best, least = count, found
+    return directions[:, :best]
+
+
+def loadings(residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Orthonormal columns, one for each factor of these centred cells, and the share of each that is signal.
 
     The rest of a component is the columns' own noise. Without it they would be linearly dependent.
     """
-    n, p = residuals.shape
-    chosen = spread_over(p, _GLIMPSE)
-    some = residuals[:, chosen]
-    correlation = normalised(some.T @ some)
-    most = min(_MOST, len(correlation) // 10, n // 8)
-    sizes, directions = (part[..., ::-1][..., :most] for part in np.linalg.eigh(correlation))
-    sparse = Noise(hermite[chosen]).sketch(correlation, sure_deviate(p), n, most=2)
-    expected = np.einsum("ik,ik->k", directions, sparse @ directions)
-    beyond = sizes > _MARGIN * (1 + np.sqrt(len(correlation) / n)) ** 2 * expected
-    count = np.flatnonzero(beyond).max(initial=-1) + 1
-    scores = some @ directions[:, :count]
+    p = residuals.shape[1]
+    some = residuals[:, spread_over(p, _GLIMPSE)]
+    scores = some @ _directions(some, sure_deviate(some.shape[1]))
     for _ in range(3):  # subspace iteration on all the columns
         found = np.linalg.qr(residuals.T @ scores)[0]
         scores = residuals @ found
     sizes = np.sum(scores**2, axis=0)
-    noise = (np.sum(residuals**2) - sizes.sum()) / (p - count)
+    noise = (np.vdot(residuals, residuals) - sizes.sum()) / (p - len(sizes))
     return found, 1 - np.sqrt(noise / np.maximum(sizes, noise + 1e-300))
 
 

@@ -2,27 +2,12 @@
 
 import numpy as np
 
+from dgm.kernels.cholesky import invert
 from dgm.kernels.jit import fast_kernel, inner
 
 MOST_NEIGHBOURS = 24  # that one column chooses; a hub has more, who chose it
 MOST_JOINT = 40  # missing cells of one row that are solved for together
 _SWEEPS = 50
-
-
-@inner
-def _invert(a: np.ndarray, k: int) -> None:
-    """Invert the positive definite a[:k, :k] in place, by Gauss-Jordan elimination."""
-    for i in range(k):
-        row, scale = a[i], 1 / max(a[i, i], 1e-12)
-        row[i] = 1
-        for c in range(k):
-            row[c] *= scale
-        for r in range(k):
-            if r != i:
-                other, factor = a[r], a[r, i]
-                other[i] = 0
-                for c in range(k):
-                    other[c] -= factor * row[c]
 
 
 @inner
@@ -33,7 +18,7 @@ def _regress(
     for a in range(k):
         for b in range(k):
             inverse[a, b] = among[members[a], members[b]]
-    _invert(inverse, k)
+    invert(inverse, k)
     explained = 0.0
     for a in range(k):
         beta[a] = 0
@@ -166,7 +151,7 @@ def expect(
                 gradient[a] = total
                 for b in range(k):
                     inverse[a, b] = weights[group[b]]
-            _invert(inverse, k)
+            invert(inverse, k)
             for a in range(k):
                 for b in range(k):
                     row[group[a]] -= inverse[a, b] * gradient[b]

@@ -11,15 +11,15 @@ from dgm.engine.job import Job
 from dgm.prepare.columns.latent import factors
 from dgm.prepare.columns.latent.block import Block, Columns, learn
 from dgm.prepare.columns.latent.graph import least_correlation, sure_deviate
-from dgm.prepare.columns.units import GROUP, cells_of, share_out, strongest_partners
+from dgm.prepare.columns.units import GROUP, cells_of, once, share_out, strongest_partners
 from dgm.prepare.profile import shape_of
 
 _PARTNERS = 5
 _PACKED = 96  # small groups are joined up to this size: a block costs the cube of its size
 
 
-def partition(p: int, wanted: np.ndarray, links: np.ndarray) -> list[np.ndarray]:
-    """Blocks that cover the `wanted` columns. `links` are joined in order, while their groups have room."""
+def partition(p: int, wanted: np.ndarray, links: np.ndarray) -> np.ndarray:
+    """Number blocks that cover the `wanted` columns. `links` are joined in order, while there is room."""
     groups = [[j] for j in range(p)]
     for a, b in links.tolist():
         small, large = sorted((groups[a], groups[b]), key=len)
@@ -27,17 +27,16 @@ def partition(p: int, wanted: np.ndarray, links: np.ndarray) -> list[np.ndarray]
             large += small
             for j in small:
                 groups[j] = large
-    blocks: list[list[int]] = [[]]
+    blocks, number, size = np.full(p, -1), -1, _PACKED
     for group in sorted({id(groups[j]): groups[j] for j in wanted}.values(), key=len):
-        if blocks[-1] and len(blocks[-1]) + len(group) > _PACKED:
-            blocks.append([])
-        blocks[-1] += group
-    return [np.sort(block) for block in blocks]
+        if size + len(group) > _PACKED:
+            number, size = number + 1, 0
+        blocks[group], size = number, size + len(group)
+    return blocks
 
 
-def _blocks(
-    job: Job, name: str, cells: np.ndarray, design: np.ndarray, wanted: np.ndarray
-) -> list[np.ndarray]:
+def _blocks(job: Job, name: str, cells: np.ndarray, design: np.ndarray, wanted: np.ndarray) -> Arrays:
+    """The number of each column's block, or -1."""
     (n, p), missing = cells.shape, np.isnan(cells)
     residuals = np.where(missing, 0, cells)
     residuals -= design @ (np.linalg.pinv(design) @ residuals)
@@ -45,7 +44,9 @@ def _blocks(
     partners, strengths = strongest_partners(job, f"{name}-partners", residuals, wanted, _PARTNERS)
     order = np.argsort(-strengths, axis=None, kind="stable")
     order = order[strengths.flat[order] > least_correlation(sure_deviate(p) - 0.5, n)]
-    return partition(p, wanted, np.column_stack([wanted[order // _PARTNERS], partners.flat[order]]))
+    return {
+        "block": partition(p, wanted, np.column_stack([wanted[order // _PARTNERS], partners.flat[order]]))
+    }
 
 
 def _learn(design: np.ndarray, shares: np.ndarray, table: Table, task: tuple[np.ndarray, Columns]) -> Arrays:
@@ -74,13 +75,18 @@ class Standard:
         return np.column_stack([np.ones(len(scaled)), covariates, scores])
 
 
-def _standard(cells: np.ndarray, covariates: np.ndarray, hermite: np.ndarray) -> Standard:
+def _standard(cells: np.ndarray, covariates: np.ndarray) -> Arrays:
+    """The fields of `Standard`, and the design of these rows."""
     shape = shape_of(cells)
     units = Standard(shape.mean, shape.sd * (shape.high > shape.low), *np.empty((3, 0)))
-    filled = np.where(np.isnan(cells), 0, units.scaled(cells))
+    scaled = units.scaled(cells)
+    filled = np.where(np.isnan(scaled), 0, scaled)
     effects = np.linalg.pinv(covariates) @ filled
-    loadings, shares = factors.loadings(filled - covariates @ effects, hermite)
-    return replace(units, effects=effects, loadings=loadings, shares=np.r_[np.ones(1 + len(effects)), shares])
+    loadings, shares = factors.loadings(filled - covariates @ effects)
+    found = replace(
+        units, effects=effects, loadings=loadings, shares=np.r_[np.ones(1 + len(effects)), shares]
+    )
+    return vars(found) | {"design": found.design(scaled, covariates)}
 
 
 @dataclass(frozen=True)
@@ -109,8 +115,7 @@ class Model:
 
     def rows(self, cells: np.ndarray, covariates: np.ndarray) -> np.ndarray:
         """Rows with the covariance of the variables behind the cells. One behind a score has variance 1."""
-        signal = self.figure("signal", 1)
-        scale = np.where(signal < 1, signal**-0.5, self.standard.sd) * (self.standard.sd > 0)
+        scale = np.where(self.figure("signal", 1) < 1, 1, self.standard.sd)
         return self.standard.mean + scale * self._rebuilt(cells, covariates, recolour=True)
 
 
@@ -118,14 +123,14 @@ def learn_model(
     job: Job, name: str, cells: np.ndarray, covariates: np.ndarray, columns: Columns, wanted: np.ndarray
 ) -> Model:
     """Its blocks hold the columns in the mask `wanted`, and their neighbours, but no constant column."""
-    standard = _standard(cells, covariates, columns.hermite)
+    figures = once(job, f"{name}-standard", cells, partial(_standard, cells, covariates))
+    design, standard = figures.pop("design"), Standard(**figures)
     scaled, varies = standard.scaled(cells), standard.sd > 0
-    design = standard.design(scaled, covariates)
-    if not (wanted & varies).any():
-        return Model(standard, [])
-    members = [np.flatnonzero(varies)]
-    if varies.sum() > GROUP:
-        members = _blocks(job, name, scaled, design, np.flatnonzero(wanted & varies))
+    block = np.where(varies & (wanted & varies).any(), 0, -1)
+    if np.count_nonzero(block == 0) > GROUP:
+        divide = partial(_blocks, job, name, scaled, design, np.flatnonzero(wanted & varies))
+        block = once(job, f"{name}-blocks", cells, divide)["block"]
+    members = [np.flatnonzero(block == number) for number in range(block.max() + 1)]
     tasks = [(which, columns.take(which)) for which in members]
     parts = share_out(job, name, scaled, partial(_learn, design, standard.shares), tasks)
     return Model(standard, [(which, Block(**part)) for which, part in zip(members, parts, strict=True)])

@@ -15,6 +15,7 @@ TERMS = 10
 EXACT = np.eye(TERMS)[0]
 _LEAST_SIGNAL = 0.15  # of a score's variance; undoing more noise than this would mostly enlarge errors
 _SHARPEST = 0.15  # the least share of a score's conditional variance that is left without its noise
+_PLAUSIBLE = 0.85  # a correlation between rates
 _STRONGEST = 0.995
 _CLEARLY = 6  # in chi-squared
 
@@ -67,18 +68,22 @@ class Noise:
         signal = fit_covariance(self.removed(covariance, edges), edges, _SHARPEST * unexplained)
         return signal, self.added(signal, plain.diagonal())
 
-    def sketch(self, covariance: np.ndarray, sure: float, n: int, most: int) -> np.ndarray:
-        """The scores' correlations on a graph of `most` choices each. Noise that it rules out is reduced."""
-        correlation, edges = normalised(covariance), find_edges(covariance, sure, n, most)
-        signal, hermite = 1 - self.variance, self.hermite.copy()
-        strongest = np.max(np.abs(correlation) * edges / np.sqrt(np.outer(signal, signal)), axis=1)
-        hermite[:, 0] = np.sqrt(np.minimum(signal * np.maximum(strongest / 0.85, 1), 1))
-        hermite[:, 1:] *= np.sqrt((1 - hermite[:, :1] ** 2) / (1 - signal[:, None] + 1e-12))
-        return Noise(hermite).fit(correlation, edges)[1]
+    def bounded(self, covariance: np.ndarray, edges: np.ndarray, which: np.ndarray | bool = True) -> "Noise":
+        """With less noise in those columns whose covariances would need nearly perfect correlations."""
+        own = np.maximum(covariance.diagonal(), 1e-12)
+        signal = np.maximum(own - self.variance, _LEAST_SIGNAL * own)
+        strongest = np.max(np.abs(covariance) * edges / np.sqrt(np.outer(signal, signal)), axis=1)
+        noise = np.maximum(own - signal * strongest / _PLAUSIBLE, 0)
+        return self.scaled(which & (strongest > _PLAUSIBLE), np.minimum(noise / (self.variance + 1e-12), 1))
 
-    def scaled(self, which: np.ndarray, share: float) -> "Noise":
+    def sketch(self, covariance: np.ndarray, sure: float, n: int, most: int) -> np.ndarray:
+        """The scores' correlations on a graph in which each column chooses up to `most` neighbours."""
+        correlation, edges = normalised(covariance), find_edges(covariance, sure, n, most)
+        return self.bounded(correlation, edges).fit(correlation, edges)[1]
+
+    def scaled(self, which: np.ndarray, share: np.ndarray | float) -> "Noise":
         """With only this share of the noise of some columns."""
-        hermite = self.hermite * np.sqrt(share)
+        hermite = (self.hermite.T * np.sqrt(share)).T
         hermite[:, 0] = np.sqrt(1 - share * self.variance)
         return Noise(np.where(which[:, None], hermite, self.hermite))
 
@@ -107,8 +112,10 @@ class Noise:
         # Items that are joined to items are judged together, unless one's own evidence is overwhelming.
         among_items = doubted & (edges @ doubted.astype(float) > edges.sum(axis=1) / 2)
         shown, predicted = sums[:, among_items].sum(axis=1)
-        alone = ~among_items | (
-            abs(shown) < min(0.02 * predicted + 2.5 * np.sqrt(predicted / n), predicted / 4)
-        )
-        exact = np.where(alone, costs[0] + _CLEARLY, 4 * costs[0] + 3 * sure**2) < costs[1]
+        error = np.sqrt(predicted / n)
+        if predicted > 6 * error and abs(shown) < max(2.5 * error, 0.04 * predicted):
+            together = costs[0] < costs[1] + _CLEARLY
+        else:
+            together = 4 * costs[0] + 3 * sure**2 < costs[1]
+        exact = np.where(among_items, together, costs[0] + _CLEARLY < costs[1])
         return Noise(np.where(exact[:, None], EXACT, self.hermite))
