@@ -34,9 +34,9 @@ class _Sums:
 
     def add(self, block: Any) -> None:
         is_dense = isinstance(block, np.ndarray)
-        values = block if is_dense else block.data
+        values = (block if is_dense else block.data).astype(float, copy=False)
         unknown = ~(np.abs(values) < LARGEST)
-        values = np.where(unknown, 0, values).astype(float, copy=False)
+        values = np.where(unknown, 0, values) if unknown.any() else values
 
         def matrix(cells: np.ndarray) -> Any:
             return cells if is_dense else type(block)((cells, block.indices, block.indptr), block.shape)
