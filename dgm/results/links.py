@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from dgm.model.knowledge import pair_keys
+from dgm.kernels.pairs import edge_keys
 
 
 def effect_sizes(edges: pd.DataFrame) -> np.ndarray:
@@ -11,11 +11,6 @@ def effect_sizes(edges: pd.DataFrame) -> np.ndarray:
     return edges["standardised" if "standardised" in edges else "weight"].to_numpy(float)
 
 
-def link_keys(source: np.ndarray, target: np.ndarray) -> np.ndarray:
-    """One integer for each pair of variables, whichever way an edge between them points."""
-    return pair_keys(np.minimum(source, target), np.maximum(source, target))
-
-
 def one_per_link(edges: pd.DataFrame) -> pd.DataFrame:
     """Of the edges that join the same pair, the first."""
-    return edges[~pd.Index(link_keys(edges["source"].to_numpy(), edges["target"].to_numpy())).duplicated()]
+    return edges[~pd.Index(edge_keys(edges["source"], edges["target"])).duplicated()]

@@ -159,6 +159,8 @@ class Record:
         """
         partition = self.partition(modules)
         edges = candidates(self.estimate, Cut.parse({"group": group, "rule": rule}))
+        if self.estimate.misfit:  # its probabilities only rank the edges, so they give no intervals
+            edges = edges.assign(probability=np.nan)
         continuous = np.array([column.kind == "continuous" for column in self.columns])
         explained = predictability(self.estimate, continuous) if group is None else np.full(self.p, np.nan)
         table = pd.DataFrame({"name": self.names, "module": partition.by_variable})

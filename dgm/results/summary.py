@@ -28,7 +28,7 @@ def _hubs(central: pd.DataFrame) -> str:
         named = ", ".join(
             f"{name!r} ({degree})" for name, degree in zip(best["name"], best["degree"], strict=True)
         )
-        return f"Most connected: {named}; this method does not say how surely."
+        return f"Most connected: {named}; this run does not say how surely."
     sure = central[central["hub_probability"] >= SURE_HUB].sort_values(
         "strength", ascending=False, kind="stable"
     )

@@ -125,6 +125,12 @@ def test_a_hub_is_named_only_if_it_is_sure(make_result, probability, said):
     assert said in result.summary() and ("'v0'" in result.summary()) == (probability > 0.9)
 
 
+def test_a_model_that_does_not_fit_gives_no_intervals(hostile):
+    assert hostile.nodes["strength_upper"].notna().all()
+    hostile.estimate.misfit = True
+    assert hostile.nodes["strength_upper"].isna().all() and "does not say how surely" in hostile.summary()
+
+
 def test_every_run_writes_its_nodes(result, tmp_path):
     result.save(tmp_path)
     read = pd.read_csv(tmp_path / "nodes.csv", dtype={"name": str}, keep_default_na=False, na_values=[""])

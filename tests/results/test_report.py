@@ -91,6 +91,9 @@ def page(request, tmp_path_factory):
         yield Page(browser, downloads)
 
 
+one_browser = pytest.mark.parametrize("page", [chromium], indirect=True)  # for logic that no browser affects
+
+
 @pytest.fixture
 def show(page, tmp_path):
     """Save a result, and open its report. In Chromium the console must stay clean, and nothing be fetched."""
@@ -254,6 +257,7 @@ def test_a_click_a_keyboard_and_a_narrow_window(make_result, show, tmp_path):
     page.browser.switch_to.default_content()
 
 
+@one_browser
 def test_a_link_is_told_apart_from_its_direction(posterior, show):
     page = show(posterior, threshold=0.3)
     assert page.texts("#totals li")[:2] == ["3arcs", "2linked pairs"]
@@ -265,6 +269,7 @@ def test_a_link_is_told_apart_from_its_direction(posterior, show):
     assert page.texts("#side-note")[0].startswith("2 neighbours")
 
 
+@one_browser
 def test_without_probabilities_the_slider_counts_edges(arrows, show):
     arrows.estimate.tiers = np.array([1, 0, 0, -1, 1])
     page = show(arrows)
@@ -276,6 +281,7 @@ def test_without_probabilities_the_slider_counts_edges(arrows, show):
     assert page.texts("#edges td") == ["b", "→", "a"] and len(page.listed()) == 1
 
 
+@one_browser
 def test_groups_share_a_layout(two_groups, show):
     page, places = show(two_groups, group="007"), []
     assert page.texts("#views [aria-pressed=true]") == ["007"]
@@ -288,6 +294,7 @@ def test_groups_share_a_layout(two_groups, show):
     pd.testing.assert_frame_equal(read_edges(page.saved("#save-edges", "differences.csv")), page.listed())
 
 
+@one_browser
 def test_factors_unsettled_variables_and_another_rule(hostile, show):
     estimate, loadings = hostile.estimate, np.r_[np.full(4, 0.8), np.zeros(8)]
     estimate.tables["loadings"] = pd.DataFrame({"name": hostile.names, "factor_1": loadings})
@@ -302,6 +309,7 @@ def test_factors_unsettled_variables_and_another_rule(hostile, show):
     assert page.texts("#side td:first-child") == [hostile.names[0]]
 
 
+@one_browser
 def test_the_page_says_when_it_holds_too_few_edges(hostile, show, monkeypatch):
     monkeypatch.setattr(page_data, "MOST_HELD", 9)
     page = show(hostile)
@@ -310,6 +318,7 @@ def test_the_page_says_when_it_holds_too_few_edges(hostile, show, monkeypatch):
     assert "only the best 9 of 12" in page.find("#omitted").text
 
 
+@one_browser
 def test_an_empty_graph(empty, show):
     page = show(empty)
     page.find("#slider").send_keys(Keys.HOME)

@@ -12,8 +12,9 @@ from statistics import NormalDist
 import numpy as np
 import pandas as pd
 
+from dgm.kernels.pairs import edge_keys
 from dgm.model.estimate import Estimate
-from dgm.results.links import effect_sizes, link_keys
+from dgm.results.links import effect_sizes
 
 HUB_SHARE = 0.05  # a hub is among this share of the variables, by strength
 SURE_HUB = 0.95  # the probability from which a variable is named as one
@@ -53,7 +54,7 @@ class _Candidates:
         self.probability = np.nan_to_num(edges["probability"].to_numpy())
         self.source, self.target = edges["source"].to_numpy(), edges["target"].to_numpy()
         _, first, self.link = np.unique(
-            link_keys(self.source, self.target), return_index=True, return_inverse=True
+            edge_keys(self.source, self.target), return_index=True, return_inverse=True
         )
         self.ends = np.r_[self.source[first], self.target[first]]
 

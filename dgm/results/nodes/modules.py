@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 from graspologic_native import leiden_csr
 
-from dgm.results.links import effect_sizes, link_keys, one_per_link
+from dgm.kernels.pairs import edge_keys
+from dgm.results.links import effect_sizes, one_per_link
 from dgm.results.nodes.factors import memberships
 
 UNASSIGNED = "unassigned"
@@ -41,10 +42,10 @@ def _ties(source: np.ndarray, target: np.ndarray, weight: np.ndarray) -> np.ndar
     order = np.lexsort((-np.abs(value), centre))
     order = order[np.arange(len(order)) - np.searchsorted(centre[order], centre[order]) < _STRONGEST]
     centre, other, value = centre[order], other[order], value[order]
-    links, total = pd.Index(link_keys(source, target)), weight.copy()
+    links, total = pd.Index(edge_keys(source, target)), weight.copy()
     for step in range(1, np.bincount(centre).max(initial=0)):
         first = np.flatnonzero(centre[step:] == centre[:-step])
-        edge = links.get_indexer(link_keys(other[first], other[first + step]))
+        edge = links.get_indexer(edge_keys(other[first], other[first + step]))
         np.add.at(total, edge[edge >= 0], (value[first] * value[first + step])[edge >= 0])
     return np.where(np.bincount(order % max(len(source), 1), minlength=len(source)), np.abs(total), 0)
 

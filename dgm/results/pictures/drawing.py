@@ -10,7 +10,7 @@ from matplotlib.collections import LineCollection, PatchCollection, PolyCollecti
 from matplotlib.colors import to_rgba_array
 from matplotlib.patches import Circle, Polygon
 
-from dgm.results.links import link_keys
+from dgm.kernels.pairs import edge_keys
 from dgm.results.pictures import style
 from dgm.results.pictures.labels import largest_em, pills, text_widths
 from dgm.results.pictures.layout.arrangement import SMALL_GRAPH, Layout
@@ -35,6 +35,7 @@ class Drawing:
         self.ax, self.layout, self.texts, self.degree, self.named = ax, layout, texts, degree, named
         self.points, self.widths = layout.points @ (1, 1j), text_widths(texts)
         self.unit = self._frame()
+        self.line_width = float(np.clip(self.unit / 16, 0.75, 2.3))
         self.type_size = min(largest_em(layout.points, self.widths) * self.unit, _LARGEST_TYPE)
         self.names_inside = named is not False and self.type_size >= _SMALLEST_TYPE
         if self.names_inside:
@@ -44,7 +45,7 @@ class Drawing:
         else:
             size = 0.72 + 0.9 * np.sqrt(degree / max(degree.max(), 8))
             self.radius, self.straight = min(0.19 * self.unit, 5.5) * size, np.zeros(len(texts))
-        self.obstacles = [(8, self.points)]  # what text should not cover, and the cost of each point
+        self.obstacles = [(15, self.points)]  # what text should not cover, and the cost of each point
         self.taken = np.empty((0, 3))  # the x, y and half width of each text so far
 
     def _frame(self) -> float:
@@ -106,14 +107,14 @@ class Drawing:
         if len(edges) <= style.MOST_CURVED * len(self.points):
             bend = np.sign(target - source) * self.layout.bends(*np.sort([source, target], axis=0))
         control = (start + end) / 2 + 2j * bend * (end - start)
-        width = np.clip(self.unit / 16, 0.75, 2.3) * edges["width"].to_numpy()
+        width = self.line_width * edges["width"].to_numpy()
         way = np.exp(1j * np.angle(end - control))
         tip = end - way * self._rim(target, way) * arrow
-        head = way * (np.clip(self.unit / 7, 1.5, 4) + 1.2 * width) / self.unit * arrow
+        head = way * (np.clip(self.unit / 7, 1.5, 4) + 1.6 * width) / self.unit * arrow
         along = np.linspace(0, 1, 13 if bend.any() else 2)[:, None]
         lines = (1 - along) ** 2 * start + 2 * along * (1 - along) * control + along**2 * (tip - head)
         colours = to_rgba_array(edges["colour"].tolist(), edges["opacity"].to_numpy())
-        once = np.flatnonzero(~pd.Index(link_keys(source, target)).duplicated())
+        once = np.flatnonzero(~pd.Index(edge_keys(source, target)).duplicated())
         once = once[np.argsort((width * colours[:, 3])[once], kind="stable")]
         dashes = [(0, (2.5, 1.5)) if dashed else "-" for dashed in ~arrow[once]] if open_dashed else "-"
         look = {"colors": colours[once], "linewidths": width[once], "linestyles": dashes}
@@ -163,7 +164,7 @@ class Drawing:
                 (abs(x - self.taken[:, 0]) < half + self.taken[:, 2])
                 & (abs(y - self.taken[:, 1]) < 1.15 * size)
             ).any(axis=1)
-            covered = ((abs(x - marks.real) < half + 1) & (abs(y - marks.imag) < size / 2 + 2)) @ cost
+            covered = ((abs(x - marks.real) < half + 3) & (abs(y - marks.imag) < size / 2 + 3)) @ cost
             best = np.lexsort((covered, clashes))[0]
             if few or self.named or not clashes[best]:
                 self.taken = np.vstack([self.taken, (x[best, 0], y[best, 0], half)])

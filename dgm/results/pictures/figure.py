@@ -11,12 +11,13 @@ from matplotlib.figure import Figure
 from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
 
-from dgm.results.cuts import Cut
+from dgm.results.cuts import LIMITS, Cut
 from dgm.results.nodes.grouping import Grouping
 from dgm.results.pictures import style
 from dgm.results.pictures.drawing import Drawing
 from dgm.results.pictures.labels import one_line, shortened
 from dgm.results.pictures.layout.arrangement import SMALL_GRAPH, arrange
+from dgm.results.pictures.layout.discs import Discs
 from dgm.results.pictures.scene import Scene
 from dgm.results.record import Record
 from dgm.results.summary import counted
@@ -55,7 +56,7 @@ class _Panels:
         joined = np.isin(np.arange(self.result.p), self.links[["source", "target"]])
         if not joined.any() or (self.result.p <= SMALL_GRAPH and not cut.around):
             return np.ones(self.result.p, bool)
-        if cut.around or (cut.given and joined.sum() <= SMALL_GRAPH):
+        if cut.around or (cut.given.keys() & LIMITS and joined.sum() <= SMALL_GRAPH):
             return joined
         return joined | (self.scene.modules.number >= 0)
 
@@ -75,28 +76,18 @@ class _Panels:
         edges, discs = self._renumbered(self.scene.edges(view)), self.layout.discs
         degree = np.bincount(edges[["source", "target"]].to_numpy().ravel(), minlength=len(self.drawn))
         drawing = Drawing(ax, self.layout, self.scene.texts[self.drawn], degree, labels)
-        keys = self._edge_keys(edges, view)
+        keys = self._edge_keys(edges, view, drawing.line_width)
         if self.layout.tiers is not None:
             drawing.layers(self.layout.tiers)
         if discs:
-            own = np.maximum(discs.module, -1)
-            by_factor = np.r_[self.scene.modules.by_factor, False][own]
-            titles = [style.disc_title(self.scene.modules.titles, module) for module in discs.module]
-            drawing.discs(discs, shortened(titles), self.scene.colours[own], by_factor)
-            if by_factor.any():
-                keys.append(_line("module of a hidden factor", style.QUIET, 0.8, linestyle="--"))
+            keys += self._draw_discs(drawing, discs)
             crossing = discs.of[edges["source"]] != discs.of[edges["target"]]
-            if crossing.sum() > style.MOST_CROSSING:
+            if (count := crossing.sum()) > style.MOST_CROSSING:
                 drawing.bands(discs, edges[crossing])
-                keys.append(
-                    _line(f"{crossing.sum():,} edges between modules, as bands", style.BAND, 4, alpha=0.4)
-                )
+                keys.append(_line(f"{count:,} edges between modules, as bands", style.BAND, 4, alpha=0.4))
                 edges = edges[~crossing]
-            else:
-                edges = edges.assign(
-                    opacity=edges["opacity"]
-                    * np.where(crossing & (not view.differences), style.CROSSING_OPACITY, 1)
-                )
+            elif not view.differences:
+                edges.loc[crossing, "opacity"] *= style.CROSSING_OPACITY
         if len(edges) > style.MOST_DRAWN:
             keys.append(_line(f"{len(edges) - style.MOST_DRAWN:,} weaker edges are not drawn", "none"))
         if len(edges):
@@ -104,11 +95,24 @@ class _Panels:
         drawing.nodes(self.scene.colours[self.module])
         return keys
 
-    def _edge_keys(self, edges: pd.DataFrame, view: Cut) -> list[Line2D]:
+    def _draw_discs(self, drawing: Drawing, discs: Discs) -> list[Line2D]:
+        modules, own = self.scene.modules, np.maximum(discs.module, -1)
+        by_factor = np.r_[modules.by_factor, False][own]
+        titles = shortened([style.disc_title(modules.titles, module) for module in discs.module])
+        drawing.discs(discs, titles, self.scene.colours[own], by_factor)
+        return (
+            [_line("module of a hidden factor", style.QUIET, 0.8, linestyle="--")] if by_factor.any() else []
+        )
+
+    def _edge_keys(self, edges: pd.DataFrame, view: Cut, line_width: float) -> list[Line2D]:
         meanings = style.edge_meanings(list(self.result.estimate.groups) if view.differences else [])
         keys = [
             _line(one_line(text), colour) for colour, text in meanings if (edges["colour"] == colour).any()
         ]
+        if keys:
+            keys.append(
+                _line(f"size {self.scene.strong:.2g} or more", style.UNSIGNED, style.WIDEST * line_width)
+            )
         if self.result.directed and not edges["directed"].all():
             keys.append(_line("direction open", style.UNSIGNED, 1, linestyle=(0, (2.5, 1.5))))
         if (edges["directed"] & (edges["direction"] < style.SURE_DIRECTION)).any():
@@ -117,7 +121,7 @@ class _Panels:
         return keys if len(edges) else [_line("No differences" if view.differences else "No edges", "none")]
 
     def explain_edges(self, ax: Axes, keys: list[Line2D]) -> None:
-        columns = 4 if self.size[0] > 4.5 else 2
+        columns = 3 if len(keys) > 4 or self.size[0] < 6 else 4
         _legend(ax, keys, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=columns)
 
     def explain_nodes(self, ax: Axes) -> None:
@@ -151,14 +155,10 @@ def plot(result: Record, cut: Cut, modules: Grouping | None, ax: Axes | None, la
     if ax is None:
         from matplotlib import pyplot
 
-        (width, height), (right, below) = (
-            panels.size,
-            (2.6 if panels.layout.discs else 1.4, 0.6),
-        )  # for legends
-        figure = pyplot.figure(figsize=(width + right, height + below))
-        ax = figure.add_axes(
-            (0, below / (height + below), width / (width + right), height / (height + below))
-        )
+        legends = np.array([2.8 if panels.layout.discs else 1.4, 0.6])  # inches to the right and below
+        figure = pyplot.figure(figsize=tuple(legends + panels.size))
+        width, height = panels.size / figure.get_size_inches()
+        ax = figure.add_axes((0, 1 - height, width, height))
     return _draw_one(panels, ax, cut, labels)
 
 
@@ -169,7 +169,7 @@ def write_figure(result: Record, file: IO[bytes], format: str, cut: Cut, modules
         figure = Figure(figsize=(width, height))
         _draw_one(panels, figure.add_axes((0, 0, 1, 1)), cut, None)
     else:
-        across = len(parts) if len(parts) <= 3 else 2 if len(parts) == 4 else 3
+        across = 2 if len(parts) == 4 else min(len(parts), 3)
         down = -(-len(parts) // across)
         width, height = np.array([width, height]) * min(1, 5 / width)
         figure = Figure(figsize=(across * width, down * (height + 0.8)))

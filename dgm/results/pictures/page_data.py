@@ -27,11 +27,9 @@ _DIAGNOSTICS = ["settled", "rhat", "mc_error"]
 def _cells(values: Any) -> list[Any]:
     """With None for NaN and infinity, which JSON lacks."""
     values = np.asarray(values)
-    return (
-        np.where(np.isfinite(values), values, np.array(None)).tolist()
-        if values.dtype.kind == "f"
-        else values.tolist()
-    )
+    if values.dtype.kind == "f":
+        values = np.where(np.isfinite(values), values, np.array(None))
+    return values.tolist()
 
 
 def _columns(table: pd.DataFrame) -> dict[str, list[Any]]:
@@ -39,7 +37,7 @@ def _columns(table: pd.DataFrame) -> dict[str, list[Any]]:
     return {str(name): _cells(cells) for name, cells in table.items() if cells.notna().any() or table.empty}
 
 
-def _view(scene: Scene, view: Cut, edges: pd.DataFrame, modules: Grouping | None) -> dict[str, Any]:
+def _view(scene: Scene, view: Cut, edges: pd.DataFrame) -> dict[str, Any]:
     result, held = scene.result, edges.head(MOST_HELD)
     look, looks = (
         pd.MultiIndex.from_frame(held[["colour", "width", "opacity"]]).factorize() if len(held) else ([], [])
@@ -56,7 +54,7 @@ def _view(scene: Scene, view: Cut, edges: pd.DataFrame, modules: Grouping | None
         table = table.join(held[["link", "direction"]].round(4))
     central = pd.DataFrame()
     if not view.differences:
-        central = result.centrality(modules=modules, group=view.group, rule=view.rule)
+        central = result.centrality(group=view.group, rule=view.rule)
     return {
         "title": scene.views[view],
         "flags": shlex.join(
@@ -130,6 +128,7 @@ def page_data(result: Record, cut: Cut, modules: Grouping | None) -> dict[str, A
             "module": scene.modules.number,
         }
     ).join(result.tables.get("nodes", pd.DataFrame()).filter(_DIAGNOSTICS).round(4))
+    constants = {name: value for name, value in vars(style).items() if name.isupper()}
     limit = next(((name, value) for name, value in cut.given.items() if name in LIMITS), ("own", None))
     return {
         "run": shlex.quote(str(result.folder or "RUN")),
@@ -138,6 +137,7 @@ def page_data(result: Record, cut: Cut, modules: Grouping | None) -> dict[str, A
         "posterior": estimate.is_posterior,
         "calibrated": estimate.is_calibrated,
         "ownModules": modules is not None,
+        "widest": scene.strong,
         "weightMeaning": words.weight_meaning(result),
         "nodes": _columns(nodes),
         "modules": {
@@ -148,7 +148,7 @@ def page_data(result: Record, cut: Cut, modules: Grouping | None) -> dict[str, A
         },
         "loadings": np.rint(100 * result.loadings.T).astype(int).tolist(),
         "factorVariances": (result.loadings**2).mean(axis=0).round(4).tolist(),
-        "views": [_view(scene, view, edges, modules) for view, edges in lists.items()],
+        "views": [_view(scene, view, edges) for view, edges in lists.items()],
         "arrangements": [
             _arrangement(scene, ranking, len(links), tiers, widths)
             for tiers in ([None] if estimate.tiers is None else [estimate.tiers, None])
@@ -160,6 +160,5 @@ def page_data(result: Record, cut: Cut, modules: Grouping | None) -> dict[str, A
             "around": variables_around(cut, result.names),
         },
         "charts": _charts(result),
-        "style": {name: getattr(style, name) for name in dir(style) if name.isupper()}
-        | {"HUB_SHARE": HUB_SHARE, "SURE_HUB": SURE_HUB, "HALF_HEIGHT": half_height},
+        "style": constants | {"HUB_SHARE": HUB_SHARE, "SURE_HUB": SURE_HUB, "HALF_HEIGHT": half_height},
     }

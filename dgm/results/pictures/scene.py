@@ -21,34 +21,30 @@ class Scene:
     result: Record
     modules: Modules
     views: dict[Cut, str]  # each list of edges under the same limit, and its title
+    chosen: dict[Cut, pd.DataFrame]  # the edges of each
     strong: float  # the effect that gets the widest line
-    density: float  # the cut's edges per variable
     texts: np.ndarray  # what is written at each variable
 
     @classmethod
     def of(cls, result: Record, cut: Cut, modules: Grouping | None) -> "Scene":
-        whole = replace(cut, group=None, differences=False)
+        estimate, whole = result.estimate, replace(cut, group=None, differences=False)
+        candidates(estimate, cut)  # refuses a list that this run does not have
         views = {whole: "All rows"}
-        views |= {replace(whole, rule=None, group=name): name for name in result.estimate.groups}
-        if result.estimate.differences is not None:
+        views |= {replace(whole, rule=None, group=name): name for name in estimate.groups}
+        if estimate.differences is not None:
             views[replace(whole, rule=None, differences=True)] = "Differences"
-        chosen(result.estimate, result.names, cut)  # refuses a cut that this run cannot give
-        density = len(chosen(result.estimate, result.names, whole)) / result.p
-        strong = style.strong_effect([candidates(result.estimate, view) for view in views])
-        return cls(
-            result,
-            result.partition(modules),
-            views,
-            strong,
-            density,
-            np.array(node_texts(result.columns), object),
-        )
+        edges = {view: chosen(estimate, result.names, view) for view in views}
+        strong = style.strong_effect([candidates(estimate, view) for view in views])
+        texts = np.array(node_texts(result.columns), object)
+        return cls(result, result.partition(modules), views, edges, strong, texts)
 
     def styled(self, edges: pd.DataFrame, view: Cut) -> pd.DataFrame:
-        return style.styled(edges, self.strong, 0 if view.differences else self.density, self.result.directed)
+        """Groups of rows fade their edges alike, so that they can be compared."""
+        density = 0 if view.differences else len(next(iter(self.chosen.values()))) / self.result.p
+        return style.styled(edges, self.strong, density, self.result.directed)
 
     def edges(self, view: Cut) -> pd.DataFrame:
-        return self.styled(chosen(self.result.estimate, self.result.names, view), view)
+        return self.styled(self.chosen[view], view)
 
     def links(self) -> pd.DataFrame:
         """The pairs that any view joins, so that one layout serves them all."""

@@ -16,6 +16,7 @@ MODULE_COLOURS = (
     *("#b68ad8", "#7fdde0", "#ee7785", "#6fa876", "#f7c9a8", "#5e9bb0", "#c9b93f", "#d6c4f2", "#c98585"),
     *("#bfe6c3", "#b5d3f5"),
 )
+WIDEST = 1.6  # an edge's relative width
 SURE_DIRECTION = 0.9  # an arrow's head is filled from this probability, given the link
 MOST_DRAWN = 20_000  # edges
 MOST_CURVED = 4  # edges per node: among more, curves add to the tangle
@@ -73,7 +74,7 @@ def styled(edges: pd.DataFrame, strong: float, density: float, directed: bool) -
     return edges.assign(
         strength=strength,
         colour=_colours(edges),
-        width=(0.2 + 1.4 * emphasis).round(1),
+        width=np.maximum(0.2 + (WIDEST - 0.2) * emphasis, 0.4 if directed else 0).round(1),
         opacity=np.maximum((opacity * 20).round(), 1) / 20,
         link=link,
         direction=direction,

@@ -7,7 +7,7 @@ from scipy.sparse.csgraph import connected_components, shortest_path
 from dgm.results.pictures.layout.embedding import inverse_squares, scaling, spread, stress
 
 ASPECT = 1.45  # of the page
-_GAP = 1.1  # between components
+_GAP = 1.3  # between components
 _STARTS = 6
 
 

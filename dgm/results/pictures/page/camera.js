@@ -41,13 +41,21 @@ function followCut() {
 function fitting(xs, ys) {
   const [[left, right], [bottom, top]] = [extent(xs), extent(ys)];
   const side = arrangement().tiers ? 190 : 70;
-  const scale = Math.min((screen.width - side) / (right - left + 0.6), (screen.height - 44) / (top - bottom + 0.4), 170);
+  const scale = Math.min(
+    (screen.width - side) / (right - left + 0.6),
+    (screen.height - 44) / (top - bottom + 0.4),
+    170,
+  );
   return { x: (left + right) / 2, y: (bottom + top) / 2, scale: Math.max(scale, 0.01) };
 }
 
 function wholeView() {
   const { discs } = arrangement();
-  if (!discs) return fitting(nodes.map((node) => node.x), nodes.map((node) => node.y));
+  if (!discs)
+    return fitting(
+      nodes.map((node) => node.x),
+      nodes.map((node) => node.y),
+    );
   const ends = (centres) => centres.flatMap((centre, k) => [centre - discs.radius[k], centre + discs.radius[k]]);
   return fitting(ends(discs.x), ends(discs.y));
 }
@@ -61,7 +69,10 @@ function lens() {
 
 // A camera on some variables, or none if they are not much less than the whole.
 function cameraOn(some) {
-  const { x, y, scale } = fitting(some.map((node) => frame.x[node.id]), some.map((node) => frame.y[node.id]));
+  const { x, y, scale } = fitting(
+    some.map((node) => frame.x[node.id]),
+    some.map((node) => frame.y[node.id]),
+  );
   const zoom = Math.min(0.9 * scale, 60) / wholeView().scale;
   return zoom > 1.2 ? { x, y, zoom } : null;
 }

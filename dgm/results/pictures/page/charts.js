@@ -12,7 +12,11 @@ function chart(title, caption, marks, xLabels, yLabels) {
     ...[PLOT.bottom, PLOT.top].map((y, place) => text(PLOT.left - 6, y, yLabels[place], { "text-anchor": "end" })),
   ];
   const floor = shape("path", { d: `M${PLOT.left} ${PLOT.bottom}H${PLOT.right}`, stroke: style.OTHER_MODULE });
-  const plot = shape("svg", { viewBox: "0 0 310 138", "font-size": 10, fill: style.QUIET }, [floor, ...marks, ...labels]);
+  const plot = shape("svg", { viewBox: "0 0 310 138", "font-size": 10, fill: style.QUIET }, [
+    floor,
+    ...marks,
+    ...labels,
+  ]);
   return element("div", {}, element("h2", {}, title), element("p", { className: "note" }, caption), plot);
 }
 
@@ -54,10 +58,15 @@ function showCharts() {
       colour: style.NEGATIVE,
     });
   const charts = [
-    histogram("Probabilities", "Of all the candidates; those in this cut are blue.", of(edgesOf(now.view), "probability"), {
-      marked: of(now.edges, "probability"),
-      range: [0, 1],
-    }),
+    histogram(
+      "Probabilities",
+      "Of all the candidates; those in this cut are blue.",
+      of(edgesOf(now.view), "probability"),
+      {
+        marked: of(now.edges, "probability"),
+        range: [0, 1],
+      },
+    ),
     histogram("Weights", "Of the edges in this cut.", of(now.edges, "weight")),
     convergence("rhat", "Convergence: R-hat", "For each variable; near 1 where the chains agree."),
     convergence("mc_error", "Monte Carlo error", "For each variable, the seed's effect on a probability."),

@@ -17,7 +17,14 @@ function edgesOf(view) {
   view.rows ??= records(view.edges).map((edge) => {
     const [colour, width, opacity] = view.looks[edge.look];
     const pair = Math.min(edge.source, edge.target) * nodes.length + Math.max(edge.source, edge.target);
-    return Object.assign(edge, { source: nodes[edge.source], target: nodes[edge.target], pair, colour, width, opacity });
+    return Object.assign(edge, {
+      source: nodes[edge.source],
+      target: nodes[edge.target],
+      pair,
+      colour,
+      width,
+      opacity,
+    });
   });
   return view.rows;
 }
@@ -78,7 +85,8 @@ function present() {
   const focus = chosen?.length ? new Set(chosen) : null;
   const touches = (edge) => !focus || focus.has(edge.source) || focus.has(edge.target);
   const listed = around.length ? edges.filter(touches) : edges;
-  const lit = focus && new Set([...focus, ...(around.length ? listed.flatMap((edge) => [edge.source, edge.target]) : [])]);
+  const lit =
+    focus && new Set([...focus, ...(around.length ? listed.flatMap((edge) => [edge.source, edge.target]) : [])]);
   const held = edgesOf(view).length;
   const short = state.mode === "own" ? edges.length < view.selected : held < view.candidates && edges.length === held;
   const noun = view.groups ? "difference" : "direction" in view.edges && data.posterior ? "arc" : "edge";

@@ -81,7 +81,15 @@ function fillRows(table, columns, rows) {
     made.dataset.title = title;
     return made;
   };
-  refill(table.tBodies[0], rows.map((row) => element("tr", {}, ...columns.map((column) => cell(column, row)))));
+  refill(
+    table.tBodies[0],
+    rows.map((row) => element("tr", {}, ...columns.map((column) => cell(column, row)))),
+  );
 }
 
-const numbers = (title, value, format = fixed) => ({ title, value, cell: (row) => format(value(row)), className: "number" });
+const numbers = (title, value, format = fixed) => ({
+  title,
+  value,
+  cell: (row) => format(value(row)),
+  className: "number",
+});

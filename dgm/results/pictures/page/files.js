@@ -26,17 +26,28 @@ function savePicture() {
   draw();
   const coloured = state.tab === "Factors" ? [] : modules.slice(0, style.MODULE_COLOURS.length);
   let [left, top] = [12, screen.height + 6];
-  const keys = [...coloured.map((module) => [dotKey(module.colour), module.title]), ...legendKeys].map(([icon, words]) => {
-    const width = (icon ? 24 : 0) + 6.4 * words.length + 14;
-    if (left > 12 && left + width > screen.width) [left, top] = [12, top + 18];
-    const parts = [icon?.cloneNode() ?? "", text(icon ? 24 : 0, 6, words)];
-    left += width;
-    return shape("g", { transform: `translate(${left - width} ${top})` }, parts);
-  });
+  const keys = [...coloured.map((module) => [dotKey(module.colour), module.title]), ...legendKeys].map(
+    ([icon, words]) => {
+      const width = (icon ? 24 : 0) + 6.4 * words.length + 14;
+      if (left > 12 && left + width > screen.width) [left, top] = [12, top + 18];
+      const parts = [icon?.cloneNode() ?? "", text(icon ? 24 : 0, 6, words)];
+      left += width;
+      return shape("g", { transform: `translate(${left - width} ${top})` }, parts);
+    },
+  );
   const [width, height] = [screen.width, top + 24];
   const graph = shape("svg", screen, [...picture.cloneNode(true).childNodes]);
-  const sheet = { width, height, viewBox: `0 0 ${width} ${height}`, "font-family": picture.getAttribute("font-family") };
-  const parts = [shape("rect", { width, height, fill: "white" }), graph, shape("g", { "font-size": TYPE, fill: style.INK }, keys)];
+  const sheet = {
+    width,
+    height,
+    viewBox: `0 0 ${width} ${height}`,
+    "font-family": picture.getAttribute("font-family"),
+  };
+  const parts = [
+    shape("rect", { width, height, fill: "white" }),
+    graph,
+    shape("g", { "font-size": TYPE, fill: style.INK }, keys),
+  ];
   download("graph.svg", "image/svg+xml", new XMLSerializer().serializeToString(shape("svg", sheet, parts)));
 }
 

@@ -1,7 +1,9 @@
 // The controls. Each changes `state`, and the whole page is then drawn from that alone.
 
 const [mode, slider, limit, search] = ["mode", "slider", "limit", "search"].map(byId);
-const atHalf = data.posterior && data.views.every((view) => edgesOf(view).every((edge) => edge.selected === +(edge.probability > 0.5)));
+const atHalf =
+  data.posterior &&
+  data.views.every((view) => edgesOf(view).every((edge) => edge.selected === +(edge.probability > 0.5)));
 const MODES = {
   own: atHalf ? "Selected: probability above 0.5" : "The method's own selection",
   ...(data.hasProbabilities && { threshold: data.posterior ? "Probability above" : "Bootstrap share above" }),
@@ -12,7 +14,11 @@ const SLIDES = data.hasProbabilities ? "threshold" : "top"; // what moving the s
 
 function rangeOf(kind) {
   const most = Math.max(edgesOf(now.view).length, 1);
-  return { threshold: { min: 0, max: 1, step: 0.01 }, fdr: { min: 0.01, max: 0.5, step: 0.01 }, top: { min: 1, max: most, step: 1 } }[kind];
+  return {
+    threshold: { min: 0, max: 1, step: 0.01 },
+    fdr: { min: 0.01, max: 0.5, step: 0.01 },
+    top: { min: 1, max: most, step: 1 },
+  }[kind];
 }
 
 const firstLimit = (kind) => ({ own: null, threshold: 0.5, fdr: 0.1, top: Math.max(now.edges.length, 1) })[kind];
@@ -27,7 +33,13 @@ function showControls() {
   if (document.activeElement !== limit) limit.value = state.limit;
   if (search.value !== state.query) search.value = state.query;
   byId("arrangement").selectedIndex = state.arrangement;
-  if (data.views.length > 1) showTabs(byId("views"), data.views.map((view) => view.title), state.view, (view) => change({ view }));
+  if (data.views.length > 1)
+    showTabs(
+      byId("views"),
+      data.views.map((view) => view.title),
+      state.view,
+      (view) => change({ view }),
+    );
   byId("command").textContent = command();
   byId("copy").textContent = "Copy command";
   byId("save-edges").textContent = `Download ${counted(now.listed.length, now.noun)}`;
@@ -44,11 +56,14 @@ function showTotals() {
   const totals = [
     [whole(edges.length), plural(edges.length, noun)],
     noun === "arc" && [whole(pairs.length), `linked ${plural(pairs.length, "pair")}`],
-    data.calibrated && edges.length && [fixed(wrong, 1), `expected to be ${errors} (${fixed((100 * wrong) / edges.length, 1)}%)`],
+    data.calibrated &&
+      edges.length && [fixed(wrong, 1), `expected to be ${errors} (${fixed((100 * wrong) / edges.length, 1)}%)`],
     modules.length > 1 && [whole(modules.length), "modules"],
     data.loadings.length && [whole(data.loadings.length), plural(data.loadings.length, "hidden factor")],
   ];
-  byId("totals").replaceChildren(...totals.filter(Boolean).map(([count, words]) => element("li", {}, element("b", {}, count), words)));
+  byId("totals").replaceChildren(
+    ...totals.filter(Boolean).map(([count, words]) => element("li", {}, element("b", {}, count), words)),
+  );
 }
 
 function show() {
@@ -100,7 +115,11 @@ mode.onchange = () => change({ mode: mode.value, limit: firstLimit(mode.value) }
 slider.oninput = () => change({ mode: state.mode === "own" ? SLIDES : state.mode, limit: slider.valueAsNumber });
 limit.oninput = () => {
   const value = limit.valueAsNumber;
-  const valid = { threshold: value >= 0 && value <= 1, fdr: value > 0 && value < 1, top: Number.isInteger(value) && value > 0 };
+  const valid = {
+    threshold: value >= 0 && value <= 1,
+    fdr: value > 0 && value < 1,
+    top: Number.isInteger(value) && value > 0,
+  };
   if (valid[state.mode]) change({ limit: value });
 };
 limit.onblur = showControls;
@@ -119,61 +138,6 @@ byId("zoom-all").onclick = () => moveCamera(null);
 byId("copy").onclick = copyCommand;
 byId("save-edges").onclick = saveEdges;
 byId("save-picture").onclick = savePicture;
-
-function pointer({ clientX, clientY }) {
-  const { left, top } = picture.getBoundingClientRect();
-  return [clientX - left, clientY - top];
-}
-
-function showTip(left, top) {
-  const [node, module, tip] = [nodeAt(left, top), moduleAt(left, top), byId("tip")];
-  const lines = node
-    ? [node.name, node.label, counted(node.degree, "neighbour")]
-    : [module?.title, module && counted(module.members.length, "variable")];
-  tip.textContent = lines.filter(Boolean).join("\n");
-  tip.hidden = !tip.textContent;
-  tip.style = `top: ${top + 16}px; ${left < screen.width / 2 ? `left: ${left + 12}` : `right: ${screen.width - left + 12}`}px`;
-  picture.classList.toggle("over", !tip.hidden);
-}
-
-let drag = null;
-picture.onpointerdown = (event) => {
-  if (event.button) return;
-  drag = { at: pointer(event), moved: false };
-  picture.setPointerCapture(event.pointerId);
-};
-picture.onpointermove = (event) => {
-  const [left, top] = pointer(event);
-  if (!drag) return showTip(left, top);
-  drag.moved ||= Math.hypot(left - drag.at[0], top - drag.at[1]) > 4;
-  if (!drag.moved) return;
-  pan(left - drag.at[0], top - drag.at[1]);
-  drag.at = [left, top];
-};
-picture.onpointerup = (event) => {
-  const clicked = drag && !drag.moved;
-  drag = null;
-  if (!clicked) return;
-  const [node, module] = [nodeAt(...pointer(event)), moduleAt(...pointer(event))];
-  if (node) step(() => change({ ...UNFOCUSED, around: [node.id] }));
-  else if (module && module.id !== state.module) focusOn({ module: module.id });
-  else if (now.focus) step(() => change(UNFOCUSED));
-};
-picture.onpointercancel = () => (drag = null);
-picture.onpointerleave = () => (byId("tip").hidden = true);
-picture.onwheel = (event) => {
-  if (!event.ctrlKey && !event.metaKey) return; // the wheel alone still scrolls the page
-  event.preventDefault();
-  zoomBy(Math.exp(clamp(-event.deltaY / 100, -0.3, 0.3)), toLayout(...pointer(event)));
-};
-picture.onkeydown = (event) => {
-  const way = { ArrowLeft: [60, 0], ArrowRight: [-60, 0], ArrowUp: [0, 60], ArrowDown: [0, -60] }[event.key];
-  const factor = { "+": 1.6, "=": 1.6, "-": 1 / 1.6 }[event.key];
-  if (event.ctrlKey || event.metaKey || event.altKey || !(way || factor)) return;
-  event.preventDefault();
-  if (way) pan(...way);
-  else zoomBy(factor);
-};
 
 // On paper the picture is scaled as it stands, so that it shows what the screen did.
 function measure() {

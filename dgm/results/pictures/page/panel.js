@@ -10,7 +10,8 @@ function nameOf(node) {
 const weighted = () => "size" in now.view.edges;
 const byStrength = (some) => [...some].sort((a, b) => b.strength - a.strength || b.degree - a.degree);
 const NAME = { title: "Variable", cell: nameOf, value: (node) => node.name };
-const degreeColumn = () => numbers(now.view.groups ? "Differences" : data.directed ? "Links" : "Edges", (node) => node.degree, whole);
+const degreeColumn = () =>
+  numbers(now.view.groups ? "Differences" : data.directed ? "Links" : "Edges", (node) => node.degree, whole);
 
 function strengthColumn(some) {
   const range = [0, largest(some.map((node) => Math.max(node.strength, node.strength_upper ?? 0)))];
@@ -33,7 +34,8 @@ function neighboursPanel(centre) {
     centre.label,
     `${counted(centre.degree, "neighbour")} at this cut`,
     modules[centre.module] && `Module ${modules[centre.module].title}`,
-    centre.predictability != null && `The other variables explain ${fixed(100 * centre.predictability, 0)}% of its variance`,
+    centre.predictability != null &&
+      `The other variables explain ${fixed(100 * centre.predictability, 0)}% of its variance`,
     centre.settled === false && "Its chains did not settle, so its probabilities are imprecise",
   ];
   return {
@@ -66,7 +68,11 @@ function modulesPanel() {
     columns: [
       { title: "Module", cell },
       numbers("Variables", (module) => module.members.length, whole),
-      numbers(now.view.groups ? "Differences within" : "Edges within", (module) => inside.get(module.id)?.length ?? 0, whole),
+      numbers(
+        now.view.groups ? "Differences within" : "Edges within",
+        (module) => inside.get(module.id)?.length ?? 0,
+        whole,
+      ),
     ],
   };
 }
@@ -75,13 +81,19 @@ function centralPanel() {
   const linked = nodes.filter((node) => node.degree);
   const order = weighted() ? "the sum of their edges' absolute weights" : "their number of edges";
   if (!("hub_probability" in now.view.central)) {
-    return variablesPanel("Most connected", `By ${order} at this cut. Nothing here says how sure this order is.`, linked);
+    return variablesPanel(
+      "Most connected",
+      `By ${order} at this cut. Nothing here says how sure this order is.`,
+      linked,
+    );
   }
   const sure = nodes.filter((node) => node.hub_probability >= style.SURE_HUB).length;
   const note =
     `By ${order} at this cut, with a 95% interval for the true sum. ` +
     `Hub is the probability of being among the top ${100 * style.HUB_SHARE}%. ` +
-    (sure ? `It is ${style.SURE_HUB} or more for ${counted(sure, "variable")}.` : "The data name no variable as one for sure.");
+    (sure
+      ? `It is ${style.SURE_HUB} or more for ${counted(sure, "variable")}.`
+      : "The data name no variable as one for sure.");
   const panel = variablesPanel("Central variables", note, linked);
   return { ...panel, columns: [...panel.columns, numbers("Hub", (node) => node.hub_probability)] };
 }
@@ -90,7 +102,9 @@ function factorsPanel() {
   const cell = (factor) => {
     const loadings = data.loadings[factor];
     const strongest = [...nodes].sort((a, b) => Math.abs(loadings[b.id]) - Math.abs(loadings[a.id]));
-    const names = strongest.slice(0, factor === state.factor ? 12 : 3).map((node) => `${node.text} (${fixed(loadings[node.id] / 100)})`);
+    const names = strongest
+      .slice(0, factor === state.factor ? 12 : 3)
+      .map((node) => `${node.text} (${fixed(loadings[node.id] / 100)})`);
     const title = element(factor === state.factor ? "b" : "span", {}, `Factor ${factor + 1}`);
     return button(() => change({ factor }), title, element("small", {}, names.join(", ")));
   };
@@ -100,7 +114,11 @@ function factorsPanel() {
     rows: [...data.loadings.keys()],
     columns: [
       { title: "Factor", cell },
-      numbers("Variance", (factor) => 100 * data.factorVariances[factor], (share) => `${fixed(share, 1)}%`),
+      numbers(
+        "Variance",
+        (factor) => 100 * data.factorVariances[factor],
+        (share) => `${fixed(share, 1)}%`,
+      ),
     ],
   };
 }
@@ -127,12 +145,21 @@ function panelContents() {
     const held = module.byFactor ? ", most of which one hidden factor moves together" : "";
     return variablesPanel(module.title, `${counted(module.members.length, "variable")}${held}.`, module.members);
   }
-  if (now.found) return variablesPanel(now.found.length ? `${counted(now.found.length, "variable")} found` : "No match", "", now.found);
+  if (now.found)
+    return variablesPanel(
+      now.found.length ? `${counted(now.found.length, "variable")} found` : "No match",
+      "",
+      now.found,
+    );
   return TABS[state.tab]();
 }
 
 function showTabs(container, titles, current, choose) {
-  const tab = (title, place) => Object.assign(button(() => choose(place), title), { ariaPressed: place === current });
+  const tab = (title, place) =>
+    Object.assign(
+      button(() => choose(place), title),
+      { ariaPressed: place === current },
+    );
   refill(container, titles.map(tab));
 }
 
@@ -146,6 +173,9 @@ function showPanel(most = SIDE_ROWS) {
   const heading = ({ title, className = "" }) => element("th", { className }, title);
   byId("side").tHead.rows[0].replaceChildren(...(rows.length ? shown.map(heading) : []));
   fillRows(byId("side"), shown, rows.slice(0, most));
-  const more = [`The first ${whole(most)} of ${whole(rows.length)}. `, button(() => showPanel(5 * most), element("u", {}, "Show more"))];
+  const more = [
+    `The first ${whole(most)} of ${whole(rows.length)}. `,
+    button(() => showPanel(5 * most), element("u", {}, "Show more")),
+  ];
   byId("side-more").replaceChildren(...(rows.length > most ? more : []));
 }

@@ -67,27 +67,43 @@ function edgeMarks(edges, scale, faded) {
   const curves = now.pairs.length <= style.MOST_CURVED * nodes.length ? frame.curves : new Map();
   for (const edge of edges) {
     const [a, b, width] = [edge.source.mark, edge.target.mark, unit * edge.width];
-    const opacity = +clamp(edge.opacity * faded(edge), now.around.length && now.touches(edge) ? 0.55 : 0.02, 1).toFixed(2);
+    const opacity = +clamp(edge.opacity * faded(edge), now.around.length && now.touches(edge) ? 0.55 : 0.02, 1).toFixed(
+      2,
+    );
     const bend = 2 * (curves.get(edge.pair) ?? 0) * Math.sign(edge.target.id - edge.source.id);
     const control = [(a.left + b.left) / 2 + bend * (b.top - a.top), (a.top + b.top) / 2 - bend * (b.left - a.left)];
     let end = [b.left, b.top];
     if (edge.directed) {
       const angle = Math.atan2(b.top - control[1], b.left - control[0]);
-      const [x, y, size] = [Math.cos(angle), Math.sin(angle), clamp(scale / 6, 3, 9) + 1.2 * width];
+      const [x, y, size] = [Math.cos(angle), Math.sin(angle), clamp(scale / 6, 3, 9) + 1.6 * width];
       const back = (length, aside = 0) => [b.left - length * x + aside * y, b.top - length * y - aside * x];
       const tip = rim(b, x, y);
       end = back(tip + size);
       const corners = [back(tip), back(tip + size, 0.42 * size), back(tip + size, -0.42 * size)];
       const fill = (edge.direction ?? 1) < style.SURE_DIRECTION ? "white" : edge.colour;
       const d = `M${corners.map((corner) => point(...corner)).join("L")}Z`;
-      heads.push({ d, look: { fill, stroke: edge.colour, opacity }, left: (end[0] + corners[0][0]) / 2, top: (end[1] + corners[0][1]) / 2 });
+      heads.push({
+        d,
+        look: { fill, stroke: edge.colour, opacity },
+        left: (end[0] + corners[0][0]) / 2,
+        top: (end[1] + corners[0][1]) / 2,
+      });
     }
     if (drawn.has(edge.pair)) continue;
     drawn.add(edge.pair);
     const dashes = data.directed && !edge.directed ? "6 4" : "none";
-    const look = { fill: "none", stroke: edge.colour, "stroke-width": width.toFixed(2), opacity, "stroke-dasharray": dashes };
+    const look = {
+      fill: "none",
+      stroke: edge.colour,
+      "stroke-width": width.toFixed(2),
+      opacity,
+      "stroke-dasharray": dashes,
+    };
     const d = `M${point(a.left, a.top)}${bend ? `Q${point(...control)} ` : "L"}${point(...end)}`;
-    const along = [0.15, 0.3, 0.5, 0.7, 0.85].map((t) => ({ left: a.left + t * (b.left - a.left), top: a.top + t * (b.top - a.top) }));
+    const along = [0.15, 0.3, 0.5, 0.7, 0.85].map((t) => ({
+      left: a.left + t * (b.left - a.left),
+      top: a.top + t * (b.top - a.top),
+    }));
     lines.push({ d, look, order: width * opacity, along });
   }
   return { lines: lines.sort((a, b) => a.order - b.order), heads };
@@ -121,7 +137,7 @@ function namesBeside(visible, lines, heads, taken) {
   if (wanted.length > 150) wanted = wanted.slice(0, 12).filter((node) => node.degree);
   const obstacles = [
     [20, heads],
-    [8, visible.map((node) => node.mark)],
+    [15, visible.map((node) => node.mark)],
     [1, lines.length > 500 ? [] : lines.flatMap((line) => line.along)],
   ];
   const names = [];
@@ -129,12 +145,24 @@ function namesBeside(visible, lines, heads, taken) {
     const { left, top, radius } = node.mark;
     const half = (0.92 * TYPE * node.width) / 2 + 1;
     const [up, beside] = [radius + 0.75 * TYPE, half + radius + 2];
-    const under = (spot) => (mark) => Math.abs(mark.left - spot.left) < half + 2 && Math.abs(mark.top - spot.top) < TYPE - 1;
+    const under = (spot) => (mark) =>
+      Math.abs(mark.left - spot.left) < half + 2 && Math.abs(mark.top - spot.top) < TYPE - 1;
     const covered = (spot) => sum(obstacles.map(([cost, marks]) => cost * marks.filter(under(spot)).length));
     const clear = (spot) =>
       Math.abs(spot.left - screen.width / 2) < screen.width / 2 - half &&
-      taken.every((other) => Math.abs(other.left - spot.left) > other.half + half || Math.abs(other.top - spot.top) > TYPE + 1);
-    const spots = [[0, -up], [0, up], [beside, 0], [-beside, 0], [half, -up], [-half, -up], [half, up], [-half, up]]
+      taken.every(
+        (other) => Math.abs(other.left - spot.left) > other.half + half || Math.abs(other.top - spot.top) > TYPE + 1,
+      );
+    const spots = [
+      [0, -up],
+      [0, up],
+      [beside, 0],
+      [-beside, 0],
+      [half, -up],
+      [-half, -up],
+      [half, up],
+      [-half, up],
+    ]
       .map(([right, down]) => ({ left: left + right, top: top + down, half }))
       .filter(clear)
       .map((spot) => ({ ...spot, covered: covered(spot) }));
@@ -152,7 +180,8 @@ function placeMarks({ x, y, scale }) {
   const inside = type >= 9;
   const most = Math.max(8, largest(nodes.map((node) => node.degree)));
   for (const node of nodes) {
-    const dot = Math.min((state.tab === "Factors" ? 0.3 : 0.2) * scale, 7.5) * (0.72 + 0.9 * Math.sqrt(node.degree / most));
+    const dot =
+      Math.min((state.tab === "Factors" ? 0.3 : 0.2) * scale, 7.5) * (0.72 + 0.9 * Math.sqrt(node.degree / most));
     node.mark = {
       left: screen.width / 2 + (node.x - x) * scale,
       top: screen.height / 2 - (node.y - y) * scale,
@@ -177,7 +206,8 @@ function draw() {
   }));
   const far = discs.length > 0 && view.scale < 2.2; // variables would be specks
   const onScreen = ({ mark }) =>
-    Math.abs(mark.left - screen.width / 2) < screen.width / 2 + 20 && Math.abs(mark.top - screen.height / 2) < screen.height / 2 + 20;
+    Math.abs(mark.left - screen.width / 2) < screen.width / 2 + 20 &&
+    Math.abs(mark.top - screen.height / 2) < screen.height / 2 + 20;
   const followed = (edge) => now.around.length > 0 && now.touches(edge);
   const visible = nodes.filter((node) => onScreen(node) && (!far || (now.around.length && now.lit.has(node))));
 
@@ -185,7 +215,9 @@ function draw() {
   const crosses = (edge) => discOf !== undefined && discOf[edge.source.id] !== discOf[edge.target.id];
   const crossing = now.edges.filter((edge) => crosses(edge) && !followed(edge));
   const inSight = crossing.filter((edge) => onScreen(edge.source) && onScreen(edge.target));
-  const single = new Set([crossing, crossing.filter(now.touches), inSight, []].find((some) => some.length <= style.MOST_CROSSING));
+  const single = new Set(
+    [crossing, crossing.filter(now.touches), inSight, []].find((some) => some.length <= style.MOST_CROSSING),
+  );
   const banded = crossing.filter((edge) => !single.has(edge));
   const wanted = now.edges.filter((edge) => {
     if (followed(edge)) return true;
@@ -204,7 +236,13 @@ function draw() {
   const titles = titled.map((disc, k) => text(taken[k].left, taken[k].top, disc.title, { "font-weight": 600 }));
   const inner = (node) => text(node.mark.left, node.mark.top, node.text, { opacity: isLit(node) ? 1 : 0.3 });
   const lettering = { "text-anchor": "middle", fill: style.INK, "font-size": TYPE };
-  const halo = { stroke: "white", "stroke-width": 3, "stroke-opacity": 0.8, "stroke-linejoin": "round", "paint-order": "stroke" };
+  const halo = {
+    stroke: "white",
+    "stroke-width": 3,
+    "stroke-opacity": 0.8,
+    "stroke-linejoin": "round",
+    "paint-order": "stroke",
+  };
   picture.setAttribute("viewBox", `0 0 ${screen.width} ${screen.height}`);
   picture.replaceChildren(
     tiers ? layerShapes(tiers) : "",
@@ -220,52 +258,14 @@ function draw() {
   );
   legendKeys = legend(banded.length, wanted.length - edges.length, far);
   byId("legend").replaceChildren(
-    ...legendKeys.map(([icon, words]) => element("span", {}, icon ? shape("svg", { width: 20, height: 12 }, [icon]) : "", words)),
+    ...legendKeys.map(([icon, words]) =>
+      element("span", {}, icon ? shape("svg", { width: 20, height: 12 }, [icon]) : "", words),
+    ),
   );
-}
-
-const lineKey = (stroke, look) => shape("path", { d: "M0 6H20", stroke, "stroke-width": 2.5, ...look });
-const dotKey = (fill, look) => shape("circle", { cx: 13, cy: 6, r: 5, fill, stroke: style.INK, "stroke-width": 0.6, ...look });
-const headKey = (fill) => shape("path", { d: "M7 2L18 6L7 10Z", fill, stroke: style.INK });
-
-// [icon, words] for all that the picture uses, and for all that it leaves out.
-function legend(banded, undrawn, far) {
-  const used = (test) => now.edges.some(test);
-  const unsure = used((edge) => edge.directed && (edge.direction ?? 1) < style.SURE_DIRECTION);
-  const paler = data.directed ? "paler: less sure of the link" : "paler: weaker or less sure";
-  const byFactor = state.tab === "Factors";
-  const meanings = now.view.meanings.filter(([colour]) => used((edge) => edge.colour === colour));
-  return [
-    ...meanings.map(([colour, words]) => [lineKey(colour), words]),
-    "size" in now.view.edges && [null, "thicker: stronger"],
-    data.hasProbabilities && [null, paler],
-    data.directed && used((edge) => !edge.directed) && [lineKey(style.UNSIGNED, { "stroke-dasharray": "5 3" }), "direction open"],
-    unsure && [headKey(style.INK), `direction ${100 * style.SURE_DIRECTION}% sure or more`],
-    unsure && [headKey("white"), "less sure"],
-    byFactor && [dotKey(tint(style.POSITIVE, 0.7)), `rises with factor ${state.factor + 1}`],
-    byFactor && [dotKey(tint(style.NEGATIVE, 0.7)), "falls with it"],
-    arrangement().discs && modules.some((module) => module.byFactor) && [dotKey("none", { "stroke-dasharray": "3 2" }), "module of a hidden factor"],
-    unsettled.length && [dotKey("white", { stroke: style.NEGATIVE, "stroke-width": 2 }), "did not settle"],
-    banded && [lineKey(style.BAND, { "stroke-width": 7, opacity: 0.4 }), `${counted(banded, now.noun)} between modules, as bands: click a variable for its own`],
-    undrawn && [null, `${counted(undrawn, `weaker ${now.noun}`)} not drawn, but counted and listed`],
-    far && [null, "Zoom in, or click a module, to see its variables"],
-  ].filter(Boolean);
 }
 
 let nextDrawing;
 function drawSoon() {
   cancelAnimationFrame(nextDrawing);
   nextDrawing = requestAnimationFrame(draw);
-}
-
-function nodeAt(left, top) {
-  const distance = ({ mark }) =>
-    Math.hypot(Math.max(Math.abs(mark.left - left) - mark.straight, 0), mark.top - top) - mark.radius;
-  const nearest = nodes.reduce((best, node) => (distance(node) < distance(best) ? node : best));
-  return distance(nearest) <= Math.min(lens().scale / 10, 4) && lens().scale >= 2.2 ? nearest : null;
-}
-
-function moduleAt(left, top) {
-  const { x, y } = toLayout(left, top);
-  return modules[discsOf(arrangement()).find((disc) => Math.hypot(disc.x - x, disc.y - y) < disc.radius)?.module];
 }

@@ -12,7 +12,8 @@ function certaintyColumns() {
 }
 
 function weightColumns() {
-  if (now.view.groups) return now.view.groups.map((group) => numbers(group, (edge) => edge[style.WEIGHT_IN + group], figure));
+  if (now.view.groups)
+    return now.view.groups.map((group) => numbers(group, (edge) => edge[style.WEIGHT_IN + group], figure));
   return "weight" in now.view.edges ? [numbers("Weight", (edge) => edge.weight, figure)] : [];
 }
 
@@ -27,25 +28,41 @@ function edgeTable() {
   const has = (name) => name in now.view.edges;
   const end = (title, side) => ({ title, cell: (edge) => nameOf(edge[side]), value: (edge) => edge[side].name });
   const inUnits = (edge, value) => (value == null || !edge.weight ? null : (value * edge.size) / edge.weight);
-  const reach = largest(now.listed.map((edge) => Math.max(...["lower", "weight", "upper"].map((at) => Math.abs(inUnits(edge, edge[at]))))));
-  const size = (edge) => axis(edge.size, inUnits(edge, edge.lower), inUnits(edge, edge.upper), [-reach, reach], edge.colour);
+  const reach = largest(
+    now.listed.map((edge) => Math.max(...["lower", "weight", "upper"].map((at) => Math.abs(inUnits(edge, edge[at]))))),
+  );
+  const size = (edge) =>
+    axis(edge.size, inUnits(edge, edge.lower), inUnits(edge, edge.upper), [-reach, reach], edge.colour);
   const notes = [
     now.around.length && `Only those of ${now.around.map((node) => node.name).join(", ")}.`,
-    now.view.groups && "The probability is that the pair's edge differs between the groups. Each group's column is its weight.",
+    now.view.groups &&
+      "The probability is that the pair's edge differs between the groups. Each group's column is its weight.",
     (has("weight") || now.view.groups) && data.weightMeaning,
     has("direction") && data.posterior && "Probability is for this arc. Link is for an arc either way.",
     has("direction") && "Direction is how sure it is that a link points this way.",
   ];
   const columns = [
     end("Source", "source"),
-    now.listed.some((edge) => edge.directed) && { title: "Arrow", cell: (edge) => (edge.directed ? "→" : "open"), value: (edge) => edge.directed },
+    now.listed.some((edge) => edge.directed) && {
+      title: "Arrow",
+      cell: (edge) => (edge.directed ? "→" : "open"),
+      value: (edge) => edge.directed,
+    },
     end("Target", "target"),
     ...certaintyColumns(),
     ...weightColumns(),
-    has("lower") && { ...numbers("95% interval", (edge) => edge.lower), cell: (edge) => span(edge.lower, edge.upper, figure) },
+    has("lower") && {
+      ...numbers("95% interval", (edge) => edge.lower),
+      cell: (edge) => span(edge.lower, edge.upper, figure),
+    },
     has("weight") && { title: "Size and sign", className: "span", cell: size, value: (edge) => Math.abs(edge.size) },
   ];
-  return { title: now.view.groups ? "Differences" : "Edges", note: notes.filter(Boolean).join(" "), columns, rows: now.listed };
+  return {
+    title: now.view.groups ? "Differences" : "Edges",
+    note: notes.filter(Boolean).join(" "),
+    columns,
+    rows: now.listed,
+  };
 }
 
 function variableTable() {
@@ -54,7 +71,11 @@ function variableTable() {
   const interval = (node) => span(node.strength_lower, node.strength_upper, fixed);
   const columns = [
     NAME,
-    { title: "Module", cell: (node) => modules[node.module]?.title ?? "", value: (node) => (node.module < 0 ? null : node.module) },
+    {
+      title: "Module",
+      cell: (node) => modules[node.module]?.title ?? "",
+      value: (node) => (node.module < 0 ? null : node.module),
+    },
     degreeColumn(),
     sums && numbers("Strength", (node) => node.strength),
     has("strength_lower") && { ...numbers("95% interval", (node) => node.strength_lower), cell: interval },
@@ -80,7 +101,8 @@ function pagedTable(section, contents) {
     const { title, note, columns: all, rows: unsorted } = contents();
     const [columns, rows] = [all.filter(Boolean), [...unsorted]];
     const value = columns.find((column) => column.title === sorted)?.value;
-    const compare = (a, b) => (a == null) - (b == null) || direction * (typeof a === "string" ? alphabet.compare(a, b) : a - b);
+    const compare = (a, b) =>
+      (a == null) - (b == null) || direction * (typeof a === "string" ? alphabet.compare(a, b) : a - b);
     if (value) rows.sort((a, b) => compare(value(a), value(b)));
     const heading = ({ title, className = "" }) => {
       const sort = () => {
