@@ -11,7 +11,7 @@ from dgm.data.table import Table
 from dgm.errors import InputError, listing
 from dgm.model.dataset import Dataset
 from dgm.model.rows import Rows
-from dgm.model.terms import Terms, as_numbers
+from dgm.model.terms import Terms, recorded
 
 FEWEST_ROWS = 4  # that must be left to learn from
 
@@ -62,7 +62,7 @@ def _subjects(found: Table) -> np.ndarray:
 
 
 def _times(found: Table, subject: np.ndarray | None) -> np.ndarray:
-    time, name = as_numbers(found.read(), found.columns)[:, 0], found.names[0]
+    time, name = recorded(found.read(), found.columns)[:, 0], found.names[0]
     if found.kinds[0] == "nominal":
         raise InputError(
             f"--time {name!r} holds labels with no order. Write dates or numbers, or order them by --levels."

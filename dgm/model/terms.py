@@ -21,19 +21,18 @@ def indicators(cells: np.ndarray, columns: Sequence[Column]) -> np.ndarray:
     ).astype(float, copy=False)
 
 
-def as_numbers(cells: np.ndarray, columns: Sequence[Column]) -> np.ndarray:
-    """An ordinal column's recorded numbers, in place of their positions among its levels."""
-    numeric = [
-        j
-        for j, c in enumerate(columns)
-        if c.kind == "ordinal" and not any(isinstance(v, str) for v in c.levels)
-    ]
-    cells = cells.copy() if numeric else cells
-    for j in numeric:
-        cells[:, j] = np.interp(
-            cells[:, j], np.arange(len(columns[j].levels)), np.array(columns[j].levels, float)
-        )
-    return cells
+def has_numbers(column: Column) -> bool:
+    return not any(isinstance(level, str) for level in column.levels)
+
+
+def recorded(cells: np.ndarray, columns: Sequence[Column]) -> np.ndarray:
+    """The numbers that the cells stand for. Labels that are not numbers count as 0, 1, 2..."""
+    values = cells.copy()
+    for j, column in enumerate(columns):
+        if column.levels and has_numbers(column):
+            lookup = np.array([*column.levels, np.nan], float)
+            values[:, j] = lookup[np.where(cells[:, j] >= 0, cells[:, j], -1).astype(np.intp)]
+    return values
 
 
 @dataclass(frozen=True, eq=False)

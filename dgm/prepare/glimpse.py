@@ -4,7 +4,7 @@ import numpy as np
 
 from dgm.data.subsets import spread_over
 from dgm.data.table import BATCH_CELLS, Table, row_batches
-from dgm.model.terms import Terms, as_numbers
+from dgm.model.terms import Terms, recorded
 
 RUNS = 8
 NEARBY = 5_000  # columns; a store reads these together
@@ -38,10 +38,10 @@ def cells_at(table: Table, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
 
 
 def numbers_at(table: Table, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    cells = cells_at(table, rows, columns)
-    return (
-        as_numbers(cells, [table.columns[j] for j in columns]) if (table.kinds == "ordinal").any() else cells
-    )
+    """As `cells_at`, with an ordinal column's own numbers in place of their positions among its levels."""
+    cells, ordinal = cells_at(table, rows, columns), np.flatnonzero(table.kinds[columns] == "ordinal")
+    cells[:, ordinal] = recorded(cells[:, ordinal], [table.columns[j] for j in columns[ordinal]])
+    return cells
 
 
 def centred(cells: np.ndarray) -> np.ndarray:

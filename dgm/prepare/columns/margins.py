@@ -11,9 +11,10 @@ from dgm.data.table import Table
 from dgm.engine.files import Arrays
 from dgm.engine.job import Job
 from dgm.model.dataset import Dataset
+from dgm.model.terms import recorded
 from dgm.prepare.adjustment import alike_rows
 from dgm.prepare.columns.normality import Diagnosis, diagnose
-from dgm.prepare.columns.scales import COARSE, Coarse, View, as_number, describe, recorded
+from dgm.prepare.columns.scales import COARSE, Coarse, View, as_number, describe
 from dgm.prepare.columns.units import cells_of, groups_of, share_out
 from dgm.prepare.context import Context
 from dgm.prepare.profile import profile

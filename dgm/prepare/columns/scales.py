@@ -1,6 +1,5 @@
 """What the steps that change a column's scale have in common."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -19,22 +18,17 @@ class View(NamedTuple):
     hermite: np.ndarray  # see `latent.noise`
     caution: float = 0.0  # see `latent.caution`
 
+    def less_signal(self, left: float) -> "View":
+        """The view of what is `left` of the variance once a subject's level, or the past, is taken away.
+
+        If that was the share c of the normal variable, the term of order k loses the share c^k.
+        """
+        lost = np.linspace(0, 0.95, 20)[:, None] ** np.arange(1, len(self.hermite) + 1)
+        lost = lost[np.argmin(np.abs(1 - lost @ self.hermite**2 - left))]
+        return self._replace(hermite=self.hermite * np.sqrt((1 - lost) / (1 - lost @ self.hermite**2)))
+
 
 Coarse = dict[int, View]  # by column
-
-
-def has_numbers(column: Column) -> bool:
-    return not any(isinstance(level, str) for level in column.levels)
-
-
-def recorded(cells: np.ndarray, columns: Sequence[Column]) -> np.ndarray:
-    """The numbers that the cells stand for. Labels that are not numbers count as 0, 1, 2..."""
-    values = cells.copy()
-    for j, column in enumerate(columns):
-        if column.levels and has_numbers(column):
-            lookup = np.array([*column.levels, np.nan], float)
-            values[:, j] = lookup[np.where(cells[:, j] >= 0, cells[:, j], -1).astype(np.intp)]
-    return values
 
 
 def as_number(column: Column) -> Column:

@@ -53,14 +53,13 @@ def model_columns(context: Context, dataset: Dataset) -> Dataset:
     table, items = reshape(context, replace(dataset, nodes=table), list(counts))
     dataset = replace(dataset, nodes=table)
     missing = (table.cached(profile).shape.seen < table.n).any() or np.isnan(covariates.cells).any()
-    if (
-        missing
-        and dataset.rows.are_dependent
-        and (table.kinds != "nominal").all()
-        and not context.account.dummies
-    ):
-        # A missing cell is inferred from its row alone, so the row is first freed of its subject and past.
+    if not (missing or items or counts):
+        return dataset
+    # The models of cells take each row on its own, so the row is first freed of its subject and its past.
+    # Lags, categories and dummies are built from the rows as they stand.
+    as_they_stand = context.options.lags or (table.kinds == "nominal").any() or context.account.dummies
+    if dataset.rows.are_dependent and not as_they_stand:
         dataset = make_independent(context, dataset)
-    if missing or items or counts:
-        return _completed(context, dataset, items, counts)
-    return dataset
+        left = (dataset.nodes.cached(profile).shape.sd / table.cached(profile).shape.sd.clip(1e-100)) ** 2
+        items, counts = ({j: view.less_signal(left[j]) for j, view in one.items()} for one in (items, counts))
+    return _completed(context, dataset, items, counts)

@@ -10,7 +10,7 @@ import numpy as np
 
 from dgm.data.table import Column, Table
 from dgm.engine.job import Job
-from dgm.model.terms import as_numbers
+from dgm.model.terms import recorded
 from dgm.prepare.glimpse import centred, numbers_at, some_rows, unrelated_noise
 from dgm.prepare.profile import profile
 from dgm.prepare.rewriting import rewrite
@@ -60,7 +60,7 @@ def as_log_amounts(job: Job, table: Table, chosen: np.ndarray) -> tuple[Table, b
 
     def log_ratios(block: np.ndarray, _: slice) -> np.ndarray:
         block = block.copy()
-        values = logs(as_numbers(block[:, chosen], [table.columns[j] for j in chosen])) - middle
+        values = logs(recorded(block[:, chosen], [table.columns[j] for j in chosen])) - middle
         block[:, chosen] = centred(values.T).T + middle + 0 * values
         return block
 

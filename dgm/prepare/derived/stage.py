@@ -48,7 +48,12 @@ def model_derived(context: Context, dataset: Dataset) -> Dataset:
             one for one in relations if not (one.constant_sum and np.isin(counts.columns, one.columns).all())
         ]
     names, kinds = table.names, table.kinds
-    derived = [one for one in relations if _gives_way(table, one, context.directed)]
+    wanted = context.job.table.names[context.job.knowledge.required.ravel()]  # the user has given it an edge
+    derived = [
+        one
+        for one in relations
+        if _gives_way(table, one, context.directed) and names[one.columns[-1]] not in wanted
+    ]
     kept = ~np.isin(np.arange(table.p), [one.columns[-1] for one in derived])
     if kept.sum() < 2:
         return dataset

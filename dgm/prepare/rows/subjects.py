@@ -13,7 +13,7 @@ from dgm.data.table import Column, Table
 from dgm.errors import InputError, listing
 from dgm.model.dataset import Dataset
 from dgm.model.roles import named_columns, subject_numbers
-from dgm.model.terms import Terms, as_numbers
+from dgm.model.terms import Terms, recorded
 from dgm.prepare.account import Account
 from dgm.prepare.context import Context
 from dgm.prepare.rewriting import rewrite
@@ -76,20 +76,20 @@ def describe_subjects(context: Context, dataset: Dataset) -> Dataset:
 def _means(table: Table, subject: np.ndarray) -> np.ndarray:
     sums, counts = np.zeros((2, subject.max() + 1, table.p))
     for rows, block in table.batches():
-        np.add.at(sums, subject[rows], np.nan_to_num(as_numbers(block, table.columns)))
+        np.add.at(sums, subject[rows], np.nan_to_num(recorded(block, table.columns)))
         np.add.at(counts, subject[rows], block == block)
     return sums / np.where(counts, counts, np.nan)
 
 
-def between_subjects(whole: Table, recorded: Dataset, names: np.ndarray, account: Account) -> Dataset | None:
-    """One row for each subject, of those `recorded` nodes that have these names. None if it is not needed."""
+def between_subjects(whole: Table, given: Dataset, names: np.ndarray, account: Account) -> Dataset | None:
+    """One row for each subject, of those `given` nodes that have these names. None if it is not needed."""
     if not account.between or account.subject is None:
         return None
     subject = subject_numbers(named_columns(whole, [account.subject], "--subject")[0].read()[:, 0])
-    table = recorded.nodes
+    table = given.nodes
     averaged = np.isin(table.names, names) & (table.kinds != "nominal")
     table = only_columns(table, np.flatnonzero(averaged | np.isin(table.names, account.between)))
-    width = recorded.covariates.width
+    width = given.covariates.width
     if subject.max() + 1 < FEWEST_SUBJECTS + width:
         return None
     constant = np.isin(table.names, account.between)
@@ -98,5 +98,5 @@ def between_subjects(whole: Table, recorded: Dataset, names: np.ndarray, account
     means = Dataset.of(Table(cells, tuple(columns)))
     if not width:
         return means
-    design = Terms.of(recorded.covariates.design())
+    design = Terms.of(given.covariates.design())
     return replace(means, covariates=Terms.of(_means(Table(design.cells, design.columns), subject)))

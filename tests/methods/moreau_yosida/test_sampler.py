@@ -46,7 +46,7 @@ def test_twins_share_an_edge():
     rng = np.random.default_rng(0)
     x, noise = rng.standard_normal((2, 300))
     data = pd.DataFrame({"y": x + noise, "a": x, "b": -x, "constant": 1})
-    result = fit(data, u=8, iterations=1000)
+    result = fit(data, u=8, iterations=1000, transform="none")
     found = result.tables["neighbourhoods"].set_index(["node", "neighbour"]).inclusion
     assert found["y", "a"] == pytest.approx(0.5, abs=0.05) and found["y", "b"] == pytest.approx(0.5, abs=0.05)
     assert np.isfinite(result.edges()[["weight", "lower", "upper"]]).all(axis=None)

@@ -128,7 +128,7 @@ def test_duplicated_collinear_and_constant_columns(simulation):
     data = simulation.data.assign(
         copy=simulation.data.v0, total=simulation.data.v1 + simulation.data.v2, flat=3.5
     )
-    result = dgm.fit(data)
+    result = dgm.fit(data, transform="none")  # which keeps the columns that others determine
     edges = result.edges(threshold=0.01)
     assert np.isfinite(edges[FIGURES]).all(axis=None) and np.isfinite(result.precision().data).all()
     assert by_pair(result)[["copy~v0", "total~v1", "total~v2"]].min() > 0.99

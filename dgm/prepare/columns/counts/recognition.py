@@ -6,7 +6,7 @@ import numpy as np
 
 from dgm.data.subsets import sample
 from dgm.data.table import Table
-from dgm.prepare.columns.scales import has_numbers, recorded
+from dgm.model.terms import has_numbers, recorded
 from dgm.prepare.profile import profile, shape_of
 
 FEWEST = 10  # columns; fewer cannot tell a row's depth from their own values
