@@ -99,7 +99,8 @@ def knowledge_of_nodes(knowledge: Knowledge, table: Table, nodes: Table) -> Know
     """The knowledge about a table, for those of its columns that are in the graph."""
     if not knowledge:
         return knowledge
-    kept = np.flatnonzero(np.isin(table.names, nodes.names))
+    in_graph = set(nodes.names)
+    kept = np.flatnonzero([name in in_graph for name in table.names])
     if len(outside := np.setdiff1d(knowledge.required, kept)):
         raise InputError(
             f"The prior knowledge requires an edge of {listing(table.names[outside])}, which is not in the "

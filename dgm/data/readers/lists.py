@@ -1,7 +1,6 @@
 """Lists of variables, such as the known transcription factors."""
 
 import os
-from collections import defaultdict
 from collections.abc import Iterable
 from itertools import zip_longest
 from pathlib import Path
@@ -34,20 +33,17 @@ def _readings(source: Any, flag: str) -> list[list[str]]:
 
 
 def listed_columns(source: Any, table: Table, flag: str, notes: list[str]) -> np.ndarray:
-    """A mask of the columns that a list gives by name or else by label, or else in another letter case."""
-    by_name, by_label, by_letters = (defaultdict[str, list[int]](list) for _ in range(3))
-    for j, column in enumerate(table.columns):
-        by_name[column.name].append(j)
-        by_label[column.label].append(j)
-        for text in (column.name, column.label):
-            by_letters[text.casefold()].append(j)
+    """A mask of the columns that a list gives by name or by label, if need be in another letter case."""
+    names, labels = table.names.tolist(), [column.label for column in table.columns]
+    exact = {*names, *labels}
+    folded = {text.casefold() for text in exact}
 
-    def positions(entry: str) -> list[int]:
-        return by_name.get(entry) or by_label.get(entry) or by_letters.get(entry.casefold(), [])
+    def is_known(entry: str) -> bool:
+        return entry.casefold() in folded
 
     readings = [dict.fromkeys(filter(None, reading)) for reading in _readings(source, flag)]
-    entries = max(readings, key=lambda reading: sum(bool(positions(entry)) for entry in reading), default={})
-    unknown = [entry for entry in entries if not positions(entry)]
+    entries = max(readings, key=lambda reading: sum(map(is_known, reading)), default={})
+    unknown = [entry for entry in entries if not is_known(entry)]
     if len(unknown) == len(entries):
         raise InputError(
             f"{flag} lists {listing(entries, 3) or 'nothing'}, and none of the variables, which are "
@@ -57,6 +53,7 @@ def listed_columns(source: Any, table: Table, flag: str, notes: list[str]) -> np
         notes.append(
             f"Skipped {len(unknown):,} in {flag} that are not among the variables: {listing(unknown)}."
         )
-    mask = np.zeros(table.p, bool)
-    mask[[j for entry in entries for j in positions(entry)]] = True
-    return mask
+    loose = {entry.casefold() for entry in entries if entry not in exact}
+    return np.any(
+        [[text in entries or text.casefold() in loose for text in texts] for texts in (names, labels)], axis=0
+    )

@@ -55,7 +55,7 @@ def _typed(
 def _encoded(sheet: Sheet, found: Survey, typing: Typing) -> Table:
     """The cells are the sheet's own if nothing changes, and in memory unless they are many."""
     sources = np.array(list(typing.columns), np.int64)
-    maps = [sorted(typing.codes.get(j, {}).items()) for j in typing.columns]
+    maps = [sorted(typing.codes[j].items()) if j in typing.codes else () for j in typing.columns]
     pairs = np.array([pair for pairs in maps for pair in pairs]).reshape(-1, 2)
     tokens, values = np.array(pairs.T, order="C")
     starts = np.cumsum([0, *map(len, maps)])
