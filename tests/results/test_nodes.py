@@ -63,6 +63,13 @@ def test_a_factor_that_moves_everything_leaves_the_modules_to_the_edges():
     assert astray(modules.number, block) == 0 and not modules.by_factor.any()
 
 
+def test_a_broad_factor_still_groups_the_variables_that_it_mostly_explains():
+    loadings = np.linspace(-0.9, 0.9, 100)[:, None] * np.linspace(-1, 1, 100)[:, None] ** 2
+    loadings += 0.1 * np.sign(loadings)
+    modules = find_modules(edge_table([], []), loadings, 300)
+    assert ((modules.number == 0) == (abs(loadings[:, 0]) > 0.6)).all()
+
+
 def test_the_sums_are_those_of_networkx(hostile):
     graph, nodes = hostile.to_networkx(), hostile.nodes.set_index("name")
     bridges = graph.edge_subgraph(

@@ -3,7 +3,7 @@
 import numpy as np
 
 _ROTATED_ROWS = 2_000  # the variables with the largest loadings decide the rotation
-_SALIENT = 0.2
+_SALIENT, _STRONG = 0.2, 0.6  # loadings
 _NORMAL_LOWER_QUARTILE = 0.3186  # of |z|
 
 
@@ -36,11 +36,14 @@ def promax(loadings: np.ndarray) -> np.ndarray:
 def memberships(loadings: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The variables that a rotated factor singles out, that factor, and their absolute loadings on it.
 
-    A loading counts if it is beyond sampling error, and stands out among the factor's own: it is over 2.5
-    times their scale, taken from the lower quartile. So a factor that moves all variables makes no group.
+    A loading counts if it is beyond sampling error, and either strong or over 2.5 times the scale of the
+    factor's own. A factor that is salient in over three quarters of the variables singles out none.
     """
     sizes = np.abs(promax(loadings))
-    scale = np.quantile(sizes, 0.25, axis=0) / _NORMAL_LOWER_QUARTILE
-    sizes[sizes < np.maximum(2.5 * scale, max(_SALIENT, 3 / np.sqrt(n)))] = 0
+    quartile = np.quantile(sizes, 0.25, axis=0)
+    least = np.where(
+        quartile < _SALIENT, np.minimum(2.5 * quartile / _NORMAL_LOWER_QUARTILE, _STRONG), np.inf
+    )
+    sizes[sizes < np.maximum(least, max(_SALIENT, 3 / np.sqrt(n)))] = 0
     members = np.flatnonzero(sizes.any(axis=1))
     return members, sizes[members].argmax(axis=1), sizes[members].max(axis=1)

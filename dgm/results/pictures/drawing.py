@@ -43,7 +43,7 @@ class Drawing:
             self.radius = np.full(len(texts), half_height * self.type_size)
             self.straight = (half_width - half_height) * self.type_size  # half of a node's straight side
         else:
-            size = 0.72 + 0.9 * np.sqrt(degree / max(degree.max(), 8))
+            size = 0.9 + 0.7 * np.sqrt(degree / max(degree.max(), 8))
             self.radius, self.straight = min(0.19 * self.unit, 5.5) * size, np.zeros(len(texts))
         self.obstacles = [(15, self.points)]  # what text should not cover, and the cost of each point
         self.taken = np.empty((0, 3))  # the x, y and half width of each text so far

@@ -110,9 +110,7 @@ class _Panels:
             _line(one_line(text), colour) for colour, text in meanings if (edges["colour"] == colour).any()
         ]
         if keys:
-            keys.append(
-                _line(f"size {self.scene.strong:.2g} or more", style.UNSIGNED, style.WIDEST * line_width)
-            )
+            keys.append(_line(self.scene.widest, style.UNSIGNED, style.WIDEST * line_width))
         if self.result.directed and not edges["directed"].all():
             keys.append(_line("direction open", style.UNSIGNED, 1, linestyle=(0, (2.5, 1.5))))
         if (edges["directed"] & (edges["direction"] < style.SURE_DIRECTION)).any():

@@ -137,7 +137,7 @@ def page_data(result: Record, cut: Cut, modules: Grouping | None) -> dict[str, A
         "posterior": estimate.is_posterior,
         "calibrated": estimate.is_calibrated,
         "ownModules": modules is not None,
-        "widest": scene.strong,
+        "widest": scene.widest,
         "weightMeaning": words.weight_meaning(result),
         "nodes": _columns(nodes),
         "modules": {

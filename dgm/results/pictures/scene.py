@@ -55,6 +55,11 @@ class Scene:
         """Each module's, and then that of the variables in none."""
         return np.array(style.module_colours(len(self.modules.titles)))
 
+    @property
+    def widest(self) -> str:
+        """What the widest line means."""
+        return f"|weight| ≥ {self.strong:.2g}{' s.d.' if self.result.directed else ''}"
+
     def leaders(self, links: pd.DataFrame) -> list[list[str]]:
         """For each module, the variables that its edges and the hidden factors hold most firmly."""
         number, loadings = self.modules.number, self.result.loadings

@@ -20,7 +20,7 @@ WIDEST = 1.6  # an edge's relative width
 SURE_DIRECTION = 0.9  # an arrow's head is filled from this probability, given the link
 MOST_DRAWN = 20_000  # edges
 MOST_CURVED = 4  # edges per node: among more, curves add to the tangle
-MOST_CROSSING = 400  # edges between discs: more are drawn as bands
+MOST_CROSSING = 200  # edges between discs: more are drawn as bands
 CROSSING_OPACITY = 0.35  # of those that are drawn, so that the modules stand out
 
 

@@ -14,7 +14,7 @@ function legend(banded, undrawn, far) {
   const meanings = now.view.meanings.filter(([colour]) => used((edge) => edge.colour === colour));
   return [
     ...meanings.map(([colour, words]) => [lineKey(colour), words]),
-    "size" in now.view.edges && [null, `thickest: size ${+data.widest.toPrecision(2)} or more`],
+    "size" in now.view.edges && [lineKey(style.UNSIGNED, { "stroke-width": lineWidth() * style.WIDEST }), data.widest],
     data.hasProbabilities && [null, paler],
     data.directed &&
       used((edge) => !edge.directed) && [lineKey(style.UNSIGNED, { "stroke-dasharray": "5 3" }), "direction open"],

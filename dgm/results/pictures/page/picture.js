@@ -60,10 +60,12 @@ function rim({ radius, straight }, x, y) {
   return straight * Math.abs(x) + Math.sqrt(Math.max(radius ** 2 - (straight * y) ** 2, 0));
 }
 
+const lineWidth = () => clamp(lens().scale / 20, 1, arrangement().discs ? 1.8 : 3.2);
+
 // A line for each pair, the best on top, and a head for each arc.
 function edgeMarks(edges, scale, faded) {
   const [lines, heads, drawn] = [[], [], new Set()];
-  const unit = clamp(scale / 20, 0.9, arrangement().discs ? 1.8 : 3.2);
+  const unit = lineWidth();
   const curves = now.pairs.length <= style.MOST_CURVED * nodes.length ? frame.curves : new Map();
   for (const edge of edges) {
     const [a, b, width] = [edge.source.mark, edge.target.mark, unit * edge.width];
@@ -134,7 +136,10 @@ function nodeMark(node) {
 function namesBeside(visible, lines, heads, taken) {
   const rank = (node) => (now.around.includes(node) ? Infinity : node.degree);
   let wanted = visible.filter(isLit).sort((a, b) => rank(b) - rank(a));
-  if (wanted.length > 150) wanted = wanted.slice(0, 12).filter((node) => node.degree);
+  if (wanted.length > 150) {
+    const bestOfEach = [...grouped(wanted, (node) => node.module).values()].map(([best]) => best);
+    wanted = bestOfEach.slice(0, 12).filter((node) => node.degree);
+  }
   const obstacles = [
     [20, heads],
     [15, visible.map((node) => node.mark)],
@@ -181,7 +186,7 @@ function placeMarks({ x, y, scale }) {
   const most = Math.max(8, largest(nodes.map((node) => node.degree)));
   for (const node of nodes) {
     const dot =
-      Math.min((state.tab === "Factors" ? 0.3 : 0.2) * scale, 7.5) * (0.72 + 0.9 * Math.sqrt(node.degree / most));
+      Math.min((state.tab === "Factors" ? 0.3 : 0.2) * scale, 7.5) * (0.9 + 0.7 * Math.sqrt(node.degree / most));
     node.mark = {
       left: screen.width / 2 + (node.x - x) * scale,
       top: screen.height / 2 - (node.y - y) * scale,
