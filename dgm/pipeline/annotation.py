@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from dgm.data.table import Table
+from dgm.kernels.pairs import edge_keys
 from dgm.model.estimate import Estimate, sparse_precision
-from dgm.model.knowledge import pair_keys
 from dgm.prepare.account import Account
 
 
@@ -14,13 +14,13 @@ def _allow_for_information(found: Estimate, table: Table, account: Account, dire
     root = np.sqrt([account.information.get(name, 1.0) for name in table.names])
     continuous, number = (table.kinds == "continuous") & (not directed), pd.Index(table.names)
     ends = number.get_indexer(np.array(account.restored, object).ravel()).reshape(-1, 2)
-    restored = pair_keys(ends.min(axis=1), ends.max(axis=1))
+    restored = edge_keys(*ends.T)
 
     def corrected(edges: pd.DataFrame) -> pd.DataFrame:
         source, target, weight = (edges[name].to_numpy() for name in ("source", "target", "weight"))
         factor = 1 / (root[source] * root[target])
         is_correlation = continuous[source] & continuous[target] & edges.lower.notna().to_numpy()
-        weakened = is_correlation & (factor > 1) & ~np.isin(pair_keys(source, target), restored)
+        weakened = is_correlation & (factor > 1) & ~np.isin(edge_keys(source, target), restored)
         centre = np.where(weakened, np.clip(weight * factor, -0.99, 0.99), weight)
         limit = np.where(is_correlation, 1, np.inf)
         lower, upper = (centre + (edges[end].to_numpy() - weight) * factor for end in ("lower", "upper"))

@@ -58,6 +58,18 @@ def test_shuffled_subjects_with_their_own_levels_give_the_same_graph(tmp_path, g
     assert arcs(dgm.load(tmp_path / "run")) == TRUTH
 
 
+@pytest.mark.parametrize("method", ["search", "quasi-bayes"])
+def test_missing_values_leave_the_arcs_and_their_strength(method):
+    complete = series(3000).assign(unit=np.arange(3000) // 100)
+    data = complete.mask(
+        (np.random.default_rng(0).random(complete.shape) < 0.15) & (complete.columns != "unit")
+    )
+    fits = [dgm.fit(table, method, lags=2, subject="unit", workers=1) for table in (data, complete)]
+    assert arcs(fits[0]) == TRUTH
+    found, expected = (fit.edges().set_index(["source", "target"])["weight"] for fit in fits)
+    assert (found - expected).abs().max() < 0.05
+
+
 def test_a_covariate_and_its_past_are_adjusted_for():
     season = np.cumsum(np.random.default_rng(5).normal(size=1500))
     data = series().add(season, axis=0).assign(season=season)

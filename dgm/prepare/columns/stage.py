@@ -6,6 +6,7 @@ import numpy as np
 
 from dgm.data.subsets import only_columns
 from dgm.model.dataset import Dataset
+from dgm.model.lags import Lags
 from dgm.model.terms import Terms
 from dgm.prepare.adjustment import make_independent
 from dgm.prepare.columns.counts.recognition import find_counts
@@ -15,6 +16,7 @@ from dgm.prepare.columns.scales import Coarse
 from dgm.prepare.context import Context
 from dgm.prepare.profile import profile
 from dgm.prepare.rewriting import rewrite
+from dgm.prepare.rows.lags import add_lags
 
 
 def _only(terms: Terms, which: np.ndarray) -> Terms:
@@ -55,11 +57,16 @@ def model_columns(context: Context, dataset: Dataset) -> Dataset:
     missing = (table.cached(profile).shape.seen < table.n).any() or np.isnan(covariates.cells).any()
     if not (missing or items or counts):
         return dataset
-    # The models of cells take each row on its own, so the row is first freed of its subject and its past.
-    # Lags, categories and dummies are built from the rows as they stand.
-    as_they_stand = context.options.lags or (table.kinds == "nominal").any() or context.account.dummies
-    if dataset.rows.are_dependent and not as_they_stand:
-        dataset = make_independent(context, dataset)
-        left = (dataset.nodes.cached(profile).shape.sd / table.cached(profile).shape.sd.clip(1e-100)) ** 2
-        items, counts = ({j: view.less_signal(left[j]) for j, view in one.items()} for one in (items, counts))
+    # The models of cells take each row on its own, so the row is first given its past, or freed of it and of
+    # its subject. Categories and dummies are built from the rows as they stand.
+    as_they_stand = (table.kinds == "nominal").any() or context.account.dummies
+    if context.options.lags or (dataset.rows.are_dependent and not as_they_stand):
+        dataset = (add_lags if context.options.lags else make_independent)(context, dataset)
+        origin = Lags.of(dataset.nodes.names, table.names).origin
+        before = table.cached(profile).shape.sd[origin].clip(1e-100)
+        left = (dataset.nodes.cached(profile).shape.sd / before) ** 2
+        items, counts = (
+            {j: views[k].less_signal(left[j]) for j, k in enumerate(origin.tolist()) if k in views}
+            for views in (items, counts)
+        )
     return _completed(context, dataset, items, counts)

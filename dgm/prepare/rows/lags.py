@@ -49,14 +49,19 @@ def _within_subjects(cells: np.ndarray, subject: np.ndarray, windows: np.ndarray
     lagged effect (Nickell, 1981). Weighting the L rows of the window by u, and the others alike, makes it
     u^2 L + (1 - u L)^2 / (T - L) - 2 u. That is 0 for the u taken here, so white noise stays white.
     """
-    _, first, subject, sizes = np.unique(subject, return_index=True, return_inverse=True, return_counts=True)
-    mean, cells = cells.mean(axis=0), cells - cells[first[subject]]  # a constant subject gives exact zeros
-    sums = np.zeros((len(sizes), cells.shape[1]))
-    np.add.at(sums, subject, cells)
-    own, length, window = subject[windows[0]], len(windows), cells[windows]
-    inside, root = window.sum(axis=0), np.sqrt(1 - length / sizes[own])[:, None]
-    window -= (1 - root) / length * inside + root / (sizes[own, None] - length) * (sums[own] - inside)
-    return window + mean
+    seen, shape = cells == cells, (subject.max() + 1, cells.shape[1])
+    origins, sums, sizes = np.full(shape, np.nan), np.zeros(shape), np.zeros(shape)
+    np.fmax.at(origins, subject, cells)
+    mean, cells = np.nansum(cells, axis=0) / seen.sum(axis=0).clip(1), cells - origins[subject]
+    np.add.at(
+        sums, subject, np.nan_to_num(cells)
+    )  # from its own origin, a constant subject gives exact zeros
+    np.add.at(sizes, subject, seen)
+    own, window, length = subject[windows[0]], cells[windows], seen[windows].sum(axis=0)
+    inside, others = np.nansum(window, axis=0), sizes[own] - length
+    others[others == 0] = np.nan  # with no value to tell the level by, the cell is missing
+    root = np.sqrt(others / sizes[own])
+    return window + mean - (1 - root) * inside / length.clip(1) - root * (sums[own] - inside) / others
 
 
 def _renamed(columns: list[Column], lag: int) -> list[Column]:
@@ -101,24 +106,18 @@ def _levelled(subject: np.ndarray | None, windows: np.ndarray, account: Account)
 
 
 def _describe(account: Account, columns: list[Column], lags: int, kept: int, n: int) -> None:
-    """Say what was done, and let the lagged columns inherit what is known of their cells."""
     by = f"in order of {account.time!r}" if account.time else "in the table's order"
     account.notes.append(
         f"Time series {by}: {lagged_name(columns[0].name, lags)!r} is {columns[0].name!r} {lags} "
         f"{'step' if lags == 1 else 'steps'} earlier. {kept:,} of the {n:,} rows have so long a past, within "
         "one subject and with no gap in time."
     )
-    dummies = list(account.dummies)
-    for lag in range(1, lags + 1):
-        for facts in (account.gaps, account.information):
-            facts.update({lagged_name(c.name, lag): facts[c.name] for c in columns if c.name in facts})
-        account.dummies += [[lagged_name(name, lag) for name in names] for names in dummies]
 
 
 def add_lags(context: Context, dataset: Dataset) -> Dataset:
-    """The rows that it returns have no subject and no time: they count as independent."""
+    """The rows that it returns have no subject and no time: they count as independent, and are left alone."""
     lags, table, rows, account = context.options.lags, dataset.nodes, dataset.rows, context.account
-    if not lags:
+    if not lags or not rows.are_dependent:
         return dataset
     context.job.require_memory("--lags", 24 * (lags + 1) * table.n * table.p, 0, "Use fewer lags or columns.")
     windows = _windows(rows, table.n, lags, account)
@@ -151,6 +150,9 @@ def add_lags(context: Context, dataset: Dataset) -> Dataset:
             f"--lags would name a column {listing(sorted(taken), 1)}, which exists. Rename that."
         )
     _describe(account, [columns[j] for j in varying] or columns, lags, windows.shape[1], table.n)
+    account.dummies += [
+        [lagged_name(name, lag) for name in names] for lag in range(1, lags + 1) for names in account.dummies
+    ]
     nodes = Table(np.hstack([blocks[0], *blocks[1:, :, varying]]), (*columns, *lagged), notes=table.notes)
     weight = None if rows.weight is None else rows.weight[windows[0]]
     return Dataset(nodes, _covariates(dataset.covariates, subject, windows), Rows(weight=weight))

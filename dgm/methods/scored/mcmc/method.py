@@ -83,8 +83,8 @@ def _report(estimate: Estimate, table: Table, arcs: pd.DataFrame) -> None:
             f"One chain kept {iterations:,} DAGs. It takes two or more to check convergence."
         )
         return
-    gaps = (arcs["highest"] - arcs["lowest"])[arcs["highest"] > 0.5]
-    estimate.info["agreement"] = float((gaps <= 0.1).mean()) if len(gaps) else 1.0
+    ranges = (arcs["highest"] - arcs["lowest"])[arcs["highest"] > 0.5]
+    estimate.info["agreement"] = float((ranges <= 0.1).mean()) if len(ranges) else 1.0
     estimate.info["rhat"] = float(np.max(arcs["rhat"].to_numpy(), initial=1))
     estimate.info["mc_error"] = error = float(np.max(arcs["mc_error"].to_numpy(), initial=0))
     estimate.notes.append(

@@ -10,6 +10,7 @@ from dgm.engine.files import Arrays
 from dgm.engine.job import Job
 from dgm.engine.unit import Unit
 from dgm.graphs.equivalence import equivalence_class
+from dgm.kernels.pairs import edge_keys
 from dgm.methods.linear import arc_coefficients, in_data_units
 from dgm.methods.scored.dag import Dag
 from dgm.methods.scored.description import describe
@@ -72,9 +73,8 @@ def _restart(job: Job, problem: Problem, options: SearchOptions) -> list[Arrays]
 
 def _compare(estimate: Estimate, dag: Dag, found: list[Arrays]) -> None:
     """Say how far the restarts bear out the DAG that was joined from them."""
-    p, count = len(dag.sizes), len(found)
-    pairs = np.sort(dag.arcs()) @ [p, 1]
-    shared = np.array([np.isin(pairs, np.sort(each["arcs"]) @ [p, 1]) for each in found])
+    count, pairs = len(found), edge_keys(*dag.arcs().T)
+    shared = np.array([np.isin(pairs, edge_keys(*each["arcs"].T)) for each in found])
     arcs = np.array([len(each["arcs"]) for each in found])
     differing = len(pairs) + arcs - 2 * shared.sum(axis=1)
     shortfall = np.maximum([np.sum(dag.scores - each["scores"]) for each in found], 0).round(6)
