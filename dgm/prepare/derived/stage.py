@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from dgm.data.subsets import only_columns
 from dgm.data.table import Table
@@ -75,9 +76,7 @@ def model_derived(context: Context, dataset: Dataset) -> Dataset:
                 )
         elif not find_counts(table):  # whose model has a depth for each row
             before = table
-            table, logarithms = as_log_amounts(
-                context.job, table, np.flatnonzero(np.isin(table.names, which))
-            )
+            table, logarithms = as_log_amounts(context.job, table, pd.Index(table.names).get_indexer(which))
             if table is not before:
                 what = (
                     "logarithms of the amounts behind them"

@@ -7,17 +7,21 @@ edges come from the second.
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from dgm.data.subsets import only_columns
 from dgm.data.table import Column, Table
 from dgm.errors import InputError, listing
 from dgm.model.dataset import Dataset
 from dgm.model.roles import named_columns, subject_numbers
+from dgm.model.rows import Rows
 from dgm.model.terms import Terms, recorded
 from dgm.prepare.account import Account
 from dgm.prepare.context import Context
+from dgm.prepare.glimpse import cells_at
 from dgm.prepare.rewriting import rewrite
 
+GLIMPSED = 40  # visits, which show most columns to change
 SLIPS = 0.01  # the share of subjects in which a constant column may change all the same
 FEWEST_SUBJECTS = 8  # to judge anything between them
 FEW_SUBJECTS, MANY_VISITS = 50, 20  # with these, a logistic regression can afford an intercept for each
@@ -36,9 +40,15 @@ def _ranges(table: Table, subject: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _constant_within(table: Table, subject: np.ndarray) -> np.ndarray:
     """A mask of the columns that differ between subjects, and not within them."""
-    low, high = _ranges(table, subject)
-    differs = np.fmax.reduce(low) > np.fmin.reduce(low)
-    return differs & ((high > low).sum(axis=0) <= SLIPS * np.count_nonzero(np.bincount(subject) > 1))
+    order, visit = Rows(subject).sequence(table.n)
+    later, constant = np.flatnonzero(visit)[:GLIMPSED], np.zeros(table.p, bool)
+    cells = cells_at(table, np.append(order[later], order[later - 1]), np.arange(table.p))
+    steady = np.flatnonzero((np.abs(cells[: len(later)] - cells[len(later) :]) > 0).mean(axis=0) < 0.5)
+    if len(steady):
+        low, high = _ranges(only_columns(table, steady), subject)
+        slips = SLIPS * np.count_nonzero(visit == 1)
+        constant[steady] = (np.fmax.reduce(low) > np.fmin.reduce(low)) & ((high > low).sum(axis=0) <= slips)
+    return constant
 
 
 def describe_subjects(context: Context, dataset: Dataset) -> Dataset:
@@ -87,13 +97,14 @@ def between_subjects(whole: Table, given: Dataset, names: np.ndarray, account: A
         return None
     subject = subject_numbers(named_columns(whole, [account.subject], "--subject")[0].read()[:, 0])
     table = given.nodes
-    averaged = np.isin(table.names, names) & (table.kinds != "nominal")
+    averaged = pd.Index(table.names).isin(names) & (table.kinds != "nominal")
     table = only_columns(table, np.flatnonzero(averaged | np.isin(table.names, account.between)))
     width = given.covariates.width
     if subject.max() + 1 < FEWEST_SUBJECTS + width:
         return None
     constant = np.isin(table.names, account.between)
-    cells = np.where(constant, _ranges(table, subject)[0], _means(table, subject))
+    cells = _means(table, subject)
+    cells[:, constant] = _ranges(only_columns(table, np.flatnonzero(constant)), subject)[0]
     columns = [c if constant[j] else Column(c.name, label=c.label) for j, c in enumerate(table.columns)]
     means = Dataset.of(Table(cells, tuple(columns)))
     if not width:
