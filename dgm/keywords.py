@@ -105,6 +105,8 @@ class SimulateKeywords(TypedDict, total=False):
     degree: float | None
     block: int | None
     mean: float | None
+    levels: int | None
+    rate: float | None
     format: Literal["csv", "npy"] | None
 
 

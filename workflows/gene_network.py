@@ -1,7 +1,7 @@
-"""A gene network from a raw expression table: `python -m workflows.gene_network FOLDER`.
+"""A gene network from raw sequencing counts: `python -m workflows.gene_network FOLDER`.
 
 The table is simulated, so the answer can be checked. Like a real one it has a column of sample
-names, skewed values on very different scales, and gaps.
+names, samples that were sequenced to different depths, rare genes with many zeros, and two batches.
 """
 
 import sys
@@ -12,16 +12,18 @@ import pandas as pd
 
 import dgm
 
-GENES, SAMPLES = 200, 600
+GENES, SAMPLES = 200, 1000
 
 
 def simulate() -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The expression table, and the true edges."""
+    """The table of counts, and the true edges."""
     rng = np.random.default_rng(0)
-    known = dgm.simulate("gaussian", n=SAMPLES, p=GENES, graph="hub", seed=0)
+    known = dgm.simulate("counts", n=SAMPLES, p=GENES, graph="hub", rate=20, seed=0)
     genes = {name: f"G{j + 1:03}" for j, name in enumerate(known.data.columns)}
-    expression = np.exp(known.data / known.data.std() + rng.uniform(2, 8, GENES)).rename(columns=genes)
-    expression = expression.mask(rng.random(expression.shape) < 0.02).round(2)
+    batch = rng.integers(2, size=SAMPLES)
+    captured = rng.uniform(0.3, 1, (2, GENES))[batch]  # each batch loses its own share of each gene's reads
+    expression = pd.DataFrame(rng.binomial(known.data, captured), columns=list(genes.values()))
+    expression.insert(0, "batch", np.array(["spring", "autumn"])[batch])
     expression.index = pd.Index([f"S{i + 1:03}" for i in range(SAMPLES)], name="sample")
     return expression, known.truth.replace({"source": genes, "target": genes})
 
@@ -31,8 +33,8 @@ def analyse(folder: Path) -> dict[str, float]:
     folder.mkdir(parents=True, exist_ok=True)
     expression.to_csv(folder / "expression.csv")
 
-    # Nothing needs to be set. The summary says what was done about the skew and the gaps.
-    result = dgm.fit(folder / "expression.csv", out=folder / "run")
+    # The counts need no normalising, and no gene needs filtering out. The summary says what was done.
+    result = dgm.fit(folder / "expression.csv", covariates="batch", out=folder / "run")
     print(result.summary(), end="\n\n")
 
     # For follow-up experiments, take a list of which only 5% are expected to be false.

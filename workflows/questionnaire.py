@@ -1,11 +1,11 @@
-"""A symptom network from yes/no answers: `python -m workflows.questionnaire FOLDER`.
+"""A symptom network from a questionnaire: `python -m workflows.questionnaire FOLDER`.
 
-The answers are simulated from an Ising model with two groups of symptoms. Nearly all of them are
-correlated, but only two links join the groups, and the analysis finds which.
+The answers are simulated. Each is a four-point view of how severe a symptom is, most people answer "never",
+and some skip a question. Nearly all symptoms are correlated, but only two links join the two groups, and the
+analysis finds which.
 """
 
 import sys
-from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -14,54 +14,62 @@ import pandas as pd
 import dgm
 
 PEOPLE = 2000
+ANSWERS = ["never", "some days", "most days", "every day"]
 MOOD = ["sadness", "no interest", "guilt", "tiredness", "poor appetite", "poor focus"]
 ANXIETY = ["worry", "panic", "restlessness", "tension", "irritability", "poor sleep"]
-# Each link's log odds ratio, with all other answers held fixed.
+# Each link's partial correlation between the severities.
 LINKS = {
-    ("sadness", "no interest"): 1.6,
-    ("sadness", "guilt"): 1.3,
-    ("no interest", "tiredness"): 1.1,
-    ("no interest", "poor appetite"): 0.9,
-    ("tiredness", "poor focus"): 1.2,
-    ("sadness", "poor appetite"): 0.8,
-    ("worry", "panic"): 1.5,
-    ("worry", "tension"): 1.2,
-    ("worry", "poor sleep"): 1.0,
-    ("restlessness", "tension"): 1.3,
-    ("restlessness", "irritability"): 1.0,
-    ("tiredness", "poor sleep"): 1.4,
-    ("guilt", "worry"): 0.9,
+    ("sadness", "no interest"): 0.4,
+    ("sadness", "guilt"): 0.33,
+    ("no interest", "tiredness"): 0.28,
+    ("no interest", "poor appetite"): 0.22,
+    ("tiredness", "poor focus"): 0.3,
+    ("sadness", "poor appetite"): 0.2,
+    ("worry", "panic"): 0.38,
+    ("worry", "tension"): 0.3,
+    ("worry", "poor sleep"): 0.25,
+    ("restlessness", "tension"): 0.33,
+    ("restlessness", "irritability"): 0.25,
+    ("tiredness", "poor sleep"): 0.35,
+    ("guilt", "worry"): 0.22,
 }
 
 
 def simulate() -> pd.DataFrame:
-    """Draw from the model exactly: twelve questions have only 4,096 patterns of answers."""
-    patterns = pd.DataFrame(product([0, 1], repeat=12), columns=MOOD + ANXIETY)
-    log_odds = sum(link * patterns[a] * patterns[b] for (a, b), link in LINKS.items()) - 1.5 * patterns.sum(
-        axis=1
+    rng, symptoms = np.random.default_rng(0), MOOD + ANXIETY
+    precision = pd.DataFrame(np.eye(len(symptoms)), symptoms, symptoms)
+    for (a, b), link in LINKS.items():
+        precision.loc[a, b] = precision.loc[b, a] = -link
+    severity = rng.multivariate_normal(
+        np.zeros(len(symptoms)), np.linalg.inv(precision), PEOPLE, method="cholesky"
     )
-    answers = patterns.sample(PEOPLE, replace=True, weights=np.exp(log_odds), random_state=0)
-    return answers.map({0: "no", 1: "yes"}.get).reset_index(drop=True)
+    levels = np.searchsorted(
+        [0, 0.8, 1.5], severity / severity.std(axis=0) + rng.uniform(-0.5, 0.2, len(symptoms))
+    )
+    answers = pd.DataFrame(np.array(ANSWERS)[levels], columns=symptoms)
+    return answers.mask(rng.random(answers.shape) < 0.04)
 
 
 def analyse(folder: Path) -> pd.DataFrame:
     folder.mkdir(parents=True, exist_ok=True)
     simulate().to_csv(folder / "answers.csv", index=False)
 
-    # Columns with two values get logistic regressions, so each weight is a log odds ratio.
-    result = dgm.fit(folder / "answers.csv", out=folder / "run")
+    # Words have no order until it is given. Answers that are numbers need no option.
+    levels = ",".join(ANSWERS)
+    result = dgm.fit(folder / "answers.csv", levels=levels, out=folder / "run")
     print(result.summary(), end="\n\n")
 
+    # A weight is the partial correlation between two severities, of which the answers are coarse views.
     edges = result.edges()
     bridges = edges[edges["source"].isin(MOOD) != edges["target"].isin(MOOD)]
     for edge in bridges.itertuples():
-        ratio, low, high = np.exp([edge.weight, edge.lower, edge.upper])
-        print(f"Bridge: {edge.source} and {edge.target}, odds ratio {ratio:.1f} ({low:.1f} to {high:.1f}).")
+        interval = f"{edge.lower:.2f} to {edge.upper:.2f}"
+        print(f"Bridge: {edge.source} and {edge.target}, {edge.weight:.2f} ({interval}).")
 
-    # The field's usual estimator, the logistic lasso with the extended BIC, as a second opinion.
-    lasso = dgm.fit(folder / "answers.csv", method="lasso").edges()
-    both = edges.merge(lasso, on=["source", "target"])
-    print(f"The lasso selects {len(lasso)} edges, among them {len(both)} of these {len(edges)}.")
+    # The field's usual estimator, the graphical lasso with the extended BIC, as a second opinion.
+    glasso = dgm.fit(folder / "answers.csv", method="glasso", levels=levels).edges()
+    both = edges.merge(glasso, on=["source", "target"])
+    print(f"The graphical lasso selects {len(glasso)} edges, among them {len(both)} of these {len(edges)}.")
 
     result.export(folder / "symptoms.svg", modules={"mood": MOOD, "anxiety": ANXIETY})
     result.export(folder / "symptoms.xlsx")

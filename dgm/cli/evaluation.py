@@ -18,7 +18,7 @@ from dgm.evaluation.options import SimulateOptions
 def simulate(model: str, out: str, **options: Any) -> None:
     """Draw data from a known graph.
 
-    MODEL is gaussian (the default), ising, mixed, dag, or a network's BIF or JSON file.
+    MODEL is gaussian (the default), ising, mixed, ordinal, counts, dag, or a network's BIF or JSON file.
     """
     from dgm.evaluation.simulate import simulate
 

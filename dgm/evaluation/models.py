@@ -5,11 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import eigsh
-from scipy.special import logit
+from scipy.special import logit, ndtri
 
 from dgm.errors import InputError
 
 SWEEPS = 100
+DEPTH = 0.7  # the standard deviation of the rows' log depths
 
 
 @dataclass(frozen=True)
@@ -124,4 +125,24 @@ def dag(rng: np.random.Generator, design: Blueprint, n: int) -> Draw:
     return Draw(columns / scale[:, None], weights * scale[source] / scale[target], np.zeros(p, bool))
 
 
-DRAWS = {"gaussian": gaussian, "ising": ising, "mixed": mixed, "dag": dag}
+def _standardised(columns: np.ndarray) -> np.ndarray:
+    return columns / columns.std(axis=1, keepdims=True) if columns.shape[1] > 1 else columns
+
+
+def as_items(rng: np.random.Generator, columns: np.ndarray, levels: int) -> np.ndarray:
+    """Levels 1, 2... Cuts that would give equal shares are shifted for each item, so that some are skewed."""
+    shifted = _standardised(columns) + rng.uniform(-1, 1, (len(columns), 1))
+    return 1 + np.searchsorted(ndtri(np.arange(1, levels) / levels), shifted)
+
+
+def as_counts(rng: np.random.Generator, columns: np.ndarray, rate: float) -> np.ndarray:
+    """Poisson counts. Their log rates are the columns, plus a level for each and a depth for each row."""
+    p, n = columns.shape
+    return rng.poisson(
+        rate * np.exp(_standardised(columns) + rng.normal(size=(p, 1)) + rng.normal(0, DEPTH, n))
+    )
+
+
+DRAWS = {"ising": ising, "mixed": mixed, "dag": dag} | dict.fromkeys(
+    ("gaussian", "ordinal", "counts"), gaussian
+)

@@ -6,7 +6,7 @@ import click
 
 from dgm.options import COUNT, FRACTION, choice, option
 
-MODELS = ("gaussian", "ising", "mixed", "dag")
+MODELS = ("gaussian", "ising", "mixed", "ordinal", "counts", "dag")
 
 
 @dataclass(frozen=True)
@@ -23,4 +23,8 @@ class SimulateOptions:
         None, click.IntRange(min=2), "Draw independent blocks of this many variables, and shuffle them."
     )
     mean: float | None = option(None, FRACTION, "About how often a binary variable is 1. The default is 0.5.")
+    levels: int | None = option(None, click.IntRange(2, 20), "How many levels an item has. The default is 5.")
+    rate: float | None = option(
+        None, click.FloatRange(1e-3, 1e9), "The median of the counts' rates. The default is 3."
+    )
     format: str = option("csv", choice("csv", "npy"), "The data file's format. The default is csv.")

@@ -15,7 +15,7 @@ from scipy.io import mmwrite
 
 from dgm.engine.resources import allocated_memory
 from dgm.errors import InputError, listing
-from dgm.evaluation.models import DRAWS, Blueprint
+from dgm.evaluation.models import DRAWS, Blueprint, as_counts, as_items, gaussian
 from dgm.evaluation.options import MODELS, SimulateOptions
 from dgm.evaluation.shapes import draw_graph
 from dgm.keywords import SimulateKeywords, spelled_out
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 TRUTH_FILE, PRECISION_FILE = "truth.csv", "precision.mtx"
 SHAPE_DEGREES = {"hub": 2.34, "band": 4.0}
+OWN_OPTIONS = {"mean": ("ising", "mixed"), "levels": ("ordinal",), "rate": ("counts",)}
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,9 @@ def _from_network(model: Any, options: SimulateOptions, seed: int) -> Simulation
     if not isinstance(model, Network):
         raise InputError(f"The model {str(model)!r} is neither a network file nor one of {listing(MODELS)}.")
     given = [
-        flag(name) for name in ("p", "graph", "degree", "block", "mean") if vars(options)[name] is not None
+        flag(name)
+        for name in ("p", "graph", "degree", "block", *OWN_OPTIONS)
+        if vars(options)[name] is not None
     ]
     if given or options.format != "csv":
         raise InputError(
@@ -102,11 +105,12 @@ def _from_network(model: Any, options: SimulateOptions, seed: int) -> Simulation
 
 
 def _from_design(model: str, options: SimulateOptions, seed: int) -> Simulation:
-    if options.mean is not None and model not in ("ising", "mixed"):
-        raise InputError(f"--mean is for binary variables, and the model {model} has none.")
+    for name, models in OWN_OPTIONS.items():
+        if vars(options)[name] is not None and model not in models:
+            raise InputError(f"{flag(name)} is for {listing(models)}, and the model is {model}.")
     p, shape, degree = options.p or 100, options.graph or "random", options.degree
     if degree is None:
-        degree = SHAPE_DEGREES.get(shape, 2.0 if model == "gaussian" else 3.0)
+        degree = SHAPE_DEGREES.get(shape, 2.0 if DRAWS[model] is gaussian else 3.0)
     _require_memory(options.n, p, p * degree / 2)
     rng = np.random.default_rng(seed)
     # A DAG is shuffled too, or the order of its columns would give the arrows away.
@@ -121,6 +125,10 @@ def _from_design(model: str, options: SimulateOptions, seed: int) -> Simulation:
         ends.append(here[design.pairs])
         draws.append((draw.weights, draw.precision))
     weights, blocks = zip(*draws, strict=True)
+    if model == "ordinal":
+        columns = as_items(rng, columns, options.levels or 5)
+    elif model == "counts":
+        columns = as_counts(rng, columns, options.rate or 3)
 
     names, pairs = variable_names(p), np.concatenate(ends)
     data = pd.DataFrame(columns.T.astype(np.int64) if binary.all() else columns.T, columns=names, copy=False)
@@ -148,7 +156,7 @@ def simulate(
 
     Parameters
     ----------
-    model : {"gaussian", "ising", "mixed", "dag"}, Network or path
+    model : {"gaussian", "ising", "mixed", "ordinal", "counts", "dag"}, Network or path
         The kind of model to draw, or a network to sample.
     seed : int
         The seed of all random numbers.

@@ -87,6 +87,16 @@ def test_a_network_file_is_sampled(tmp_path):
         dgm.simulate(tmp_path / "rain.bif", p=5)
 
 
+@pytest.mark.parametrize("model, options", [("ordinal", {"levels": 20}), ("counts", {"rate": 1e4})])
+def test_items_and_counts_are_views_of_the_gaussian_model(model, options):
+    seen, hidden = dgm.simulate(model, p=30, **options), dgm.simulate(p=30)
+    pd.testing.assert_frame_equal(seen.truth, hidden.truth)
+    assert (seen.data.dtypes == np.int64).all()
+    logs = np.log(seen.data)
+    scale = seen.data if model == "ordinal" else logs.sub(logs.mean(axis=1), axis=0)
+    assert scale.corrwith(hidden.data).min() > 0.9
+
+
 def test_the_command_repeats_itself_but_replaces_nothing(run_dgm, tmp_path):
     run_dgm("simulate", "--out", tmp_path)
     simulation = dgm.simulate(out=tmp_path)
@@ -102,6 +112,7 @@ def test_the_command_repeats_itself_but_replaces_nothing(run_dgm, tmp_path):
         ("gauss", {}, "neither a network file"),
         (3, {}, "neither a network file"),
         ("gaussian", {"mean": 0.1}, "--mean"),
+        ("counts", {"levels": 3}, "--levels"),
         ("gaussian", {"rows": 5}, "'rows'"),
         ("gaussian", {"n": 10**9, "p": 10**6}, "GB"),
         ("dag", {"p": 300, "degree": 200}, "--degree"),

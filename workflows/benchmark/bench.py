@@ -33,6 +33,8 @@ PEERS = {
     "glmnet-mb": ("glmnet", "undirected.R", "glmnet-mb"),
     "glmnet-ising": ("glmnet", "undirected.R", "glmnet-ising"),
     "glmnet-mixed": ("glmnet", "undirected.R", "glmnet-mixed"),
+    "glmnet-clr": ("glmnet", "undirected.R", "glmnet-clr"),
+    "qgraph": ("qgraph", "undirected.R", "qgraph"),
     "corpcor": ("corpcor", "undirected.R", "corpcor"),
     "bnlearn-pc": ("bnlearn", "directed.R", "pc"),
     "bnlearn-hc": ("bnlearn", "directed.R", "hc"),

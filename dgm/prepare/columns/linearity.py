@@ -110,13 +110,16 @@ def linear_as_recorded(
     n, p = cells.shape
     covariates = np.linalg.qr(covariates - covariates.mean(axis=0))[0]
     residuals = _given(scores.T, covariates).T
-    filled = np.where(np.isnan(residuals), shape_of(residuals).mean, residuals)
-    partners, strengths = strongest_partners(job, "partners", filled, doubted, _PARTNERS)
+    if (missing := np.isnan(residuals)).any():
+        residuals = np.where(missing, shape_of(residuals).mean, residuals)
+    partners, strengths = strongest_partners(job, "partners", residuals, doubted, _PARTNERS)
     partners[strengths < max(_WEAKEST, least_correlation(sure_deviate(p), n))] = -1
     rows = np.column_stack([doubted, partners])[(partners[:, 0] >= 0) | bool(covariates.size)]
     if not len(rows):
         return doubted[:0]
-    work = partial(_advantages, covariates, tied)
-    parts = share_out(job, "linearity", np.hstack([cells, scores]), work, groups_of(rows))
+    needed = np.unique(rows[rows >= 0])
+    tasks = groups_of(np.where(rows >= 0, np.searchsorted(needed, rows), -1))
+    both = np.hstack([cells[:, needed], scores[:, needed]])
+    parts = share_out(job, "linearity", both, partial(_advantages, covariates, tied[needed]), tasks)
     advantage = np.concatenate([part["advantage"] for part in parts])
     return rows[advantage > max(_CLEARLY / np.sqrt(n), _LEAST_GAIN), 0]

@@ -35,7 +35,7 @@ def _run(work: Work, unit: Unit, task: Any) -> Arrays:
 
 def share_out(job: Job, name: str, cells: np.ndarray, work: Work, tasks: Sequence[Any]) -> list[Arrays]:
     """`work(table, task)` for every task, on a table of these cells."""
-    table = Table(cells, tuple(Column(str(j)) for j in range(cells.shape[1])))
+    table = Table(cells, (Column(""),) * cells.shape[1])
     if cells.size < SMALL or len(tasks) < 2:
         return [work(table, task) for task in tasks]
     inner = job.within("columns", dataset=Dataset.of(table))

@@ -15,8 +15,8 @@ ORDER = 70
 Spoil = Callable[[np.ndarray, np.random.Generator], np.ndarray]
 
 
-def _dependent_gaps(x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Every other column has gaps only where the column before it is high."""
+def _dependent_missing(x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Every other column has missing values only where the column before it is high."""
     chance = 0.4 * (np.roll(x, 1, axis=1) > 0) * (np.arange(x.shape[1]) % 2)
     return np.where(rng.random(x.shape) < chance, np.nan, x)
 
@@ -28,7 +28,7 @@ def _factors(x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 SPOILS: dict[str, Spoil] = {
     "clean": lambda x, _: x,
     "10% missing": lambda x, rng: np.where(rng.random(x.shape) < 0.1, np.nan, x),
-    "10% missing, by another column": _dependent_gaps,
+    "10% missing, by another column": _dependent_missing,
     "30% missing": lambda x, rng: np.where(rng.random(x.shape) < 0.3, np.nan, x),
     "exponentiated": lambda x, _: np.exp(x),
     "1 cell in 1,000 times 100": lambda x, rng: np.where(rng.random(x.shape) < 0.001, 100 * x, x),
@@ -88,7 +88,7 @@ def _robustness(bench: Bench) -> Iterator[str]:
             if spoil in ALLOWED:
                 loss = figures[0]["f1"] - one["f1"]
                 targets.append(target(f"{case}, {spoil}: F1 lost", loss, at_most=ALLOWED[spoil][k]))
-            if spoil.startswith("10%"):
+            if "missing" in spoil:
                 targets.append(target(f"{case}, {spoil}: false at `--fdr 0.1`", one["false"], at_most=0.15))
     fits = [("clean", {}), ("three hidden factors", {}), ("three hidden factors", {"remove_factors": "auto"})]
     if figures := bench.call(accuracy, "ggm-random-1000", bench.seed, fits).value:

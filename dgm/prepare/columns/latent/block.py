@@ -135,7 +135,10 @@ def _evidence(
 def _pruned(fit: _Fit, edges: np.ndarray, least: np.ndarray, trust: np.ndarray) -> np.ndarray:
     """An edge of the model is restored to full strength, so its evidence has to be judged apart."""
     precision = np.linalg.inv(fit.latent)
-    return _evidence(fit.latent, precision, edges, fit.information(precision) * trust) > least**2
+    return (
+        _evidence(fit.latent, precision, edges, fit.information(precision)) * np.outer(trust, trust)
+        > least**2
+    )
 
 
 def _noise_of_counts(fit: _Fit, edges: np.ndarray, noise: Noise, columns: Columns, sure: float) -> Noise:

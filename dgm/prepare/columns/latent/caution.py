@@ -27,8 +27,14 @@ def for_rare_values(rarities: np.ndarray, z: float) -> np.ndarray:
     scaled = np.geomspace(1e-3, 1e4, 200)  # g t
     deviates = np.sqrt(2 * ((1 + scaled) * np.log1p(scaled) - scaled))  # g z
     g = rarities * np.minimum(rarities, second)
-    excess = z * z * np.interp(g * z, deviates, 1 - deviates / scaled, left=0)  # the log of the tails' ratio
-    return (np.logaddexp(excess, -excess) - np.log(2)) / (z * z)  # the other tail is as much shorter
+
+    def stretch(z: np.ndarray | float) -> np.ndarray:
+        return np.interp(g * z, deviates, scaled / deviates, left=1)  # t / z
+
+    # Only one tail is longer, by the factor exp(excess). The other is about as much shorter.
+    excess = z * z * (1 - 1 / stretch(z))
+    one_sided = z - (np.log(2) - np.log1p(np.exp(-2 * excess))) / z
+    return np.maximum(1 - z / (one_sided * stretch(one_sided)), 0)
 
 
 def for_shared_missing(missing: np.ndarray) -> np.ndarray:
