@@ -21,7 +21,7 @@ from dgm.model.estimate import SMALLEST_PROBABILITY, Estimate, edge_table
 from dgm.model.knowledge import Knowledge
 from dgm.options import specs
 from dgm.pipeline.variables import fit_variables
-from dgm.prepare.adjustment import residuals
+from dgm.prepare.residuals import residuals
 
 
 def _pairs(edges: pd.DataFrame) -> np.ndarray:

@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 
 from dgm.data.table import Column, Table
-from dgm.engine.job import Job
 from dgm.errors import InputError, listing
 from dgm.model.dataset import Dataset
 from dgm.model.roles import FEWEST_ROWS
 from dgm.prepare.account import Account
 from dgm.prepare.context import Context
 from dgm.prepare.profile import profile
+from dgm.prepare.residuals import residuals
 from dgm.prepare.rewriting import rewrite
 from dgm.prepare.rows.resemblance import serial_inflation
 from dgm.prepare.rows.scales import are_unequal, row_weights
@@ -29,50 +29,6 @@ def as_continuous(table: Table, account: Account) -> list[Column]:
             f"Adjusting made binary columns continuous, so weights are not couplings: {listing(binary)}."
         )
     return [replace(column, kind="continuous", levels=()) for column in table.columns]
-
-
-def _condense(residuals: np.ndarray, constant: np.ndarray, basis: np.ndarray) -> np.ndarray:
-    """Rotate residuals into as many rows as they have degrees of freedom, keeping X'X and mean 0.
-
-    A method then counts its rows rightly. These are Theil's (1965) BLUS residuals, of the orthonormal
-    `basis`, reflected so that `constant`, the intercept's column, becomes constant.
-    """
-    q = basis.shape[1]
-    u, singular, vt = np.linalg.svd(basis[:q])
-    spill = basis[q:] @ (vt.T / (1 + singular)) @ u.T
-    rows, constant = residuals[q:] - spill @ residuals[:q], constant[q:] - spill @ constant[:q]
-    mirror = constant / np.linalg.norm(constant) + 1 / np.sqrt(len(rows))
-    rows -= np.outer(mirror, 2 * (mirror @ rows) / (mirror @ mirror))
-    return rows
-
-
-def residuals(job: Job, dataset: Dataset) -> Table:
-    """Each node's weighted least-squares residual on the covariates, plus its mean."""
-    table, covariates, weight = dataset.nodes, dataset.covariates, dataset.rows.weight
-    shape, root = (
-        table.cached(profile).shape,
-        np.sqrt(np.ones(table.n) if weight is None else weight)[:, None],
-    )
-
-    def design(rows: slice) -> np.ndarray:
-        return np.hstack([root[rows], root[rows] * covariates.basis(rows)])
-
-    gram = cross = squares = np.zeros(())
-    for rows, block in table.batches():
-        known, block = design(rows), root[rows] * (block - shape.mean)
-        gram, cross = gram + known.T @ known, cross + known.T @ block
-        squares = squares + np.einsum("ij,ij->j", block, block)
-    whitening = np.linalg.inv(np.linalg.cholesky(gram)).T
-    effects = whitening.T @ cross
-    varies = np.sum(effects**2, axis=0) < (1 - 1e-10) * squares  # else only rounding is left
-
-    def change(block: np.ndarray, rows: slice) -> np.ndarray:
-        basis = design(rows) @ whitening
-        rest = (root[rows] * (block - shape.mean) - basis @ effects) * varies
-        # In a table too tall to hold, the few degrees of freedom that are lost do not matter.
-        return shape.mean + (_condense(rest, basis[:, 0], basis[:, 1:]) if len(block) == table.n else rest)
-
-    return rewrite(job, table, table.columns, change)
 
 
 def _say_adjusted(dataset: Dataset, account: Account) -> None:
@@ -131,10 +87,10 @@ def alike_rows(context: Context, dataset: Dataset) -> Table | None:
         dataset = independent_rows(context.job, dataset)[0]
     table, measured = dataset.nodes, _measured(context, dataset.nodes)
     if context.mends and are_unequal(table, dataset.covariates, measured):
-        root = np.sqrt(row_weights(table, dataset.covariates, measured))[:, None]
-        mean = sum(np.nansum(root[rows] ** 2 * block, axis=0) for rows, block in table.batches()) / sum(
-            (root[rows, 0] ** 2) @ (block == block) + 1e-300 for rows, block in table.batches()
-        )
+        weight, sums = row_weights(table, dataset.covariates, measured), np.zeros((2, table.p))
+        for rows, block in table.batches():
+            sums += weight[rows] @ np.nan_to_num(block), weight[rows] @ (block == block)
+        root, mean = np.sqrt(weight)[:, None], sums[0] / sums[1].clip(1e-300)
         table = rewrite(context.job, table, table.columns, lambda block, rows: root[rows] * (block - mean))
     return None if table is recorded else table
 

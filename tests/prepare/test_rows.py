@@ -12,7 +12,7 @@ from dgm.model.dataset import Dataset
 from dgm.model.rows import Rows
 from dgm.model.terms import Terms
 from dgm.prepare import rewriting
-from dgm.prepare.adjustment import residuals
+from dgm.prepare.residuals import residuals
 from dgm.prepare.rows.scales import are_unequal, row_weights
 from dgm.prepare.rows.series import independent_rows
 from workflows.benchmark import cases, hard_cases

@@ -81,7 +81,7 @@ def _relation(cells: np.ndarray, p: int) -> Relation | None:
     if k == 2 or (k == 3 and alone.tolist() == [1]) or not len(alone):
         last = k - 1
     else:
-        last = alone[0] if len(alone) == 1 else np.argmax(np.abs(terms))
+        last = alone[0] if len(alone) == 1 else int(np.argmax(np.abs(terms)))
     order = np.append(np.delete(np.arange(k), last), last)
     slopes = np.linalg.lstsq(z[:, order[:-1]], z[:, last])[0]
     weights = np.append(slopes, -1) / lengths[order]

@@ -10,6 +10,7 @@ from dgm.data.table import Table
 from dgm.errors import listing
 from dgm.model.dataset import Dataset
 from dgm.prepare.columns.counts.recognition import find_counts
+from dgm.prepare.columns.scales import describe
 from dgm.prepare.context import Context
 from dgm.prepare.derived.compositions import as_log_amounts
 from dgm.prepare.derived.dummies import set_aside
@@ -40,15 +41,36 @@ def _say_left_out(context: Context, names: np.ndarray, relations: list[Relation]
         )
 
 
+def _undo_constant_sum(context: Context, table: Table, names: list[str]) -> Table:
+    """Dummies are only noted here, since the other columns must first be on their final scales."""
+    account, parts = context.account, pd.Index(table.names).get_indexer(names)
+    if not context.mends:
+        if len(parts) < table.n / 2:
+            account.misfits.append(f"{listing(names)} have a constant sum, which joins them. See --drop.")
+        return table
+    if (table.kinds[parts] == "binary").all():
+        if table.p > len(parts) + sum(map(len, account.dummies)):
+            account.dummies.append(names)
+            sentence = "A full set of dummies, each taken as a number with its own edges"
+            describe(account, table.names[parts], "one of a full set of dummies", sentence)
+        return table
+    restored, logarithms = as_log_amounts(context.job, table, parts)
+    if restored is not table:
+        what = "logarithms of the amounts behind them" if logarithms else "values before that was imposed"
+        sentence = f"These have a constant sum, so the graph is of the {what}"
+        describe(account, table.names[parts], "part of a constant sum", sentence)
+    return restored
+
+
 def model_derived(context: Context, dataset: Dataset) -> Dataset:
-    table, account = dataset.nodes, context.account
+    table = dataset.nodes
     if not context.options.automatic or not (relations := find_relations(table)):
         return dataset
     if context.models_counts and (counts := find_counts(table)):  # their depth accounts for a constant sum
         relations = [
             one for one in relations if not (one.constant_sum and np.isin(counts.columns, one.columns).all())
         ]
-    names, kinds = table.names, table.kinds
+    names = table.names
     wanted = context.job.table.names[context.job.knowledge.required.ravel()]  # the user has given it an edge
     derived = [
         one
@@ -63,33 +85,10 @@ def model_derived(context: Context, dataset: Dataset) -> Dataset:
         table = only_columns(table, np.flatnonzero(kept))
 
     for parts in (one.columns for one in relations if one.constant_sum and kept[one.columns].all()):
-        which = names[parts].tolist()
-        if not context.mends:
-            if len(parts) < table.n / 2:
-                account.misfits.append(f"{listing(which)} have a constant sum, which joins them. See --drop.")
-        elif (kinds[parts] == "binary").all():
-            if kept.sum() > len(parts):
-                account.dummies.append(which)
-                account.treat(which, "one of a full set of dummies")
-                account.notes.append(
-                    f"A full set of dummies, each taken as a number with its own edges: {listing(which)}."
-                )
-        elif not find_counts(table):  # whose model has a depth for each row
-            before = table
-            table, logarithms = as_log_amounts(context.job, table, pd.Index(table.names).get_indexer(which))
-            if table is not before:
-                what = (
-                    "logarithms of the amounts behind them"
-                    if logarithms
-                    else "values before that was imposed"
-                )
-                account.treat(which, "part of a constant sum")
-                account.notes.append(
-                    f"These have a constant sum, so the graph is of the {what}: {listing(which)}."
-                )
+        table = _undo_constant_sum(context, table, names[parts].tolist())
         kept[parts] = False  # no column is part of two sums
-
-    dataset = replace(dataset, nodes=table)
-    return (
-        set_aside(dataset, [name for one in account.dummies for name in one]) if account.dummies else dataset
+    dataset, dummies = (
+        replace(dataset, nodes=table),
+        [name for one in context.account.dummies for name in one],
     )
+    return set_aside(dataset, dummies) if dummies else dataset

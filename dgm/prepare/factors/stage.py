@@ -13,7 +13,7 @@ from dgm.engine.unit import Unit
 from dgm.errors import InputError
 from dgm.model.dataset import Dataset
 from dgm.model.terms import Terms
-from dgm.prepare.adjustment import as_continuous, residuals
+from dgm.prepare.adjustment import as_continuous
 from dgm.prepare.context import Context
 from dgm.prepare.factors.breadth import FEWEST_MOVED
 from dgm.prepare.factors.description import describe, warn
@@ -22,6 +22,7 @@ from dgm.prepare.factors.scores import draw_scores
 from dgm.prepare.factors.search import fit_factors, learn_factors
 from dgm.prepare.factors.spectrum import has_gap
 from dgm.prepare.profile import profile
+from dgm.prepare.residuals import residuals
 from dgm.prepare.rewriting import shareable
 
 

@@ -22,9 +22,11 @@ _SUBJECT = re.compile(
     re.IGNORECASE,
 )
 _TIME = re.compile(
-    r"t|time([\W_]?(point|step|s|ms|min|h))?|(second|minute|hour|day|week|month|year)s?|visit|wave|session|frame",
+    r"t|time([\W_]?(point|step|s|ms|min|h))?|visit|wave|session|frame"
+    r"|(second|minute|hour|day|week|month|year)s?",
     re.IGNORECASE,
 )
+_IDENTIFYING = ("identifiers", "row names", "many categories")  # what the reader took a column for
 _BIRTH = re.compile(r"dob|birth|born", re.IGNORECASE)
 REPEATED = 0.25  # the share of rows that must be later visits, for a graph within subjects
 NEAR, FAR = 0.04, 0.3  # how much of a dated series is looked back over
@@ -52,7 +54,7 @@ def _subject(dataset: Dataset, series: bool) -> tuple[str, np.ndarray] | None:
     candidates = [*_named(dataset.nodes, _SUBJECT)] + [
         (name, cells)
         for name, content, cells in _annotations(dataset.nodes)
-        if content in ("identifiers", "row names", "many categories") or _SUBJECT.fullmatch(name)
+        if content in _IDENTIFYING or _SUBJECT.fullmatch(name) or (content and name.lower().endswith("id"))
     ]
     numbered = sorted(
         ((name, subject_numbers(cells)) for name, cells in candidates), key=lambda c: -c[1].max()
@@ -106,37 +108,50 @@ def _with(dataset: Dataset, name: str | None, rows: Rows) -> Dataset:
     return replace(dataset, nodes=without(dataset.nodes, [name]), rows=rows)
 
 
+def _recognise_subjects(context: Context, dataset: Dataset, series: bool) -> Dataset:
+    if not (found := _subject(dataset, series)):
+        return dataset
+    (name, subject), n, account = found, dataset.nodes.n, context.account
+    if not (context.mends or series):
+        account.misfits.append(
+            f"Rows with the same {name!r} are alike, but count as independent. See --subject."
+        )
+        return dataset
+    if (later := n - subject.max() - 1) >= REPEATED * n:
+        account.subject = name
+        return _with(dataset, name, replace(dataset.rows, subject=subject))
+    account.notes.append(
+        f"Each subject ({name!r}) counts once, by its first row, since few have more: "
+        f"{later:,} of the {n:,} rows are left out."
+    )
+    first = np.isin(np.arange(n), np.unique(subject, return_index=True)[1])
+    return only_rows(context.job, _with(dataset, name, dataset.rows), first)
+
+
+def _recognise_time(context: Context, dataset: Dataset, series: bool) -> Dataset:
+    if not (found := _time(dataset, series)):
+        return dataset
+    name, time = found
+    if context.mends or series:
+        context.account.time = name
+        return _with(dataset, name, replace(dataset.rows, time=time))
+    by = f"in order of {name!r}" if name else "in the table's order"
+    context.account.misfits.append(
+        f"The rows are autocorrelated {by}, but count as independent. See --lags and --time."
+    )
+    return dataset
+
+
 def recognise_rows(context: Context, dataset: Dataset) -> Dataset:
     options, account = context.options, context.account
     account.subject, account.time, series = options.subject, options.time, bool(options.lags)
-    if options.automatic and dataset.rows.subject is None and (subjects := _subject(dataset, series)):
-        name, subject = subjects
-        count, n = subject.max() + 1, dataset.nodes.n
-        if not (context.mends or series):
-            account.misfits.append(
-                f"Rows with the same {name!r} are alike, but count as independent. See --subject."
-            )
-            return describe_subjects(context, dataset)
-        if n - count >= REPEATED * n:
-            account.subject, dataset = name, _with(dataset, name, replace(dataset.rows, subject=subject))
-        else:
-            account.notes.append(
-                f"Each subject ({name!r}) counts once, by its first row, since few have more: "
-                f"{n - count:,} of the {n:,} rows are left out."
-            )
-            first = np.isin(np.arange(n), np.unique(subject, return_index=True)[1])
-            dataset = only_rows(context.job, _with(dataset, name, dataset.rows), first)
-    if options.automatic and not (series or dataset.rows.are_dependent):
-        dataset = count_replicates_once(context, dataset)
-    if options.automatic and dataset.rows.time is None and (times := _time(dataset, series)):
-        column, time = times
-        if context.mends or series:
-            account.time, dataset = column, _with(dataset, column, replace(dataset.rows, time=time))
-        else:
-            by = f"in order of {column!r}" if column else "in the table's order"
-            account.misfits.append(
-                f"The rows are autocorrelated {by}, but count as independent. See --lags and --time."
-            )
+    if options.automatic and dataset.rows.subject is None:
+        dataset = _recognise_subjects(context, dataset, series)
+    # Subjects that were seen and left in would pass for replicates, or for a series.
+    if options.automatic and dataset.rows.time is None and not account.misfits:
+        if not series and dataset.rows.subject is None:
+            dataset = count_replicates_once(context, dataset)
+        dataset = _recognise_time(context, dataset, series)
     if series and dataset.rows.time is None:
         dataset = replace(dataset, rows=replace(dataset.rows, time=np.arange(dataset.nodes.n, dtype=float)))
     return describe_subjects(context, dataset)

@@ -51,7 +51,8 @@ def _alike(cells: np.ndarray, triples: Triples, fewest: int) -> bool:
 
 def _sort_keys(cells: np.ndarray, tied: np.ndarray) -> np.ndarray:
     """The columns by which the rows are sorted, among the consecutive pairs that `tied` marks."""
-    steps, keys = np.nan_to_num(np.diff(cells, axis=0)), []
+    steps = np.nan_to_num(np.diff(cells, axis=0))
+    keys: list[int] = []
     while len(keys) < SORT_KEYS and tied.sum() >= FEWEST_ROWS:
         rises, falls = (steps[tied] > 0).sum(axis=0), (steps[tied] < 0).sum(axis=0)
         monotone = np.flatnonzero((rises > 0) != (falls > 0))
