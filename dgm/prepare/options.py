@@ -16,7 +16,7 @@ class PrepareOptions(AsIs):
     transform: str = option(
         "auto",
         choice("auto", "rank", "none"),
-        "Which continuous columns become normal scores. The default, auto, takes the clearly non-normal.",
+        "auto, the default, models skew, items and counts. rank takes normal scores; none keeps the values.",
     )
     discretise: int | None = option(
         None, click.IntRange(2, 20), "Cut each continuous column into this many equally frequent levels."

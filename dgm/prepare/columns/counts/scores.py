@@ -37,8 +37,8 @@ class CountModel:
         abundance = np.nanmean(np.minimum(counts, 5), axis=1)
         self.anchors = np.sort(np.argsort(-abundance, kind="stable")[:_ANCHORS])
         anchored = counts[self.anchors]
-        depth = np.log(np.nanmean(np.sqrt(anchored), axis=0) + 0.01)
-        depth = np.nan_to_num(depth - np.nanmean(depth))
+        depth = np.log((np.nansum(np.sqrt(anchored), axis=0) + 1) / (np.sum(anchored >= 0, axis=0) + 1))
+        depth -= depth.mean()
         self._fit_rows(anchored, depth, known, 0)
         self.scorer = Scorer.fit(job, "anchors", anchored, self.rows)
         count = 0

@@ -168,7 +168,9 @@ def _noise_shown(fit: _Fit, edges: np.ndarray, columns: Columns, sure: float) ->
     if columns.doubted.any():
         plain = np.linalg.inv(fit_covariance(fit.gram, edges))
         # One Newton step from the sparse fit estimates the entries off the graph too.
-        noise = noise.where_seen(columns.doubted, 2 * plain - plain @ fit.gram @ plain, edges, fit.n, sure)
+        stepped = 2 * plain - plain @ fit.gram @ plain
+        np.fill_diagonal(stepped, plain.diagonal())
+        noise = noise.where_seen(columns.doubted, stepped, edges, fit.n, sure)
     if noise.variance[~columns.doubted].any():
         noise = _noise_of_counts(fit, edges, noise, columns, sure)
     return noise

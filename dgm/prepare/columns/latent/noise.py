@@ -53,10 +53,10 @@ class Noise:
 
     def added(self, signal: np.ndarray, variances: np.ndarray) -> np.ndarray:
         """The scores' covariance, with these variances, from the signals'."""
-        scale, index = np.sqrt(1 - self.variance), np.arange(len(signal))
-        rho = np.clip(signal / np.outer(scale, scale), -1, 1)
+        scale, index = np.sqrt(np.maximum(1 - self.variance, signal.diagonal())), np.arange(len(signal))
+        rho = signal / np.outer(scale, scale)
         covariance = signal + self._series(rho, index[:, None], index)
-        np.fill_diagonal(covariance, variances)
+        np.fill_diagonal(covariance, np.maximum(variances, covariance.diagonal()))  # so it stays definite
         return covariance
 
     def fit(self, covariance: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
