@@ -123,6 +123,10 @@ def test_names_that_are_numbers(read, names, rows, corner):
     np.testing.assert_array_equal(table.read(), FRAME)
 
 
+def test_the_times_that_r_names_rows_by(read):
+    assert read(FRAME.set_axis(1962 + np.arange(80) / 4).to_csv()).digest == read(FRAME).digest
+
+
 def test_a_first_row_unlike_the_others_may_be_names(read):
     with pytest.raises(InputError, match="--header"):
         read(FRAME.set_axis([2010.36, 2010.14, 2010.25, 2010.12], axis=1))

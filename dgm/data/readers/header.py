@@ -90,8 +90,9 @@ class _Body:
     def is_named(self) -> bool:
         """Whether the first column could hold the rows' names."""
         first = [row[0] for row in self.rows[1:]]
-        are_whole = not any(number % 1 for number in self.numeric.get(0, ()))
-        return are_whole and all(first) and len(set(first)) == len(first)
+        numbers = self.numeric.get(0, [])
+        are_measured = any(number % 1 for number in numbers) and numbers != sorted(numbers)
+        return not are_measured and all(first) and len(set(first)) == len(first)
 
 
 def _is_data(row: Row, body: _Body, origin: str) -> bool:

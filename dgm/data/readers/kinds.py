@@ -125,7 +125,8 @@ class _TypeInference:
 
     def is_no_variable(self, j: int, numbers: dict[float, int], words: dict[str, int]) -> str | None:
         is_leading = not self.typing.columns
-        if is_leading and labels.ROW_NAMES.fullmatch(self.sheet.names[j]) and not self.found.fractional[j]:
+        is_measured = self.found.fractional[j] and self.found.falls[j]  # R's time series have rising names
+        if is_leading and labels.ROW_NAMES.fullmatch(self.sheet.names[j]) and not is_measured:
             return "row names"
         if self.sheet.is_declared(j, "dates"):
             reason: str | None = "dates"
@@ -232,7 +233,7 @@ class _TypeInference:
     def plain(self) -> list[bool]:
         """Which columns are measurements beyond doubt. In a wide table, that spares most of the work."""
         found = self.found
-        plain = (found.distinct[:, NUMBERS] > FEW) & found.fractional & (found.words == 0)
+        plain = (found.distinct[:, NUMBERS] > FEW) & found.fractional & found.falls & (found.words == 0)
         plain &= (found.low < 7_000) & (found.first_infinite < 0) & (found.high - found.low >= SMALLEST)
         plain[[*self.forced, *self.sheet.vocabulary.largest_percent]] = False
         return plain.tolist()
