@@ -21,6 +21,7 @@ from dgm.methods.registry import METHODS
 from dgm.model.estimate import WEIGHT_IN, Estimate
 from dgm.results.correlations import edge_correlations, look_up
 from dgm.results.cuts import EDGE_COLUMNS, Cut, CutKeywords, candidates, chosen
+from dgm.results.links import signs
 from dgm.results.nodes.centrality import centralities, predictability
 from dgm.results.nodes.grouping import Grouping, read_modules
 from dgm.results.nodes.modules import Modules, find_modules
@@ -119,6 +120,11 @@ class Record:
         return self.estimate.info
 
     @cached_property
+    def kinds(self) -> np.ndarray:
+        """Whether each variable is continuous, binary, ordinal or nominal."""
+        return np.array([column.kind for column in self.columns])
+
+    @cached_property
     def loadings(self) -> np.ndarray:
         """p x K: each variable's correlation with each hidden factor."""
         if (table := self.estimate.tables.get("loadings")) is None:
@@ -161,16 +167,16 @@ class Record:
         edges = candidates(self.estimate, Cut.parse({"group": group, "rule": rule}))
         if self.estimate.misfit:  # its probabilities only rank the edges, so they give no intervals
             edges = edges.assign(probability=np.nan)
-        continuous = np.array([column.kind == "continuous" for column in self.columns])
+        continuous, sign = self.kinds == "continuous", signs(edges, self.kinds == "nominal")
         explained = predictability(self.estimate, continuous) if group is None else np.full(self.p, np.nan)
         table = pd.DataFrame({"name": self.names, "module": partition.by_variable})
-        return table.join(centralities(edges, partition.number, explained, self.n))
+        return table.join(centralities(edges, sign, partition.number, explained, self.n))
 
     @property
     def nodes(self) -> pd.DataFrame:
         """One row per variable: its name, kind and label, its `centrality`, and the method's own figures."""
         central, labels = self.centrality(), [column.label for column in self.columns]
-        columns: dict[Any, Any] = {"name": self.names, "kind": [column.kind for column in self.columns]}
+        columns: dict[Any, Any] = {"name": self.names, "kind": self.kinds}
         columns |= {"degree": central["degree"]} | ({"label": labels} if any(labels) else {}) | dict(central)
         for name, cells in self.tables.get("nodes", pd.DataFrame()).items():
             if name not in (*columns, "node", "variable"):

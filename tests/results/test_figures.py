@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.image import imread
 from scipy.spatial.distance import cdist, pdist
 
+from dgm.data.table import Column
 from dgm.results.cuts import Cut
 from dgm.results.pictures.labels import shortened
 from dgm.results.pictures.layout.arrangement import Layout, arrange
@@ -56,6 +57,13 @@ def test_weak_edges_look_weak_whatever_their_units(make_result):
     lines = plotted(make_result(list("abc"), [(0, 1), (1, 2)], **figures), labels=False).collections[0]
     weak, strong = lines.get_linewidths() * lines.get_colors()[:, 3]
     assert strong > 10 * weak and lines.get_segments()[0].tolist() != lines.get_segments()[1].tolist()
+
+
+def test_the_edge_of_an_unordered_category_has_no_sign(make_result):
+    result = make_result(list("abc"), [(0, 1), (1, 2)], weight=[0.2, 0.5])
+    result.columns = (*result.columns[:2], Column("c", "nominal", tuple("xyz")))
+    assert [text.get_text() for text in plotted(result).artists[0].get_texts()][:2] == ["positive", "no sign"]
+    assert result.nodes["expected_influence"].tolist() == [0.2, 0.2, 0]
 
 
 def test_your_own_modules_colour_the_nodes_and_fill_the_legend(arrows):

@@ -94,7 +94,7 @@ def test_intervals_and_hubs_agree_with_sampled_graphs():
     edges = edges.assign(
         lower=edges.weight - 0.06, upper=edges.weight + 0.06, selected=edges.probability > 0.5
     )
-    table = centralities(edges, np.zeros(p, int), np.zeros(p), 1000)
+    table = centralities(edges, np.sign(edges.weight.to_numpy()), np.zeros(p, int), np.zeros(p), 1000)
     present = rng.random((2000, len(edges))) < edges.probability.to_numpy()
     weights = present * rng.normal(edges.weight, 0.06 / 1.96, present.shape)
     ends = np.eye(p)[edges.source] + np.eye(p)[edges.target]

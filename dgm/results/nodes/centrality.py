@@ -99,8 +99,10 @@ def predictability(estimate: Estimate, continuous: np.ndarray) -> np.ndarray:
     return np.full(len(continuous), np.nan)
 
 
-def centralities(edges: pd.DataFrame, module: np.ndarray, explained: np.ndarray, n: int) -> pd.DataFrame:
-    """One row per variable, from all the candidate `edges` of a fit to n rows.
+def centralities(
+    edges: pd.DataFrame, sign: np.ndarray, module: np.ndarray, explained: np.ndarray, n: int
+) -> pd.DataFrame:
+    """One row per variable, from all the candidate `edges` of a fit to n rows, and the `sign` of each.
 
     `module` is -1 for a variable in none, and `explained` is its `predictability`. Intervals are NaN where
     the edges have no probabilities, and so are the sums of weights where they have no weights.
@@ -115,7 +117,7 @@ def centralities(edges: pd.DataFrame, module: np.ndarray, explained: np.ndarray,
     strength = candidates.sum(np.abs(size), error)
     sums = {
         "strength": strength,
-        "expected_influence": candidates.sum(size, error),
+        "expected_influence": candidates.sum(np.abs(size) * sign, error * np.abs(sign)),
         "bridge_strength": candidates.sum(np.abs(size) * bridge, error * bridge),
     }
     figures = {"degree": (degree.estimate.astype(np.int64), *np.rint(degree.interval()).clip(0) + 0.0)}

@@ -103,9 +103,9 @@ class Drawing:
         """A line for each pair, the best on top, and a head for each arc."""
         source, target = edges["source"].to_numpy(), edges["target"].to_numpy()
         start, end, arrow = self.points[source], self.points[target], edges["directed"].to_numpy()
-        bend = np.zeros(len(edges))
-        if len(edges) <= style.MOST_CURVED * len(self.points):
-            bend = np.sign(target - source) * self.layout.bends(*np.sort([source, target], axis=0))
+        bend = np.sign(target - source) * self.layout.bends(*np.sort([source, target], axis=0))
+        if len(edges) > style.MOST_CURVED * len(self.points):
+            bend *= edges["width"].to_numpy() > style.WIDEST / 2
         control = (start + end) / 2 + 2j * bend * (end - start)
         width = self.line_width * edges["width"].to_numpy()
         way = np.exp(1j * np.angle(end - control))

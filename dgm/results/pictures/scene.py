@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from dgm.results.cuts import Cut, candidates, chosen
-from dgm.results.links import one_per_link
+from dgm.results.links import one_per_link, signs
 from dgm.results.nodes.grouping import Grouping
 from dgm.results.nodes.modules import Modules
 from dgm.results.pictures import style
@@ -41,7 +41,8 @@ class Scene:
     def styled(self, edges: pd.DataFrame, view: Cut) -> pd.DataFrame:
         """Groups of rows fade their edges alike, so that they can be compared."""
         density = 0 if view.differences else len(next(iter(self.chosen.values()))) / self.result.p
-        return style.styled(edges, self.strong, density, self.result.directed)
+        sign = signs(edges, self.result.kinds == "nominal")
+        return style.styled(edges, sign, self.strong, density, self.result.directed)
 
     def edges(self, view: Cut) -> pd.DataFrame:
         return self.styled(self.chosen[view], view)

@@ -19,7 +19,7 @@ MODULE_COLOURS = (
 WIDEST = 1.6  # an edge's relative width
 SURE_DIRECTION = 0.9  # an arrow's head is filled from this probability, given the link
 MOST_DRAWN = 20_000  # edges
-MOST_CURVED = 4  # edges per node: among more, curves add to the tangle
+MOST_CURVED = 4  # edges per node: among more, only the wide ones curve round the nodes in their way
 MOST_CROSSING = 200  # edges between discs: more are drawn as bands
 CROSSING_OPACITY = 0.35  # of those that are drawn, so that the modules stand out
 
@@ -51,15 +51,17 @@ def certainties(edges: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
     return probability, np.full(len(edges), np.nan)
 
 
-def _colours(edges: pd.DataFrame) -> np.ndarray:
+def _colours(edges: pd.DataFrame, sign: np.ndarray) -> np.ndarray:
     """By sign or, for a difference, by the group in which the edge is strongest."""
     by_group = edges.loc[:, edges.columns.str.startswith(WEIGHT_IN)].fillna(0).abs().to_numpy()
     if by_group.shape[1]:
         return group_colours(by_group.shape[1])[by_group.argmax(axis=1)]
-    return np.select([edges["weight"] > 0, edges["weight"] < 0], [POSITIVE, NEGATIVE], UNSIGNED)
+    return np.select([sign > 0, sign < 0], [POSITIVE, NEGATIVE], UNSIGNED)
 
 
-def styled(edges: pd.DataFrame, strong: float, density: float, directed: bool) -> pd.DataFrame:
+def styled(
+    edges: pd.DataFrame, sign: np.ndarray, strong: float, density: float, directed: bool
+) -> pd.DataFrame:
     """Add each edge's `strength`, `colour`, relative `width`, `opacity`, `link` and `direction`.
 
     Weak edges are thin and pale, and the more so the higher the `density` of edges per variable. In a
@@ -70,10 +72,10 @@ def styled(edges: pd.DataFrame, strong: float, density: float, directed: bool) -
     link, direction = certainties(edges)
     opacity = 0.15 + 0.8 * np.nan_to_num(link, nan=1)
     if not directed:
-        opacity *= np.minimum(0.06 + 1.9 * emphasis, 1)
+        opacity *= np.minimum(0.05 + 1.6 * emphasis, 1)
     return edges.assign(
         strength=strength,
-        colour=_colours(edges),
+        colour=_colours(edges, sign),
         width=np.maximum(0.2 + (WIDEST - 0.2) * emphasis, 0.4 if directed else 0).round(1),
         opacity=np.maximum((opacity * 20).round(), 1) / 20,
         link=link,
@@ -88,7 +90,7 @@ def edge_meanings(groups: list[str]) -> list[tuple[str, str]]:
         (str(colour), f"{word} in {name}")
         for colour, name in zip(group_colours(len(groups)), groups, strict=True)
     ]
-    return leads or [(POSITIVE, "positive"), (NEGATIVE, "negative")]
+    return leads or [(POSITIVE, "positive"), (NEGATIVE, "negative"), (UNSIGNED, "no sign")]
 
 
 def disc_title(titles: list[str], module: int) -> str:

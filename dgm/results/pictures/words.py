@@ -81,13 +81,14 @@ def weight_meaning(result: Record) -> str:
         return (
             "A weight is the change in the target per unit of the source, with the other parents held fixed."
         )
-    binary = [column.kind == "binary" for column in result.columns]
     given = "the other variables and the hidden factors" if result.loadings.size else "the other variables"
-    if result.estimate.precision is not None or not any(binary):
+    kinds = set(result.kinds.tolist())
+    if result.estimate.precision is not None or not kinds & {"binary", "nominal"}:
         return f"A weight is the partial correlation of the two variables, given {given}."
-    if all(binary):
+    if kinds == {"binary"}:
         return f"A weight is the log odds ratio of the two variables, given {given}."
+    categories = " For an unordered category it is a strength, with no sign." if "nominal" in kinds else ""
     return (
         f"Given {given}, a weight is the partial correlation of two continuous variables, the log odds ratio "
         "of two binary ones, or the shift in standard deviations that a binary one makes in a continuous one."
-    )
+    ) + categories

@@ -70,12 +70,12 @@ function present() {
     }
   }
   const pairs = links(edges);
-  for (const { source, target, size } of pairs) {
+  for (const { source, target, size, colour } of pairs) {
     const bridges = source.module !== target.module || source.module < 0;
     for (const end of [source, target]) {
       end.degree += 1;
       end.strength += Math.abs(size ?? 0);
-      end.influence += size ?? 0;
+      if (colour !== style.UNSIGNED) end.influence += size;
       if (bridges) end.bridge += Math.abs(size ?? 0);
     }
   }

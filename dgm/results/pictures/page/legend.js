@@ -11,10 +11,10 @@ function legend(banded, undrawn, far) {
   const unsure = used((edge) => edge.directed && (edge.direction ?? 1) < style.SURE_DIRECTION);
   const paler = data.directed ? "paler: less sure of the link" : "paler: weaker or less sure";
   const byFactor = state.tab === "Factors";
-  const meanings = now.view.meanings.filter(([colour]) => used((edge) => edge.colour === colour));
+  const meanings = now.view.meanings.filter(([colour]) => weighted() && used((edge) => edge.colour === colour));
   return [
     ...meanings.map(([colour, words]) => [lineKey(colour), words]),
-    "size" in now.view.edges && [lineKey(style.UNSIGNED, { "stroke-width": lineWidth() * style.WIDEST }), data.widest],
+    weighted() && [lineKey(style.UNSIGNED, { "stroke-width": lineWidth() * style.WIDEST }), data.widest],
     data.hasProbabilities && [null, paler],
     data.directed &&
       used((edge) => !edge.directed) && [lineKey(style.UNSIGNED, { "stroke-dasharray": "5 3" }), "direction open"],

@@ -66,13 +66,14 @@ const lineWidth = () => clamp(lens().scale / 20, 1, arrangement().discs ? 1.8 : 
 function edgeMarks(edges, scale, faded) {
   const [lines, heads, drawn] = [[], [], new Set()];
   const unit = lineWidth();
-  const curves = now.pairs.length <= style.MOST_CURVED * nodes.length ? frame.curves : new Map();
+  const mayCurve = (edge) => now.pairs.length <= style.MOST_CURVED * nodes.length || edge.width > style.WIDEST / 2;
   for (const edge of edges) {
     const [a, b, width] = [edge.source.mark, edge.target.mark, unit * edge.width];
     const opacity = +clamp(edge.opacity * faded(edge), now.around.length && now.touches(edge) ? 0.55 : 0.02, 1).toFixed(
       2,
     );
-    const bend = 2 * (curves.get(edge.pair) ?? 0) * Math.sign(edge.target.id - edge.source.id);
+    const bend =
+      2 * ((mayCurve(edge) && frame.curves.get(edge.pair)) || 0) * Math.sign(edge.target.id - edge.source.id);
     const control = [(a.left + b.left) / 2 + bend * (b.top - a.top), (a.top + b.top) / 2 - bend * (b.left - a.left)];
     let end = [b.left, b.top];
     if (edge.directed) {
