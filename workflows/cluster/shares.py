@@ -23,6 +23,7 @@ def wide_table(n: int, p: int, store: Path, seed: int = 101) -> Path:
         cells[:, j] = 0.5 * cells[:, j - 1] + np.sqrt(0.75) * cells[:, j]
     cells += 0.5 * rng.normal(size=(n, 3)) @ rng.normal(size=(3, p))
     cells[rng.random(cells.shape) < 0.05] = np.nan
+    dgm.fit(cells[:, :4400], workers=1)  # so that no job compiles
     dgm.import_data(cells, store)
     return store
 
