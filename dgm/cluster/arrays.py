@@ -22,6 +22,7 @@ from dgm.engine.unit import Round
 from dgm.errors import InputError, RunError
 
 BOARD, FAILURES = "tickets", "failures"
+STARTUP_SECONDS = 60
 ORPHAN_SECONDS = 300  # for which an idle task waits for a driver
 
 
@@ -39,11 +40,12 @@ class Tasks(Fleet):
         self.wanted, self.most = 0, min(site.workers, jobs.controller.largest_array())
         self.tickets: Tickets | None = None
         self._stopped: set[str] = set()
+        self._busy = 0.0  # when a task last had a ticket, or none could
 
     def serve(self, tickets: Tickets, units: int) -> None:
         if not self.most:
             raise RunError("This site does not allow job arrays. Use --mode dask, or --workers 1.")
-        self.tickets = tickets
+        self.tickets, self._busy = tickets, time.monotonic()
         self.wanted = max(self.wanted, min(self.most, math.ceil(units / self.site.cores)))
 
     def launch(self, count: int) -> list[str]:
@@ -51,12 +53,17 @@ class Tasks(Fleet):
         self.progress.say(f"Submitted array {array}, of size {count}.")
         return [f"{array}_{task}" for task in range(count)]
 
-    def review(self, queue: dict[str, SlurmJob]) -> None:
-        """A task may start, and take a ticket, after a look. So only two looks show that it is idle."""
+    def review(self, queue: dict[str, SlurmJob]) -> str | None:
+        """A task may start, and take a ticket, after a look. So only two looks show that it has stopped."""
         stopped = {id for id, job in queue.items() if not job.running}
-        idle, self._stopped = stopped & self._stopped, stopped
-        if self.tickets:
-            self.tickets.free(lambda holder: holder not in queue or holder in idle)
+        gone, self._stopped = stopped & self._stopped, stopped
+        assert self.tickets
+        self.tickets.free(lambda holder: holder not in queue or holder in gone)
+        if not self.any_running or set(self.tickets.holders().values()) & set(queue):
+            self._busy = time.monotonic()
+        elif time.monotonic() - self._busy > STARTUP_SECONDS:
+            return "Array tasks are running, but none takes a unit. See logs/task-*.log, or try --check."
+        return None
 
 
 class Dispatcher(Threads):

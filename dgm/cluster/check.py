@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -94,11 +95,10 @@ def drive(jobs: Jobs, site: Site) -> None:
         finally:
             jobs.cancel("task")
 
-    tests = {FOLDER: lambda: f"{own_node()} read and wrote it.", LOCK: lock, CODE: code}
+    tests: dict[str, Callable[[], str]] = {FOLDER: lambda: f"{own_node()} read and wrote it."}
+    tests |= {LOCK: lock, CODE: code} | {name: partial(trial, mode) for mode, name in TRIALS.items()}
     findings: dict[str, Finding] = {}
-    for name, test in (
-        tests | {name: lambda mode=mode: trial(mode) for mode, name in TRIALS.items()}
-    ).items():
+    for name, test in tests.items():
         findings[name] = _try(test)
         save_record(jobs.folder / FINDINGS, findings)
         if name in BASICS and not findings[name][0]:

@@ -5,6 +5,7 @@ needs no repair, and the work goes on for as long as the controller is away.
 """
 
 import time
+from abc import ABC, abstractmethod
 from contextlib import suppress
 
 from dgm.cluster.jobs import Jobs
@@ -22,7 +23,7 @@ class Unreachable(RunError):
     """The network between a driver and its workers does not carry the work."""
 
 
-class Fleet:
+class Fleet(ABC):
     """A mode says how its jobs are submitted, and may follow them more closely."""
 
     role: str
@@ -36,13 +37,13 @@ class Fleet:
         self._started = self._staffed = self._answered = self._look_due = self._submit_due = 0.0
         self.any_running = False
 
+    @abstractmethod
     def launch(self, count: int) -> list[str]:
         """Submit up to so many jobs with one sbatch, and return their ids."""
-        raise NotImplementedError
 
+    @abstractmethod
     def review(self, queue: dict[str, SlurmJob]) -> str | None:
         """Act on a look at the queue. Returns what the work is waiting for, if the mode knows better."""
-        raise NotImplementedError
 
     @property
     def needs_driver(self) -> bool:
@@ -124,10 +125,10 @@ class Fleet:
             except RunError as error:
                 if not (self.members or isinstance(error, QueueFull)):
                     raise
-                most = count // 2 if self.role == "task" else 0
+                most = count // 2
                 self._full = f"{error}\nEnd some of your other jobs. {ONE_JOB}"
                 self._submit_due = time.monotonic() + FULL_SECONDS
-        if self._full:
+        if len(self.members) < self.wanted:
             self.progress.write(f"Going on with {len(self.members)} of {self.wanted} jobs. {self._full}")
 
     def disband(self) -> None:

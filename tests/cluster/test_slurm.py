@@ -22,7 +22,7 @@ pytestmark = pytest.mark.usefixtures("slurm")
 def unbroken(tmp_path_factory):
     folder = tmp_path_factory.mktemp("long")
     dgm.simulate(n=150, p=40, seed=0, out=folder)
-    trial = Trial(folder / "data.csv", folder / "run", ["--iterations", "80000"])
+    trial = Trial(folder / "data.csv", folder / "run", ["--iterations", "40000"])
     trial.complete()
     return trial
 
@@ -75,7 +75,7 @@ def test_a_driver_that_leaves_no_room_for_workers_does_the_work(tmp_path):
 
 
 def test_a_cancelled_worker_job_is_replaced(trial, unbroken):
-    faults.scancel_worker(trial, after=2)
+    faults.scancel_worker(trial, after=1)
     assert trial.edges() == unbroken.edges() and not trial.redone()
     assert "is being replaced" in status(Run(trial.run))
 
@@ -84,13 +84,13 @@ def test_a_cancelled_worker_job_is_replaced(trial, unbroken):
 def test_a_killed_job_only_delays_the_run(trial, unbroken, tmp_path, mode, role):
     config = site_file(tmp_path, {"workers": 1, "driver-memory": "1GB"})
     with trial.started("submit", "--cluster", config, "--mode", mode, "--wait") as process:
-        trial.note(2)
+        trial.note(1)
         (job,) = [job for job in Jobs.of(Run(trial.run)).queued(role) if job.state == "RUNNING"]
         own = ask("squeue", "-h", "-j", job.id, "-o", "%A")[0]
         os.kill(pids(job._replace(id=own))[0], signal.SIGKILL)
         faults.succeed(process)
     assert trial.edges() == unbroken.edges() and not trial.redone()
-    assert "takes over" in trial.log() if mode == "dask" else trial.log().count("Submitted array") == 2
+    assert ("takes over" if role == "driver" else "is being replaced") in trial.log()
 
 
 def test_a_running_cluster_is_private_and_can_be_cancelled(run_dgm, trial, tmp_path):

@@ -61,8 +61,8 @@ class Trial:
         return {path: path.stat().st_mtime_ns for path in paths if ".checkpoint" not in path.name}
 
     def note(self, at_least: int = 0) -> None:
-        """Wait for so many finished units, and remember them."""
-        until(lambda: len(self.units()) >= at_least, 900, 0.05)
+        """Wait for so many units of the long round, and remember all that are finished."""
+        until(lambda: sum(path.parent.name == "chains" for path in self.units()) >= at_least, 900, 0.05)
         self.before = self.units() | self.before
 
     def redone(self) -> int:
