@@ -54,6 +54,11 @@ def _convergence(found: Neighbourhoods, table: Table, estimate: Estimate) -> Non
         )
 
 
+def check(job: Job, options: QuasiBayesOptions) -> None:
+    """Refuse a table that is too large before it is prepared, and before it waits in a queue."""
+    collapsed.require_memory(job)
+
+
 def fit(job: Job, options: QuasiBayesOptions) -> Estimate:
     table = job.table
     traced, knowledge = _traced(table, options.trace), job.knowledge
