@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.extending import register_jitable
+from numba.extending import overload, register_jitable
 
 from dgm.errors import say_once
 from dgm.kernels.provenance import noted
@@ -61,6 +61,21 @@ def inner(function: F) -> F:
 def inlined(function: F) -> F:
     """An `inner` function that is copied into its callers, which spares passing its arguments."""
     return jitable(fastmath=_REORDER, _nrt=False, forceinline=True)(function)
+
+
+def by_first_type(functions: dict[type, Callable[..., Any]]) -> Any:
+    """One name for several `inner` functions. The class of the first argument, a named tuple, picks one."""
+
+    def function(first: Any, *rest: Any) -> Any:
+        return functions[type(first)](first, *rest)
+
+    def choose(first: Any, *rest: Any) -> Any:
+        chosen = functions[first.instance_class]
+        return lambda first, *rest: chosen(first, *rest)
+
+    options: Any = {"forceinline": True, "_nrt": False}
+    overload(function, jit_options=options, strict=False)(choose)
+    return function
 
 
 def callback(kernel: Any, signature: Any) -> Any:

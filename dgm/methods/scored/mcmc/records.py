@@ -43,7 +43,7 @@ class Records(NamedTuple):
 def _slot(records: Records, source: int, target: int) -> int:
     """The arc's slot, or the free one that it would take."""
     mask = len(records.slots) - 1
-    slot = np.int64(splitmix(np.uint64(source << 32 | target)) & np.uint64(mask))
+    slot = int(splitmix(np.uint64(source << 32 | target)) >> np.uint64(1)) & mask
     while True:
         row = records.slots[slot]
         if row < 0 or (records.arcs[row, 0] == source and records.arcs[row, 1] == target):

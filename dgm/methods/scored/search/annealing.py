@@ -4,6 +4,8 @@ A dense graph has deep local optima, since a few nodes out of order are patched 
 best DAG is heated and quenched again and again, and takes over whatever parts come out better.
 """
 
+from typing import Any
+
 import numpy as np
 
 from dgm.engine.unit import Unit
@@ -28,7 +30,7 @@ SPARSE, MOST_FAILURES = 3, 8  # see `reheats`
 def anneal(unit: Unit, scorer: Scorer, dag: Dag, *key: int | str) -> Dag:
     """Improve `dag` until neither a scan of all pairs nor reheating helps. `key` names the random stream."""
     p = scorer.p
-    state = unit.restore() or {
+    state: dict[str, Any] = unit.restore() or {
         "round": 0,
         "arcs": dag.arcs(),
         "pairs": np.concatenate([dag.arcs(), _favoured(scorer)]),  # candidates so far

@@ -6,12 +6,11 @@ arcs at once. Only passing a candidate changes any score, so a move takes as man
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numba.extending import overload
 
-from dgm.kernels.jit import inlined, inner, lean_kernel
+from dgm.kernels.jit import by_first_type, inlined, inner, lean_kernel
 from dgm.methods.scored.candidates import CandidateParents
 from dgm.methods.scored.dag import TOLERANCE, Dag, copy_without, position, rank_nodes
 from dgm.methods.scored.scanning import is_linear
@@ -22,22 +21,9 @@ PATIENCE = 3  # a node goes no further once the score has fallen this many times
 Families = stepwise.Families | tableaux.Tableaux
 
 
-def _by_type(name: str) -> Any:
-    """For kernels: the function of this name in `tableaux` or in `stepwise`, as its first argument has it."""
-
-    def function(families: Families, *arguments: Any) -> Any:
-        raise TypeError("Only kernels can call this.")
-
-    def choose(families: Any, *arguments: Any) -> Any:
-        chosen = getattr(tableaux if families.instance_class is tableaux.Tableaux else stepwise, name)
-        return lambda families, *arguments: chosen(families, *arguments)
-
-    overload(function, jit_options={"forceinline": True, "_nrt": False}, strict=False)(choose)
-    return function
-
-
-load, copy, admit, score_with, toggle, improve = map(
-    _by_type, ("load", "copy", "admit", "score_with", "toggle", "improve")
+load, copy, admit, score_with, toggle, improve = (
+    by_first_type({tableaux.Tableaux: getattr(tableaux, name), stepwise.Families: getattr(stepwise, name)})
+    for name in ("load", "copy", "admit", "score_with", "toggle", "improve")
 )
 
 
