@@ -1,4 +1,4 @@
-"""From records to a causal graph to a query: `python -m workflows.causal_query FOLDER`.
+"""From records to a causal graph, to queries and an effect: `python -m workflows.causal_query FOLDER`.
 
 The records of a bakery's batches are simulated from a known network. An arrow reads as a cause
 only if no common cause was left unrecorded, which holds here by construction.
@@ -65,6 +65,11 @@ def analyse(folder: Path) -> dgm.Result:
             net.query(["yeast"], given=given)["yeast"]["old"] for net in (result.network(), BAKERY)
         )
         print(f"P(old yeast | {given or 'nothing'}) = {learned:.3f}; the truth is {true:.3f}.")
+
+    # What would old yeast do to complaints, whatever else went with it in the records?
+    old, fresh = (BAKERY.query("complaint", do={"yeast": x})["complaint"]["yes"] for x in ("old", "fresh"))
+    print(f"\nThe true effect of old yeast on complaints is {old - fresh:.3f}. The records say:")
+    print(posterior.effect("yeast", "complaint"))
     return result
 
 

@@ -66,7 +66,7 @@ def coefficients(table: Table, arcs: np.ndarray, given: list[frozenset[int]]) ->
             rows[target, others if source in others else others | {source}].append(row)
     families = [[*sorted(parents), target] for target, parents in rows]
     linear = [each if not table.columns[each[-1]].levels and numeric[each].all() else [] for each in families]
-    figures = {}
+    figures: dict[int, np.ndarray] = {}
     for group, members, fit in regressions(table, linear):
         variance = fit.residual[:, None] / max(table.n - members.shape[1], 1)
         errors = np.sqrt(fit.inverse.diagonal(axis1=1, axis2=2) * variance)

@@ -23,6 +23,13 @@ def width(column: Column, ordered: bool) -> int:
     return 1 if ordered else max(len(column.levels) - 1, 1)
 
 
+def is_coarse(values: np.ndarray) -> bool:
+    """Whether a quarter of the values are the same. Such a variable is often constant in a small group by
+    chance, which a variance for each group would reward without bound. So its regression is additive."""
+    values, run = np.sort(values), max(len(values) // 4, 1)
+    return bool((values[run:] == values[:-run]).any())
+
+
 def contrasts(counts: np.ndarray, ordered: bool, fewest: int = 1) -> np.ndarray:
     """Each level's predictors, which are uncorrelated and have mean 0 and variance 1, or are all 0.
 

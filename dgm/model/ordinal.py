@@ -15,7 +15,8 @@ from dgm.kernels.glm import fit_categories
 from dgm.kernels.jit import kernel
 
 MOST_ROWS = 2_000
-PROBES = 8  # columns that speak for a table of categories alone
+MOSTLY = 4  # ordinal columns for each continuous one, beyond which they are first judged as a whole
+PROBES = 8  # of them
 CANDIDATES = 8  # predictors that a table may choose from
 MOST_PREDICTORS = 12
 BINS = 4  # of a continuous predictor in a table
@@ -99,7 +100,8 @@ def ordered_columns(table: Table) -> np.ndarray:
     if not ordered.any():
         return ordered
     columns, ordinal = _Columns(table), np.flatnonzero(ordered)
-    if "continuous" not in table.kinds:  # tables alone are exact and quicker, so order must earn its place
+    # Numbers fit nearly deterministic codes badly, so where these prevail their order must earn its place.
+    if len(ordinal) > MOSTLY * np.sum(table.kinds == "continuous"):
         probes = ordinal[spread_over(len(ordinal), PROBES)]
         if sum(map(columns.regression_gain, probes)) <= CLEAR_WIN * sum(map(columns.table_gain, probes)):
             return np.zeros(table.p, bool)

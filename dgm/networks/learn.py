@@ -15,7 +15,7 @@ from dgm.errors import InputError, listing
 from dgm.graphs.graph import Graph
 from dgm.graphs.order import as_pairs, topological_order
 from dgm.kernels.glm import FLAT, WEAK
-from dgm.model.additive import MOST_PARAMETERS, Additive, fit_additive, size_of
+from dgm.model.additive import MOST_PARAMETERS, Additive, fit_additive, is_coarse, size_of
 from dgm.model.ordinal import ordered_columns
 from dgm.networks.factorisation import Factorisation
 from dgm.networks.nodes import Gaussian, Logistic, Node, Ordinal
@@ -87,10 +87,11 @@ class _Fitter:
         """Whether interactions, and a variance for each configuration, earn their parameters by BIC."""
         levels, states = self.levels(child), len(self.table.columns[child].levels)
         size = math.prod(filter(None, levels)) * (states - 1 if states else levels.count(0) + 2)
-        if self.needs_regression(child) or size > fit.rows:
+        cells = self.table.cached(sample)
+        if self.needs_regression(child) or size > fit.rows or (not states and is_coarse(cells[:, child])):
             return False
         members = [*self.parents[child], child]
-        family = Table(self.table.cached(sample)[:, members], tuple(self.table.columns[j] for j in members))
+        family = Table(cells[:, members], tuple(self.table.columns[j] for j in members))
         sums = FamilySums(family.columns, family.p - 1, range(family.p - 1))
         add_up(family, [sums])
         return sums.log_likelihood() - fit.log_likelihood >= (size - fit.parameters) * math.log(fit.rows) / 2

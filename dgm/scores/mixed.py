@@ -77,7 +77,7 @@ def _drop_faint(scorer: Scorer, node: int, parents: np.ndarray) -> tuple[int, fl
 @inner
 def _fit(scorer: Scorer, node: int, d: int) -> float:
     formula, work, states = scorer.formula, scorer.predictors.work, scorer.categories.levels[node]
-    ordinal, precision = scorer.predictors.ordinal[node], WEAK if formula.kind == EVIDENCE else FLAT
+    ordinal, precision = scorer.predictors.coarse[node], WEAK if formula.kind == EVIDENCE else FLAT
     response = scorer.categories.codes[node]
     model = Regression(scorer.regressions.values, scorer.variables[:d], response, states, ordinal, precision)
     start_without_slopes(model, work)
@@ -105,7 +105,7 @@ def _remembered_fit(scorer: Scorer, node: int, parents: np.ndarray) -> float:
 @inlined
 def _logistic_score(scorer: Scorer, node: int, parents: np.ndarray, k: int) -> float:
     states, d = scorer.categories.levels[node], _list_predictors(scorer, parents[:k], -1)
-    if states < 2 or parameter_count(d, states, scorer.predictors.ordinal[node]) > MOST_PARAMETERS:
+    if states < 2 or parameter_count(d, states, scorer.predictors.coarse[node]) > MOST_PARAMETERS:
         return -math.inf
     rising = scorer.variables[len(scorer.variables) - k :]  # so that the score depends on the set alone
     for i in range(k):
@@ -131,7 +131,8 @@ def mixed_score(scorer: Scorer, node: int, parents: np.ndarray, k: int) -> float
         if categories < k or (additive and k > 1):
             score = max(score, _logistic_score(scorer, node, parents, k))
         return prior + score
-    score = continuous_score(scorer, node, parents, k)
+    coarse = categories > 0 and scorer.predictors.coarse[node]
+    score = -math.inf if coarse else continuous_score(scorer, node, parents, k)
     if additive and categories:
         d = _list_predictors(scorer, parents[:k], -1)
         if d <= MOST_PARAMETERS:

@@ -12,7 +12,7 @@ class Predictors(NamedTuple):
     """Row j of the values is column j's first predictor. Its others are rows starts[j] to starts[j + 1]."""
 
     starts: np.ndarray
-    ordinal: np.ndarray  # per column, whether it is regressed by proportional odds
+    coarse: np.ndarray  # per column, whether it takes the ordinal model if a category, or else one variance
     additive: bool  # whether a family may do without interactions where it could have them
     memo: np.ndarray  # the scores of logistic regressions, which threads share
     work: np.ndarray  # one thread's scratch space for them
@@ -30,7 +30,7 @@ def further_predictors(levels: np.ndarray) -> np.ndarray:
 
 
 def with_contrasts(
-    values: np.ndarray, categories: Categories, ordinal: np.ndarray, additive: bool
+    values: np.ndarray, categories: Categories, coarse: np.ndarray, additive: bool
 ) -> tuple[np.ndarray, Predictors]:
     """The values with each category's contrasts in place of its codes, and where to find those."""
     (p, n), levels = values.shape, categories.levels
@@ -40,4 +40,4 @@ def with_contrasts(
         coding = contrasts(np.bincount(categories.codes[j], minlength=levels[j]), ordered=False)
         values[[j, *range(starts[j], starts[j + 1])]] = coding.T[:, categories.codes[j]] * np.sqrt(1 - 1 / n)
     memo = np.zeros(1 << min(max((4096 * p).bit_length(), 16), 23), np.uint64)
-    return values, Predictors(starts, ordinal, additive, memo, np.empty((0, 0)))
+    return values, Predictors(starts, coarse, additive, memo, np.empty((0, 0)))

@@ -10,6 +10,7 @@ from dgm.data.correlations import DENSE_COLUMNS, is_dense
 from dgm.data.moments import correlation_matrix, moments
 from dgm.data.table import Table
 from dgm.errors import InputError, listing
+from dgm.model.additive import is_coarse
 from dgm.model.ordinal import ordered_columns
 from dgm.scores.categorical import Categories
 from dgm.scores.formula import BIC, EVIDENCE, K2, LOGLIK, Formula, gaussian_constants
@@ -112,9 +113,10 @@ class Score:
             values[:, rows] = ((block - origin) / unit).T
         predictors, additive = no_predictors(), self.name == "mixed"
         if not continuous.all():
-            values, predictors = with_contrasts(
-                values, categories, (table.kinds == "ordinal") & (not additive), additive
-            )
+            coarse = table.kinds == "ordinal"
+            if additive:
+                coarse = continuous & (coarse | list(map(is_coarse, values)))
+            values, predictors = with_contrasts(values, categories, coarse, additive)
             if additive:
                 held = values if len(values) <= DENSE_COLUMNS else values[:0]
                 gram = held @ held.T + ridge * np.eye(len(held))

@@ -1,9 +1,12 @@
 from itertools import product
 
 import numpy as np
+import pandas as pd
 import pytest
+from scipy import stats
+from scipy.special import expit, softmax
 
-from dgm.networks import Discrete, Gaussian, Network
+from dgm.networks import Discrete, Gaussian, Logistic, Network, Ordinal
 
 
 @pytest.fixture
@@ -69,3 +72,59 @@ def worlds():
             yield states, p, total @ intercepts, total * sds**2 @ total.T
 
     return enumerate_
+
+
+@pytest.fixture(scope="session")
+def clinic():
+    """One continuous root, so that any answer is a sum over states and an integral in one dimension."""
+    return Network(
+        [
+            Discrete("sex", ["f", "m"], [0.4, 0.6]),
+            Gaussian("risk", 1, 1.5, offsets={"sex": [0, -1]}),
+            Logistic("treated", ["no", "yes"], -0.5, coefficients={"risk": 1.2}),
+            Logistic(
+                "ward",
+                list("abc"),
+                [0.2, -0.3],
+                coefficients={"risk": [0.5, -0.7]},
+                offsets={"sex": [[0, 0], [1, -1]]},
+            ),
+            Ordinal("pain", [1, 2, 3], [-1, 1], coefficients={"risk": 0.8}, offsets={"treated": [0, -1.5]}),
+        ]
+    )
+
+
+@pytest.fixture(scope="session")
+def clinic_worlds():
+    """The clinic's joint distribution on a grid of risks, from the formulas. `do` fixes the treatment."""
+
+    def tabulate(do=None):
+        risks, parts = np.linspace(-9, 10, 761), []
+        for sex, treated, ward, pain in product(range(2), range(2), range(3), range(3)):
+            treatment = expit((2 * treated - 1) * (1.2 * risks - 0.5)) if do is None else treated == do
+            wards = softmax([0 * risks, 0.2 + 0.5 * risks + sex, -0.3 - 0.7 * risks - sex], axis=0)
+            below = expit(np.array([[-np.inf], [-1], [1], [np.inf]]) - 0.8 * risks + 1.5 * treated)
+            density = [0.4, 0.6][sex] * stats.norm(1 - sex, 1.5).pdf(risks)
+            p = density * treatment * wards[ward] * (below[pain + 1] - below[pain]) * (risks[1] - risks[0])
+            labels = {
+                "sex": "fm"[sex],
+                "treated": ["no", "yes"][treated],
+                "ward": "abc"[ward],
+                "pain": pain + 1,
+            }
+            parts.append(pd.DataFrame(labels | {"risk": risks.round(3), "p": p}))
+        return pd.concat(parts)
+
+    def answer(name, given, do=None):
+        rows = tables[do]
+        for key, value in given.items():
+            rows = rows[rows[key] == value]
+        shares = rows.groupby(name)["p"].sum() / rows["p"].sum()
+        if name != "risk":
+            return shares.to_dict()
+        mean = shares @ shares.index
+        return {"mean": mean, "sd": np.sqrt(shares @ (shares.index - mean) ** 2)}
+
+    tables = {do: tabulate(do) for do in (None, 0, 1)}
+    answer.table = tables[None]
+    return answer

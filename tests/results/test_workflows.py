@@ -1,5 +1,7 @@
 """The worked analyses find what they planted."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -23,8 +25,12 @@ def test_questionnaire(tmp_path):
     assert ((edges.lower < planted) & (planted < edges.upper)).mean() > 0.75
 
 
-def test_causal_query(tmp_path):
+def test_causal_query(tmp_path, capsys):
     edges = causal_query.analyse(tmp_path).edges()
+    truth, lower, upper = re.search(
+        r"is (\S+)\. The records say:\n.*interval (\S+) to (\S+)\)", capsys.readouterr().out
+    ).groups()
+    assert 0 < float(lower) < float(truth) < float(upper)
     assert set(zip(edges.source, edges.target, strict=True)) == set(causal_query.BAKERY.arcs)
     assert edges.directed.all()
     for network in (dgm.load(tmp_path / "run").network(), dgm.read_network(tmp_path / "bakery.bif")):

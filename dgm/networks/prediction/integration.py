@@ -70,7 +70,9 @@ def enumerate_and_condition(
         axis=-1
     )
     if not (exact := is_exact(group)):
-        points = _normal_points(len(hidden), rng)[:, None, None]
+        widening = 1 + 1 / len(hidden)  # to reach the tails, where the categories may put the posterior
+        points = widening * _normal_points(len(hidden), rng)[:, None, None]
+        logs = logs - (points**2).sum(axis=-1) * (1 - widening**-2) / 2
         drawn = mean + np.einsum("...ij,...j->...i", root, points)
         columns |= dict(zip(hidden, np.moveaxis(drawn, -1, 0), strict=True))
     logs = logs + sum(node.log_factor(columns) for node in group.factors if not isinstance(node, Gaussian))

@@ -33,7 +33,7 @@ def dgm_marginals(path: str, asked: Questions, reuse: bool) -> tuple[float, list
 
     def ask(given: dict[str, str]) -> Any:
         if not reuse:
-            vars(network).pop("exact", None)
+            vars(network).pop("_engine", None)
         return network.query(given=given)
 
     seconds, answers = cpu_seconds(lambda: list(map(ask, asked)))

@@ -1,0 +1,99 @@
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pytest import approx
+
+import dgm
+from dgm.cli.query import predict
+from dgm.networks import Discrete, Gaussian, Network
+
+
+def with_missing(network, n, share, seed=0):
+    data = network.sample(n, seed=seed)
+    return data.mask(np.random.default_rng(seed).random(data.shape) < share)
+
+
+def row_by_row(answer, data, name):
+    return np.array(
+        [[*answer(name, row.drop(name).dropna().to_dict()).values()] for _, row in data.iterrows()]
+    )
+
+
+@settings(max_examples=15)
+@given(st.integers(0, 2**32), st.sampled_from([(7, 0), (3, 3), (0, 5)]))
+def test_every_row_gets_the_answer_of_its_own_query(random_network, seed, sizes):
+    network = random_network(seed, *sizes, zeros=0.2)
+    data, name = with_missing(network, 15, 0.4, seed), network.names[0]
+    found = network.predict(data, name)
+    assert found.attrs["error"] == 0
+    assert found.to_numpy() == approx(
+        row_by_row(lambda x, seen: network.query(x, seen)[x], data, name), abs=1e-9
+    )
+
+
+def test_splitting_the_rows_changes_nothing(random_network, monkeypatch):
+    network = random_network(3, 12)
+    data = with_missing(network, 200, 0.3)
+    whole = network.predict(data, "d4")
+    for name in ("CHEAP_ROW", "CHEAP_GROUP", "BATCH_CELLS"):
+        monkeypatch.setattr(f"dgm.networks.prediction.rows.{name}", 1)
+    assert network.predict(data, "d4").to_numpy() == approx(whole.to_numpy())
+
+
+@pytest.mark.parametrize(("configurations", "tolerance"), [(128, 0.04), (0, 0.2)])
+@pytest.mark.parametrize("name", ["risk", "treated", "ward"])
+def test_rows_without_a_closed_form(clinic, clinic_worlds, monkeypatch, name, configurations, tolerance):
+    monkeypatch.setattr("dgm.networks.prediction.rows.MOST_CONFIGURATIONS", configurations)
+    data = with_missing(clinic, 20, 0.4).round(1)
+    found = clinic.predict(data, name)
+    misses = abs(found.to_numpy() - row_by_row(clinic_worlds, data, name))
+    assert misses.max() < tolerance
+    assert misses[:, 0].max() < 4 * found.attrs["error"] < 3 * tolerance
+
+
+def test_a_transformed_variable_is_predicted_in_its_units():
+    knots = [(1, -1), (2, 0), (9, 1), (30, 2)]
+    network = Network([Gaussian("x"), Gaussian("y", 0, 1, {"x": 1}, knots=knots)])
+    scores = np.array([[-2], [1]]) + np.random.default_rng(0).standard_normal(400_000)
+    values = network["y"].to_values(scores)
+    found = network.predict(pd.DataFrame({"x": [-2, 1]}), "y")
+    assert found.to_numpy() == approx(np.array([values.mean(axis=1), values.std(axis=1)]).T, rel=0.01)
+
+
+def test_unseen_levels_absent_columns_and_impossible_rows(fuel_gauge):
+    data = pd.DataFrame({"gauge": ["EMPTY", "half", None], "id": list("abc")}, index=[7, 8, 9])
+    with pytest.warns(dgm.DgmWarning) as caught:
+        found = fuel_gauge.predict(data, "fuel")
+    assert found["none"].to_dict() == approx({7: 9 / 35, 8: 0.1, 9: 0.1})
+    assert "no column for 'battery'" in str(caught[0].message)
+    assert "no state 'half'" in str(caught[1].message)
+    assert fuel_gauge.predict(fuel_gauge.sample(0), "fuel").shape == (0, 2)
+    with pytest.raises(dgm.InputError, match="none of the variables"):
+        fuel_gauge.predict(data[["id"]], "fuel")
+    never = Network([Discrete("a", [0, 1], [0.5, 0.5]), Discrete("b", [0, 1], [[1, 0], [1, 0]], "a")])
+    with pytest.warns(dgm.DgmWarning, match="1 of the rows no chance"):
+        assert never.predict(pd.DataFrame({"b": [0, 1]}), "a")[0].tolist() == approx(
+            [0.5, np.nan], nan_ok=True
+        )
+
+
+def test_a_discretised_run_takes_raw_values_from_a_file(tmp_path):
+    truth = Network([Gaussian("x", 50, 10), Gaussian("y", 0, 5, {"x": 1})])
+    network = dgm.fit(truth.sample(600), "pc", discretise=3, out=tmp_path / "run").network()
+    (tmp_path / "new.csv").write_text("note;x\na;20,5\nb;\nc;80\n")
+    printed = CliRunner().invoke(predict, [str(tmp_path / "run"), str(tmp_path / "new.csv"), "y"]).stdout
+    expected = [network.query("y", given)["y"] for given in ({"x": "low"}, {}, {"x": "high"})]
+    assert pd.read_csv(io.StringIO(printed)).to_dict("records") == list(map(approx, expected))
+    assert network.query("y", {"x": 80}) == network.query("y", {"x": "high"})
+
+
+def test_a_state_never_becomes_a_formula(tmp_path):
+    Network([Gaussian("x"), Discrete("y", ["=cmd()", -1], [0.5, 0.5])]).save(tmp_path / "a.json")
+    (tmp_path / "new.csv").write_text("x\n1\n")
+    printed = CliRunner().invoke(predict, [str(tmp_path / "a.json"), str(tmp_path / "new.csv"), "y"]).stdout
+    assert printed == '\'=cmd(),"-1"\n0.5,0.5\n'
