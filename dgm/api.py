@@ -21,7 +21,7 @@ from dgm.methods.registry import METHODS
 from dgm.options import COUNT, convert
 from dgm.pipeline.runs import conclude, open_run
 from dgm.pipeline.settings import Settings
-from dgm.pipeline.stages import solve
+from dgm.pipeline.solving import solve
 from dgm.prepare.options import PrepareOptions
 from dgm.results.result import Result
 

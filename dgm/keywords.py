@@ -47,6 +47,7 @@ class FitKeywords(ReadKeywords, total=False):
     covariates: Names | None
     subject: str | None
     time: str | None
+    groups: str | None
     lags: int | None
     remove_factors: int | Literal["auto"] | None
     bootstrap: int | None

@@ -22,7 +22,7 @@ from dgm.engine.files import load_record, remove, save_record
 from dgm.engine.progress import Progress
 from dgm.errors import RunError
 from dgm.pipeline.runs import conclude
-from dgm.pipeline.stages import solve
+from dgm.pipeline.solving import solve
 from dgm.results.result import Result
 
 FRUITLESS_ATTEMPTS = 3

@@ -25,7 +25,7 @@ from dgm.keywords import FitKeywords, spelled_out
 from dgm.methods.registry import METHODS
 from dgm.pipeline.runs import open_run
 from dgm.pipeline.settings import Settings
-from dgm.pipeline.stages import solve
+from dgm.pipeline.solving import solve
 from dgm.prepare.options import PrepareOptions
 from dgm.results.result import Result, load
 

@@ -24,6 +24,7 @@ class Method:
     options: type
     directed: bool = False  # if not, the table holds only continuous, binary and `modelled` columns
     posterior: bool = False  # if not, edge confidence can come from the bootstrap
+    groups: bool = False  # it can compare groups of rows
     factors: bool = False  # hidden factors are learned by default
     logistic: bool = False  # binary columns are logistic nodes, not Gaussian ones
     families: str | None = None  # a module below dgm whose `has_family(column)` may admit more kinds
@@ -52,6 +53,7 @@ METHODS = {
         "nodewise.quasi_bayes.method",
         QuasiBayesOptions,
         posterior=True,
+        groups=True,
         factors=True,
         logistic=True,
         families="model.families",

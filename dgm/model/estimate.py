@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+Z_95 = 1.959964  # a 95% interval reaches this many standard errors each way
 SMALLEST_PROBABILITY = 0.01  # a run keeps the edges at or above this
 WEIGHT_IN = "weight_"  # before a group's name, in the headings of `Estimate.differences`
 

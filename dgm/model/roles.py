@@ -44,7 +44,7 @@ def subject_numbers(identifiers: np.ndarray) -> np.ndarray:
     return np.unique(identifiers, return_inverse=True, equal_nan=False)[1]
 
 
-def _one_column(table: Table, name: str, flag: str) -> Table:
+def one_column(table: Table, name: str, flag: str) -> Table:
     found = named_columns(table, [name], flag)[0]
     if found.p != 1:
         raise InputError(f"{flag} takes one column, and {name!r} names {listing(found.names)}.")
@@ -106,10 +106,10 @@ def assign_roles(
         )
         taken += dataset.covariates.names
     if subject is not None:
-        found = _one_column(table, subject, "--subject")
+        found = one_column(table, subject, "--subject")
         dataset, taken = replace(dataset, rows=Rows(_subjects(found))), [*taken, *found.names]
     if time is not None:
-        found, subjects = _one_column(table, time, "--time"), dataset.rows.subject
+        found, subjects = one_column(table, time, "--time"), dataset.rows.subject
         dataset, taken = (
             replace(dataset, rows=Rows(subjects, _times(found, subjects))),
             [*taken, *found.names],

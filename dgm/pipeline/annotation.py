@@ -7,24 +7,35 @@ from dgm.data.table import Table
 from dgm.kernels.pairs import edge_keys
 from dgm.model.estimate import Estimate, sparse_precision
 from dgm.prepare.account import Account
+from dgm.prepare.factors.description import add_loadings
+
+
+def correction(
+    table: Table, account: Account, source: np.ndarray, target: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Where cells are coarse or missing: the factors for a pair's partial correlation, and for its error."""
+    root = np.sqrt([account.information.get(name, 1.0) for name in table.names])
+    ends = pd.Index(table.names).get_indexer(np.array(account.restored, object).ravel()).reshape(-1, 2)
+    widening, continuous = 1 / (root[source] * root[target]), table.kinds == "continuous"
+    weakened = (
+        continuous[source] & continuous[target] & ~np.isin(edge_keys(source, target), edge_keys(*ends.T))
+    )
+    return np.where(weakened, np.maximum(widening, 1), 1), widening
 
 
 def _allow_for_information(found: Estimate, table: Table, account: Account, directed: bool) -> None:
     """Weights and intervals for the variables behind the cells, where the method gives intervals."""
-    root = np.sqrt([account.information.get(name, 1.0) for name in table.names])
-    continuous, number = (table.kinds == "continuous") & (not directed), pd.Index(table.names)
-    ends = number.get_indexer(np.array(account.restored, object).ravel()).reshape(-1, 2)
-    restored = edge_keys(*ends.T)
+    continuous, unsigned = (table.kinds == "continuous") & (not directed), table.kinds == "nominal"
 
     def corrected(edges: pd.DataFrame) -> pd.DataFrame:
         source, target, weight = (edges[name].to_numpy() for name in ("source", "target", "weight"))
-        factor = 1 / (root[source] * root[target])
+        gain, factor = correction(table, account, source, target)
         is_correlation = continuous[source] & continuous[target] & edges.lower.notna().to_numpy()
-        weakened = is_correlation & (factor > 1) & ~np.isin(edge_keys(source, target), restored)
-        centre = np.where(weakened, np.clip(weight * factor, -0.99, 0.99), weight)
+        centre = np.where(is_correlation & (gain > 1), np.clip(weight * gain, -0.99, 0.99), weight)
         limit = np.where(is_correlation, 1, np.inf)
         lower, upper = (centre + (edges[end].to_numpy() - weight) * factor for end in ("lower", "upper"))
-        return edges.assign(weight=centre, lower=lower.clip(-limit, limit), upper=upper.clip(-limit, limit))
+        least = np.where(unsigned[source] | unsigned[target], 0, -limit)
+        return edges.assign(weight=centre, lower=lower.clip(least, limit), upper=upper.clip(-limit, limit))
 
     found.edges = corrected(found.edges)
     found.rules = {name: corrected(edges) for name, edges in found.rules.items()}
@@ -58,5 +69,6 @@ def annotate(found: Estimate, table: Table, account: Account, directed: bool) ->
         )
     if account.factors:
         found.tables["factors"] = pd.DataFrame(account.factors)
+    add_loadings(found, table, account)
     if account.information:
         _allow_for_information(found, table, account, directed)

@@ -2,13 +2,12 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dgm.engine.job import Job
-from dgm.engine.resources import serial_blas
-from dgm.methods.registry import METHODS, Method
+from dgm.methods.registry import Method
 from dgm.model.dataset import Dataset
 from dgm.model.estimate import Estimate
 from dgm.model.lags import Lags
@@ -18,14 +17,13 @@ from dgm.pipeline.bootstrap import bootstrap
 from dgm.pipeline.checks import check_pairs, check_roles, check_variation, knowledge_of_nodes
 from dgm.pipeline.commits import Commits
 from dgm.pipeline.pilots import fit_pilot
-from dgm.pipeline.settings import Settings
 from dgm.pipeline.variables import fit_variables, of_variables
+from dgm.prepare.account import Account
 from dgm.prepare.adjustment import adjust
 from dgm.prepare.columns.stage import model_columns
 from dgm.prepare.context import Context
 from dgm.prepare.derived.dummies import bring_back, uncouple_dummies
 from dgm.prepare.derived.stage import model_derived
-from dgm.prepare.factors.description import add_loadings
 from dgm.prepare.factors.stage import model_factors
 from dgm.prepare.indicators import expand_categories
 from dgm.prepare.options import PrepareOptions
@@ -34,15 +32,20 @@ from dgm.prepare.rows.lags import add_lags
 from dgm.prepare.rows.recognition import recognise_rows
 from dgm.prepare.rows.repeats import count_repeats_once
 from dgm.prepare.rows.subjects import between_subjects
-from dgm.results.result import Result
 
 PREPARATION_PART = 0.3  # of the work that is left, as progress reckons a long round of preparation
 
 
+class Fitted(NamedTuple):
+    estimate: Estimate
+    dataset: Dataset  # as the method saw it
+    account: Account
+
+
 def run_stages(
     job: Job, preparation: PrepareOptions, method: Method, options: Any, given: Dataset | None = None
-) -> tuple[Estimate, Dataset]:
-    """From the table as it was read to the method's estimate, and the dataset that the method saw.
+) -> Fitted:
+    """From the table as it was read to the method's estimate.
 
     A dataset that is `given` has its roles already.
     """
@@ -54,7 +57,7 @@ def run_stages(
     # 2. Model what stands between the recorded values and the graph.
     commits = Commits(job)
     if (prepared := commits.load()) is None:
-        context = _context(job, preparation, method)
+        context = context_of(job, preparation, method)
         if not job.table.covariance_of:
             dataset = commits.run(count_repeats_once, context, dataset)
             dataset = commits.run(recognise_rows, context, dataset)  # subjects and time
@@ -91,19 +94,18 @@ def run_stages(
     estimate.tiers = knowledge.tiers
     if stated:
         account.notes.append(stated.describe())
-    add_loadings(estimate, dataset.nodes, account)
     annotate(estimate, dataset.nodes, account, method.directed)
 
     # 5. Columns that are constant within subjects go through the stages again, with a row for each subject.
     means = between_subjects(job.table, given, dataset.nodes.names, account)
     if means and (inner := _job_between(job, means)):
         once = replace(preparation, subject=None, time=None, lags=0)
-        found, own = run_stages(inner, once, method, options, replace(means, nodes=inner.table))
+        found, own, _ = run_stages(inner, once, method, options, replace(means, nodes=inner.table))
         join_levels(estimate, dataset.nodes.names, found, own.nodes.names, account.between)
-    return estimate, dataset
+    return Fitted(estimate, dataset, account)
 
 
-def _context(job: Job, preparation: PrepareOptions, method: Method) -> Context:
+def context_of(job: Job, preparation: PrepareOptions, method: Method) -> Context:
     job = replace(job, part=job.part * PREPARATION_PART)
     traits = method.directed, method.logistic, method.modelled, method.factors
     return Context(job, preparation, partial(fit_pilot, job), *traits)
@@ -117,12 +119,3 @@ def _job_between(job: Job, means: Dataset) -> Job | None:
     return job.within(
         "between", dataset=Dataset.of(shareable(job, means.nodes, "subjects")), knowledge=knowledge
     )
-
-
-def solve(job: Job, settings: Settings) -> Result:
-    """Run the stages from the top. Whatever `job.folder` holds of their work is read back."""
-    with serial_blas(), job.progress.shown():
-        estimate, dataset = run_stages(job, settings.preparation, METHODS[settings.method], settings.options)
-        result = Result.build(estimate, dataset.table, settings.described())
-    result.n += estimate.info.get("factors", 0)  # each factor took a row's degree of freedom
-    return result

@@ -14,6 +14,7 @@ STAGES = {
     "lags": 2,
     "adjustment": 2,
     "factors": 2,
+    "groups": 1,
     "bootstrap": 2,
 }
 PILOTS = ("quasi-bayes", "search")  # what preparation may fit

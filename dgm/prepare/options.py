@@ -31,6 +31,11 @@ class PrepareOptions(AsIs):
         None, click.STRING, "The column that says which rows are repeated measures of one subject."
     )
     time: str | None = option(None, click.STRING, "The column that puts the rows in order of time.")
+    groups: str | None = option(
+        None,
+        click.STRING,
+        "Learn a graph for each value of this column, and which pairs differ between them.",
+    )
     lags: int = option(
         0,
         click.IntRange(0, 100),

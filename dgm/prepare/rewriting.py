@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from dgm.data.store import is_store, open_store, write_store
 from dgm.data.subsets import sample_size
 from dgm.data.table import Column, Lazy, Table
 from dgm.engine.job import Job, blocks
+from dgm.model.dataset import Dataset
 
 
 def rewrite(
@@ -55,3 +57,11 @@ def shareable(job: Job, table: Table, name: str) -> Table:
         return table
     path = job.folder / f"{name}.zarr"
     return open_store(path) if is_store(path) else write_store(table, path)
+
+
+def shared(job: Job, dataset: Dataset, name: str) -> Job:
+    """The job of a dataset that was derived from its own, and that its units can read wherever they run."""
+    names = iter((name, f"{name}-residuals"))
+    return replace(
+        job, dataset=dataset.with_tables(lambda t: t if t.path else shareable(job, t, next(names)))
+    )

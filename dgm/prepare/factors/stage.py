@@ -23,7 +23,7 @@ from dgm.prepare.factors.search import fit_factors, learn_factors
 from dgm.prepare.factors.spectrum import has_gap
 from dgm.prepare.profile import profile
 from dgm.prepare.residuals import residuals
-from dgm.prepare.rewriting import shareable
+from dgm.prepare.rewriting import shared
 
 
 def _find(count: int | None, scored: bool, unit: Unit, _: int) -> Arrays:
@@ -45,12 +45,10 @@ def _find(count: int | None, scored: bool, unit: Unit, _: int) -> Arrays:
 
 
 def _search(job: Job, dataset: Dataset, count: int | None, *, scored: bool) -> Arrays:
-    names = iter(("factors-nodes", "factors-residuals"))
-    shared = dataset.with_tables(lambda table: table if table.path else shareable(job, table, next(names)))
-    return replace(job, dataset=shared).map("factors", partial(_find, count, scored), [0])[0]
+    return shared(job, dataset, "before-factors").map("factors", partial(_find, count, scored), [0])[0]
 
 
-def _terms(scores: np.ndarray) -> Terms:
+def score_terms(scores: np.ndarray) -> Terms:
     return Terms(scores, tuple(Column(f"factor {k + 1}") for k in range(scores.shape[1])))
 
 
@@ -60,13 +58,13 @@ def _covariance_given(table: Table, loadings: np.ndarray) -> Table:
     return replace(table, values=covariance, covariance_of=n)
 
 
-def _conditioned(context: Context, dataset: Dataset, found: Arrays) -> Dataset:
+def conditioned(context: Context, dataset: Dataset, found: Arrays) -> Dataset:
     table = dataset.table
     if table.covariance_of:
         return Dataset.of(_covariance_given(table, found["loadings"]))
-    rest = residuals(context.job, Dataset(table, _terms(found["scores"])))
+    rest = residuals(context.job, Dataset(table, score_terms(found["scores"])))
     if context.logistic and (table.kinds != "continuous").any():
-        covariates = dataset.covariates + _terms(found.get("node_scores", found["scores"]))
+        covariates = dataset.covariates + score_terms(found.get("node_scores", found["scores"]))
         return replace(dataset, covariates=covariates, residuals=rest)
     return Dataset.of(replace(rest, columns=tuple(as_continuous(table, context.account))))
 
@@ -78,21 +76,26 @@ def _may_mislead(context: Context, table: Table) -> bool:
     return table.p >= FEWEST_MOVED and has_gap(table.cached(profile).glimpse)
 
 
-def model_factors(context: Context, dataset: Dataset) -> Dataset:
-    """A method that leaves factors in its graph unless told otherwise is only warned of them."""
+def find_factors(context: Context, dataset: Dataset) -> Arrays:
+    """What `conditioned` needs, or nothing. A method that takes no factors unasked is only warned of them."""
     job, table, wanted = context.job, dataset.table, context.options.remove_factors
     if wanted is None and not context.factors:
         if _may_mislead(context, table) and (found := _search(job, dataset, None, scored=False)):
             warn(context.account, table, found["loadings"])
-        return dataset
+        return {}
+    if wanted == 0:
+        return {}
     count, p = wanted if isinstance(wanted, int) else None, len(varying(table))
     if count and 2 * count >= min(table.n, p):
         raise InputError(f"{count} factors are too many for {table.n:,} rows and {p:,} columns.")
-    if count == 0:
-        return dataset
-    if not (found := (count or p >= FEWEST_MOVED) and _search(job, dataset, count, scored=True)):
-        if wanted == "auto":
-            context.account.notes.append("No hidden factor was found.")
-        return dataset
-    describe(context.account, table, found["loadings"], float(found["inflation"]), learned=count is None)
-    return _conditioned(context, dataset, found)
+    found = _search(job, dataset, count, scored=True) if count or p >= FEWEST_MOVED else {}
+    if found:
+        describe(context.account, table, found["loadings"], float(found["inflation"]), learned=count is None)
+    elif wanted == "auto":
+        context.account.notes.append("No hidden factor was found.")
+    return found
+
+
+def model_factors(context: Context, dataset: Dataset) -> Dataset:
+    found = find_factors(context, dataset)
+    return conditioned(context, dataset, found) if found else dataset

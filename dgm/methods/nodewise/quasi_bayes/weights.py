@@ -7,17 +7,15 @@ from dgm.data.table import Table
 from dgm.methods.nodewise.quasi_bayes import pooling
 from dgm.methods.nodewise.quasi_bayes.sides import Sides
 from dgm.model.categories import LEVEL_DEVIATION, variables
-
-_Z_95 = 1.959964
+from dgm.model.estimate import Z_95
 
 
 def edge_weights(sides: Sides, table: Table) -> dict[str, np.ndarray]:
     """theta_ij times each end's unit: its conditional standard deviation, or one step if it is discrete."""
     is_level, dispersion = table.cached(variables).is_level[sides.ends], sides.node("dispersion")
     continuous = (table.kinds[sides.ends] == "continuous") & ~is_level
-    if (
-        "conditional_variance" in sides.found.pairs
-    ):  # with one regression, both ends are taken given its other neighbours
+    if "conditional_variance" in sides.found.pairs:
+        # With one regression, both ends are taken given its other neighbours.
         dispersion = np.where(sides.judged, dispersion, sides.pair("conditional_variance", 1)[::-1])
     steps = 1 / np.where(is_level, LEVEL_DEVIATION, table.cached(moments).sd[sides.ends])
     units = np.where(continuous, np.sqrt(dispersion), steps)
@@ -33,6 +31,6 @@ def edge_weights(sides: Sides, table: Table) -> dict[str, np.ndarray]:
     r = np.clip(weight, -1 + 1e-6, 1 - 1e-6)
     lower, upper = (
         np.where(bounded, np.tanh(np.arctanh(r) + step / np.sqrt(1 - r**2)), weight + step)
-        for step in (-_Z_95 * error, _Z_95 * error)
+        for step in (-Z_95 * error, Z_95 * error)
     )
     return {"weight": np.where(bounded, r, weight), "lower": lower, "upper": upper}

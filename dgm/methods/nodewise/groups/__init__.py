@@ -1,0 +1,1 @@
+"""One graph for each group of rows, and the pairs that differ between them."""

@@ -1,0 +1,175 @@
+"""A fit with --groups. Each group goes through the stages alone, so that only its graph can set it apart."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from dgm.data.subsets import only_columns, take_rows
+from dgm.data.table import Table
+from dgm.engine.job import Job
+from dgm.errors import InputError, listing
+from dgm.methods.nodewise.groups.comparison import Group, compare_groups
+from dgm.methods.registry import Method
+from dgm.model.dataset import Dataset
+from dgm.model.estimate import Estimate, edge_table
+from dgm.model.knowledge import Knowledge
+from dgm.model.roles import one_column, without
+from dgm.pipeline.annotation import annotate, correction
+from dgm.pipeline.checks import check_roles, knowledge_of_nodes
+from dgm.pipeline.stages import Fitted, context_of, run_stages
+from dgm.prepare.account import Account
+from dgm.prepare.adjustment import as_continuous
+from dgm.prepare.options import PrepareOptions
+from dgm.prepare.rewriting import shared
+from dgm.prepare.stacking import pool_groups
+
+FEWEST_ROWS = 20
+MOST_GROUPS = 30
+
+
+@dataclass(frozen=True)
+class _Preparing(Method):
+    """Has the data prepared as for the method that it was made from, and learns nothing."""
+
+    def fit(self, job: Job, options: Any) -> Estimate:
+        return Estimate(edge_table(np.empty(0), np.empty(0)))
+
+
+def _rows_of_groups(table: Table, name: str) -> tuple[str, dict[str, np.ndarray]]:
+    found = one_column(table, name, "--groups")
+    (column,), cells = found.columns, found.read()[:, 0]
+    values = np.unique(cells[~np.isnan(cells)])
+    if not 2 <= len(values) <= MOST_GROUPS:
+        raise InputError(
+            f"--groups takes a column with 2 to {MOST_GROUPS} different values, and {column.name!r} has "
+            f"{len(values):,}. To adjust for a column instead, use --covariates."
+        )
+    labels = [str(column.levels[int(value)]) if column.levels else f"{value:g}" for value in values]
+    rows = {label: np.flatnonzero(cells == value) for label, value in zip(labels, values, strict=True)}
+    for label, own in rows.items():
+        if len(own) < FEWEST_ROWS:
+            raise InputError(
+                f"The group {label!r} of {column.name!r} is too small to fit: it has {len(own)} rows, "
+                f"and needs {FEWEST_ROWS}. Merge it with another, or leave its rows out with --missing."
+            )
+    return column.name, rows
+
+
+def _check(job: Job, table: Table, preparation: PrepareOptions, method: Method) -> None:
+    if not method.groups:
+        raise InputError("--groups needs --method quasi-bayes.")
+    if preparation.lags or job.knowledge.is_partial:
+        raise InputError("--groups cannot be used with --lags, --regulators or --targets.")
+    nodes = check_roles(table, Knowledge(), preparation, method).nodes
+    if len(nominal := nodes.names[nodes.kinds == "nominal"]):
+        raise InputError(
+            f"--groups cannot compare the edges of unordered categories: {listing(nominal)}. Adjust for them "
+            "with --covariates, order their labels with --levels, or leave them out with --drop."
+        )
+
+
+def _some_rows(table: Table, rows: np.ndarray) -> Table:
+    about = table.annotations and _some_rows(table.annotations, rows)
+    return Table(take_rows(table, rows), table.columns, annotations=about)
+
+
+def _prepare(
+    job: Job, tables: dict[str, Table], preparation: PrepareOptions, method: Method, options: Any
+) -> list[Fitted]:
+    """If the groups disagree on which columns need normal scores, all the columns get them."""
+    preparation, preparing, fits = replace(preparation, remove_factors=0), _Preparing(**vars(method)), []
+    for number, (label, table) in enumerate(tables.items()):
+        own = job.within(
+            f"{preparation.transform}-{number}", knowledge=Knowledge(), part=job.part / 4 / len(tables)
+        )
+        try:
+            fits.append(run_stages(shared(own, Dataset.of(table), "rows"), preparation, preparing, options))
+        except InputError as error:
+            raise InputError(f"In the group {label!r}: {error}") from None
+    scored = [
+        {name for name, done in fit.account.treatments.items() if "normal scores" in done} for fit in fits
+    ]
+    if preparation.transform == "auto" and any(names != scored[0] for names in scored):
+        return _prepare(job, tables, replace(preparation, transform="rank"), method, options)
+    return fits
+
+
+def _in_common(fits: list[Fitted], account: Account) -> list[Dataset]:
+    """With the columns that every group kept. Binary ones are numbers in all if they are in any."""
+    names = set.intersection(*(set(fit.dataset.nodes.names) for fit in fits))
+    if lost := {name for fit in fits for name in fit.dataset.nodes.names} - names:
+        account.notes.append(f"Left out, as others determine them in some group: {listing(sorted(lost))}.")
+
+    def common(table: Table) -> Table:
+        return only_columns(table, np.flatnonzero([name in names for name in table.names])) if lost else table
+
+    parts = [fit.dataset.with_tables(common) for fit in fits]
+    if all((part.nodes.kinds == parts[0].nodes.kinds).all() for part in parts):
+        return parts
+    numbers = [replace(part.table, columns=tuple(as_continuous(part.table, Account()))) for part in parts]
+    account.notes.append(
+        "Binary columns count as numbers, as some groups need. So weights are not couplings."
+    )
+    return list(map(Dataset.of, numbers))
+
+
+def _merge(account: Account, accounts: dict[str, Account]) -> None:
+    """What all the groups were told is said once."""
+    for field in ("notes", "warnings", "misfits"):
+        said = {label: getattr(own, field) for label, own in accounts.items()}
+        for line in dict.fromkeys(line for lines in said.values() for line in lines):
+            some = [label for label, lines in said.items() if line in lines]
+            getattr(account, field).append(line if len(some) == len(said) else f"In {listing(some)}: {line}")
+    for own in accounts.values():
+        account.treatments |= own.treatments
+        account.restored += own.restored
+    for field, complete in (("gaps", 0.0), ("information", 1.0)):
+        figures = [getattr(own, field) for own in accounts.values()]
+        names = dict.fromkeys(name for some in figures for name in some)
+        setattr(
+            account, field, {name: np.mean([some.get(name, complete) for some in figures]) for name in names}
+        )
+    if between := sorted({name for own in accounts.values() for name in own.between}):
+        account.warnings.append(
+            f"With --groups, what is constant within subjects gets no edges: {listing(between)}."
+        )
+
+
+def run_groups(job: Job, preparation: PrepareOptions, method: Method, options: Any) -> Fitted:
+    """The estimate's own edges are those of all the rows, given their group."""
+    if job.table.covariance_of:
+        raise InputError("--groups needs the observations, and a covariance matrix has none.")
+    name, rows = _rows_of_groups(job.table, str(preparation.groups))
+    table = without(job.table, {name})
+    _check(job, table, preparation, method)
+    tables = {label: _some_rows(table, own) for label, own in rows.items()}
+    fits = dict(zip(rows, _prepare(job, tables, preparation, method, options), strict=True))
+
+    context = context_of(job, preparation, method)
+    account, sizes = (
+        context.account,
+        ", ".join(f"{label!r} ({len(own):,} rows)" for label, own in rows.items()),
+    )
+    account.notes.append(f"The groups of {name!r} are {sizes}. The main graph is of all their rows together.")
+    if ungrouped := table.n - sum(map(len, rows.values())):
+        account.notes.append(f"Left out the rows with no group, {ungrouped:,} in all.")
+    _merge(account, {label: fit.account for label, fit in fits.items()})
+    whole, parts = pool_groups(context, _in_common(list(fits.values()), account))
+
+    knowledge = knowledge_of_nodes(job.knowledge, job.table, whole.nodes)
+    estimate = method.fit(
+        replace(shared(job, whole, "pooled"), knowledge=knowledge, part=job.part / 2), options
+    )
+    groups = {
+        label: Group(
+            shared(job.within(f"group-{number}"), part, "rows"), partial(correction, part.nodes, fit.account)
+        )
+        for number, ((label, fit), part) in enumerate(zip(fits.items(), parts, strict=True))
+    }
+    estimate.groups, estimate.differences = compare_groups(groups, estimate.edges, knowledge)
+    if knowledge:
+        account.notes.append(knowledge.describe())
+    annotate(estimate, whole.nodes, account, directed=False)
+    return Fitted(estimate, whole, account)

@@ -1,0 +1,24 @@
+"""From a job to its result."""
+
+from collections.abc import Callable
+
+from dgm.engine.job import Job
+from dgm.engine.resources import serial_blas
+from dgm.methods.registry import METHODS
+from dgm.pipeline.settings import Settings
+from dgm.pipeline.stages import Fitted, run_stages
+from dgm.results.result import Result
+
+
+def solve(job: Job, settings: Settings) -> Result:
+    """Run the stages from the top. Whatever `job.folder` holds of their work is read back."""
+    run: Callable[..., Fitted] = run_stages
+    if settings.preparation.groups is not None:
+        from dgm.pipeline.groups import run_groups
+
+        run = run_groups
+    with serial_blas(), job.progress.shown():
+        estimate, dataset, _ = run(job, settings.preparation, METHODS[settings.method], settings.options)
+        result = Result.build(estimate, dataset.table, settings.described())
+    result.n += estimate.info.get("factors", 0)  # each factor took a row's degree of freedom
+    return result

@@ -1,0 +1,93 @@
+"""Groups of rows that were prepared apart, put on one scale and given the same hidden factors."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from dgm.data.moments import moments
+from dgm.data.spool import spool
+from dgm.data.table import Column, Lazy, Table
+from dgm.engine.job import Job
+from dgm.model.dataset import Dataset
+from dgm.model.terms import Terms
+from dgm.prepare.context import Context
+from dgm.prepare.factors.stage import conditioned, find_factors, score_terms
+from dgm.prepare.rewriting import rewrite
+
+
+def _stacked(tables: list[Table], columns: tuple[Column, ...]) -> Table:
+    cells = spool((block for table in tables for _, block in table.batches()), len(columns), None)
+    return Table(Lazy(cells.shape, lambda rows: cells[rows, :]), columns)
+
+
+def _alike(job: Job, parts: list[Dataset]) -> list[Dataset]:
+    """With mean 0 and the same variances in every group. A binary node's own cells stay 0 and 1."""
+    variances = [part.table.cached(moments).sd ** 2 for part in parts]
+    common = np.sqrt(np.average(variances, axis=0, weights=[part.table.n for part in parts]))
+
+    def rescaled(table: Table, scale: np.ndarray, changed: np.ndarray | bool) -> Table:
+        mean = table.cached(moments).mean
+        return rewrite(
+            job, table, table.columns, lambda block, _: np.where(changed, (block - mean) * scale, block)
+        )
+
+    alike = []
+    for part, variance in zip(parts, variances, strict=True):
+        scale, continuous = (
+            common / np.sqrt(np.where(variance > 0, variance, np.inf)),
+            part.nodes.kinds != "binary",
+        )
+        nodes = rescaled(part.nodes, scale, continuous)
+        alike.append(
+            replace(
+                part, nodes=nodes, residuals=None if continuous.all() else rescaled(part.table, scale, True)
+            )
+        )
+    return alike
+
+
+def _stack(parts: list[Dataset]) -> Dataset:
+    """In a logistic regression, each group has its own intercept and its own effects of the covariates."""
+    columns = tuple(
+        replace(own[0], unseen=float(np.mean([column.unseen for column in own])))
+        for own in zip(*(part.nodes.columns for part in parts), strict=True)
+    )
+    nodes = _stacked([part.nodes for part in parts], columns)
+    if parts[0].residuals is None:
+        return Dataset.of(nodes)
+    design = block_diag(
+        *(np.column_stack([np.ones(part.nodes.n), part.covariates.basis()]) for part in parts)
+    )
+    covariates = Terms(design, tuple(Column(f"covariate {k}") for k in range(design.shape[1])))
+    return Dataset(nodes, covariates, residuals=_stacked([part.table for part in parts], columns))
+
+
+def _split(cells: np.ndarray, tables: list[Table]) -> list[np.ndarray]:
+    return np.split(cells, np.cumsum([table.n for table in tables])[:-1])
+
+
+def pool_groups(context: Context, parts: list[Dataset]) -> tuple[Dataset, list[Dataset]]:
+    """All the rows as one dataset, and each group's, given the factors that all the rows show."""
+    parts = _alike(context.job, parts)
+    whole = _stack(parts)
+    if not (found := find_factors(context, whole)):
+        return whole, parts
+    basis, inflation = score_terms(found["scores"]).basis(), context.account.inflation
+    effects = sum(basis[rows].T @ block for rows, block in whole.table.batches())
+    scores = _split(found.get("node_scores", found["scores"]), [part.nodes for part in parts])
+
+    def given(part: Dataset, own: np.ndarray, own_scores: np.ndarray) -> Dataset:
+        rest = rewrite(
+            context.job, part.table, part.table.columns, lambda block, rows: block - own[rows] @ effects
+        )
+        # The rows are not rotated, so that each stays in its group. They count for less instead.
+        part = replace(part, inflation=inflation / (1 - basis.shape[1] / len(basis)))
+        if part.residuals is None:
+            return replace(part, nodes=rest)
+        return replace(part, covariates=part.covariates + score_terms(own_scores), residuals=rest)
+
+    bases = _split(basis, [part.table for part in parts])
+    return replace(conditioned(context, whole, found), inflation=inflation), list(
+        map(given, parts, bases, scores)
+    )

@@ -1,0 +1,144 @@
+"""One graph for each group of rows, and the pairs that differ."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+import dgm
+from dgm import InputError
+from dgm.methods.nodewise.groups import mixture
+
+pytestmark = pytest.mark.filterwarnings("ignore::dgm.errors.DgmWarning")
+P = 20
+
+
+def chain(**changes):
+    """Partial correlations of 0.3 along a chain, but for changes such as v0v1=0."""
+    partial = 0.3 * np.eye(P, k=1)
+    for pair, value in changes.items():
+        partial[tuple(map(int, pair.split("v")[1:]))] = value
+    return partial + partial.T
+
+
+def gaussian(rng, partial, n):
+    return rng.multivariate_normal(np.zeros(P), np.linalg.inv(np.eye(P) - partial), n)
+
+
+def ising(rng, coupling, n, field=0.0):
+    x = np.zeros((n, P))
+    for j in np.tile(np.arange(P), 25):
+        x[:, j] = rng.logistic(size=n) < field + (x - 0.5) @ coupling[j]
+    return x
+
+
+def table(**groups):
+    labels = np.repeat(list(groups), [len(x) for x in groups.values()])
+    return pd.DataFrame(np.vstack(list(groups.values()))).add_prefix("v").assign(group=labels)
+
+
+def pairs(edges):
+    return set(edges.source + edges.target)
+
+
+@pytest.fixture(scope="module")
+def cases():
+    rng = np.random.default_rng(0)
+    return table(
+        control=gaussian(rng, chain(), 900), case=gaussian(rng, chain(v0v1=0, v5v6=-0.3, v3v9=0.25), 600)
+    )
+
+
+@given(st.integers(0, 1000), st.floats(0, 0.3), st.floats(-0.8, 0.8))
+def test_a_kind_of_edge_has_its_multivariate_normal_density(seed, spread, size):
+    rng, size = np.random.default_rng(seed), size + np.copysign(0.05, size)
+    pattern = np.ones(3) if spread else np.array([1.0, 0, 1])
+    z, v = rng.normal(0, 0.4, (1, 3)), rng.uniform(0.005, 0.05, (1, 3))
+    covariance = (0.2 * size) ** 2 * np.outer(pattern, pattern) + np.diag(v[0] + spread**2)
+    expected = stats.multivariate_normal(size * pattern, covariance).logpdf(z[0])
+    found = mixture._given(mixture.Kind(pattern, spread), np.array([size]), z, v)[0].item()
+    assert found == pytest.approx(expected - stats.norm(0, np.sqrt(v)).logpdf(z).sum(), abs=1e-6)
+
+
+def test_lost_gained_and_reversed_edges_differ(cases):
+    result = dgm.fit(cases, groups="group", workers=1)
+    differences = result.differences(threshold=0.9)
+    assert pairs(differences) == {"v0v1", "v5v6", "v3v9"}
+    flipped = differences[differences.source == "v5"]
+    assert flipped.weight_control.item() == pytest.approx(0.3, abs=0.1)
+    assert flipped.weight_case.item() == pytest.approx(-0.3, abs=0.1)
+    control, case = (result.edges(group=name, threshold=0.9) for name in ("control", "case"))
+    assert pairs(control) == {f"v{j}v{j + 1}" for j in range(P - 1)}
+    assert pairs(control) ^ pairs(case) == {"v0v1", "v3v9"}
+    assert ((control.lower < 0.3) & (control.upper > 0.3)).sum() >= 16
+
+
+def test_means_variances_skew_and_sizes_are_no_differences():
+    rng = np.random.default_rng(1)
+    second = 3 + gaussian(rng, chain(), 150) * rng.uniform(0.2, 5, P)
+    second[:, 4] = np.exp(2 * stats.zscore(second[:, 4]))
+    data = table(a=gaussian(rng, chain(), 1_500), b=second, c=gaussian(rng, chain(), 400))
+    result = dgm.fit(data, groups="group", workers=1)
+    assert result.differences().empty and len(result.edges()) <= P
+
+
+def test_a_small_group_borrows_strength():
+    rng = np.random.default_rng(2)
+    small = gaussian(rng, chain(), 40)
+    result = dgm.fit(table(large=gaussian(rng, chain(), 800), small=small), groups="group", workers=1)
+    assert len(result.edges(group="small")) >= P - 1 > 2 + len(dgm.fit(small, workers=1).edges())
+
+
+def test_couplings_are_compared_whatever_the_fields():
+    rng = np.random.default_rng(3)
+    data = table(a=ising(rng, 4 * chain(), 1_500), b=ising(rng, 4 * chain(v7v8=0), 1_500, field=0.8))
+    result = dgm.fit(data, groups="group", workers=1)
+    assert pairs(result.differences(threshold=0.8)) == {"v7v8"}
+    assert result.edges(group="b").weight.median() == pytest.approx(1.2, abs=0.15)
+
+
+def test_hidden_factors_are_shared():
+    rng = np.random.default_rng(4)
+    x = rng.normal(size=(700, 80))
+    x[:300, 1] += 0.8 * x[:300, 0]
+    x += rng.normal(size=(700, 2)) @ rng.normal(size=(2, 80))
+    result = dgm.fit(table(a=x[:300], b=x[300:]), groups="group", workers=1)
+    assert result.info["factors"] == 2 and pairs(result.differences()) == {"v0v1"}
+
+
+def test_untidy_data_in_a_stored_run(cases, tmp_path, run_dgm):
+    data = cases.assign(
+        group=cases.group.replace({"case": "=case"}), age=np.random.default_rng(5).normal(size=1_500)
+    )
+    data["v2"] += data.age
+    data.loc[::50, "group"] = None
+    data.loc[::23, "v12"] = np.nan
+    data.loc[data.group == "control", "v19"] = 0
+    dgm.import_data(data, tmp_path / "data.zarr")
+    stored = dgm.fit(
+        tmp_path / "data.zarr", groups="group", covariates="age", out=tmp_path / "run", workers=1
+    )
+    assert "no group, 30 in all" in stored.summary()
+    pd.testing.assert_frame_equal(
+        stored.differences(), dgm.fit(data, groups="group", covariates="age").differences()
+    )
+    assert pairs(stored.differences(threshold=0.9)) == {"v0v1", "v5v6", "v3v9"}
+    listed = run_dgm("edges", tmp_path / "run", "--differences", "--threshold", 0.9).stdout.splitlines()
+    assert listed[0] == "source,target,probability,weight_=case,weight_control" and len(listed) == 4
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "message"),
+    [
+        ({"group": ["few"] * 9 + ["many"] * 1_491}, {}, "'few' of 'group' is too small"),
+        ({}, {"groups": "v0"}, "2 to 30 different values"),
+        ({}, {"groups": "arm"}, "no column 'arm'"),
+        ({}, {"method": "glasso"}, "quasi-bayes"),
+        ({"site": list("abc") * 500}, {}, "unordered categories: 'site'"),
+    ],
+)
+def test_refusals(cases, change, options, message):
+    with pytest.raises(InputError, match=message):
+        dgm.fit(cases.assign(**change), **{"groups": "group"} | options)
