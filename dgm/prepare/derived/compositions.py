@@ -18,6 +18,7 @@ from dgm.prepare.rewriting import rewrite
 LEARNED = 20_000  # rows
 MOST_FITTED = 200  # columns; among more parts, each entry of v v' is too small to matter
 STEPS = 60
+OUTLYING = 3  # standard errors
 
 
 def _lost_direction(cells: np.ndarray, parts: np.ndarray) -> np.ndarray:
@@ -26,15 +27,13 @@ def _lost_direction(cells: np.ndarray, parts: np.ndarray) -> np.ndarray:
     if p > MOST_FITTED or n < 2 * p + 10:
         precisions = parts / (variances + 1e-3 * variances[parts].mean())  # as if they were independent
         return precisions / np.sqrt(precisions.sum())
-    scale = np.sqrt(variances)
+    scale = np.sqrt(np.where(parts, variances[parts].mean(), variances))  # the parts must still sum to 0
     precision = np.linalg.pinv((cells / scale).T @ (cells / scale) / (n - p), 1e-9, hermitian=True)
-    # That is for columns of variance 1, whose lost direction is 1 / scale.
-    own, lost = precision.diagonal(), parts / scale
-    v = own * lost / np.sqrt(own @ lost**2)
-    errors = np.outer(own, own) / n
-    for step in range(STEPS):  # a robust fit, which at first trusts all pairs and ends with those of no edge
-        tolerance = 25 * errors * n ** max(1 - 2 * step / STEPS, 0)
-        weights = (1 - np.eye(p)) / errors / (1 + (precision + np.outer(v, v)) ** 2 / tolerance) ** 2
+    own = precision.diagonal()
+    v, errors = own * parts / np.sqrt(own @ parts), np.outer(own, own) / n
+    for _ in range(STEPS):  # Geman and McClure's robust fit, in which the pairs with an edge hardly count
+        misfits = (precision + np.outer(v, v)) ** 2 / (OUTLYING**2 * errors)
+        weights = (1 - np.eye(p)) / errors / (1 + misfits) ** 2
         v = (v - (weights * precision) @ v / (weights @ v**2)) / 2
     return v / scale
 
