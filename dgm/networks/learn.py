@@ -75,9 +75,9 @@ class _Fitter:
             kind = Ordinal if ordered[child] else Logistic
             constant, cuts = fit.constant.estimate, cuts_of(column)
             return kind(column.name, column.levels, constant, rows=fit.rows, cuts=cuts, **shared), fit
-        freedom = max(fit.rows - fit.parameters + 1, 1)
-        sd, knots = math.sqrt(fit.residual / (freedom if self.bayes else fit.rows)), column.knots or None
-        return Gaussian(column.name, fit.constant.estimate, sd, knots=knots, freedom=freedom, **shared), fit
+        df = max(fit.rows - fit.parameters + 1, 1)
+        sd, knots = math.sqrt(fit.residual / (df if self.bayes else fit.rows)), column.knots or None
+        return Gaussian(column.name, fit.constant.estimate, sd, knots=knots, freedom=df, **shared), fit
 
     def nodes(self, additive: Mapping[int, Node]) -> list[Node]:
         nodes = self.saturated([j for j in range(self.table.p) if j not in additive]) | dict(additive)

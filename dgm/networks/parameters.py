@@ -55,10 +55,10 @@ def _regression(network: Factorisation, node: Gaussian, tails: np.ndarray) -> Te
     estimates = np.column_stack([x.ravel() for x in np.broadcast_arrays(*numbers)])
     if node.errors is None:
         return names, estimates, np.full((2, *estimates.shape), np.nan), np.full(len(estimates), np.nan)
-    freedom = node.freedom.reshape(-1, 1)
-    slopes = estimates[:, :-1] + stdtrit(freedom, tails) * node.errors.reshape(len(estimates), -1)
-    sds = estimates[:, -1:] * np.sqrt(freedom / chdtri(freedom, tails))
-    return names, estimates, np.dstack([slopes, sds]), freedom.ravel() + len(names) - len(node.offsets) - 1
+    df = node.freedom.reshape(-1, 1)
+    slopes = estimates[:, :-1] + stdtrit(df, tails) * node.errors.reshape(len(estimates), -1)
+    sds = estimates[:, -1:] * np.sqrt(df / chdtri(df, tails))
+    return names, estimates, np.dstack([slopes, sds]), df.ravel() + len(names) - len(node.offsets) - 1
 
 
 def parameter_table(network: Factorisation, names: Sequence[str], level: float) -> pd.DataFrame:

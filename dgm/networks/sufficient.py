@@ -6,21 +6,31 @@ families that it touches.
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dgm.data.table import Column, Table
 from dgm.errors import InputError
+from dgm.kernels.counts import count_table
 from dgm.kernels.least_squares import least_squares
 from dgm.networks.nodes import Discrete, Gaussian, check_size
 
-SPARE_ROWS = 3  # a configuration needs this many more rows than coefficients for a regression of its own
+EXTRA_ROWS = 3  # a configuration needs this many more rows than coefficients for a regression of its own
 
 
 def cuts_of(column: Column) -> Any:
     """The knots of a column that was cut into levels pair each cut with its level."""
     return [cut for cut, _ in column.knots] or None
+
+
+class _Batch(NamedTuple):
+    """Some rows of the table. `codes` and `values` have a row for each variable."""
+
+    codes: np.ndarray
+    values: np.ndarray  # empty if there are only categories, and none is missing
+    levels: np.ndarray
+    incomplete: np.ndarray
 
 
 class FamilySums:
@@ -37,24 +47,22 @@ class FamilySums:
         check_size(self.column.name, self.shape, math.prod(tail))
         self.sums = np.zeros((math.prod(self.shape), *tail))
 
-    def add(self, cells: np.ndarray, incomplete: bool) -> None:
-        """`cells` holds one variable per row."""
-        family = cells[[*self.by, *self.linear, self.child]]
-        if incomplete:
-            family = family[:, ~np.isnan(family).any(axis=0)]
-        row = np.zeros(family.shape[1])
-        for codes, size in zip(
-            family, (*self.shape, self.sums.shape[1])[: len(self.by) + self.discrete], strict=False
-        ):
-            row = row * size + codes
-        row = row.astype(np.intp)
+    def add(self, batch: _Batch) -> None:
+        members = np.array([*self.by, *self.linear, self.child])
+        codes, values, levels = batch.codes, batch.values, batch.levels
+        if batch.incomplete[members].any():
+            complete = ~np.isnan(values[members]).any(axis=0)
+            values = values[members].compress(complete, axis=1)
+            codes = codes[members].compress(complete, axis=1) if codes.size else codes
+            levels, members = levels[members], np.arange(len(members))
         if self.discrete:
-            self.sums += np.bincount(row, minlength=self.sums.size).reshape(self.sums.shape)
+            self.sums += count_table(codes, levels, members).reshape(self.sums.shape)
             return
-        terms = np.vstack([np.ones(len(row)), family[len(self.by) :]])
+        terms = np.vstack([np.ones(values.shape[1]), values[members[len(self.by) :]]])
         if not self.by:
             self.sums += terms @ terms.T
             return
+        row = np.ravel_multi_index(codes[members[: len(self.by)]], self.shape)
         for i, j in np.ndindex(self.sums.shape[1:]):
             self.sums[:, i, j] += np.bincount(row, terms[i] * terms[j], len(self.sums))
 
@@ -88,7 +96,7 @@ class FamilySums:
         pooled = self.sums.sum(axis=0)
         if not pooled[0, 0]:
             raise InputError(f"No row has both {self.column.name!r} and all its parents.")
-        sums = np.where(self.sums[:, :1, :1] < len(self.linear) + SPARE_ROWS, pooled, self.sums)
+        sums = np.where(self.sums[:, :1, :1] < len(self.linear) + EXTRA_ROWS, pooled, self.sums)
         n = sums[:, 0, 0]
         mean = sums[:, 0, 1:] / n[:, None]
         scatter = sums[:, 1:, 1:] - sums[:, 1:, :1] * mean[:, None, :]
@@ -98,17 +106,17 @@ class FamilySums:
         # A predictor that never varies has the slope 0, and so leaves the intercept certain.
         varies = scatter.diagonal(0, 1, 2)[:, :-1] > 0
         inverse, squares = inverse * varies[:, None] * varies[:, :, None] / n[:, None, None], n * residual
-        freedom = np.maximum(n - len(self.linear) - 1, 1)
+        df = np.maximum(n - len(self.linear) - 1, 1)
         mean += origin[[*self.linear, self.child]]
         x, y = mean[:, :-1], mean[:, -1]
         leverage = np.column_stack(
             [1 / n + np.einsum("ci,cij,cj->c", x, inverse, x), inverse.diagonal(0, 1, 2)]
         )
-        errors = np.sqrt(leverage * (squares / freedom)[:, None])
+        errors = np.sqrt(leverage * (squares / df)[:, None])
         return Gaussian(
             self.column.name,
             (y - np.einsum("ci,ci->c", slopes, x)).reshape(self.shape),
-            np.sqrt(squares / (freedom if bayes else n)).reshape(self.shape),
+            np.sqrt(squares / (df if bayes else n)).reshape(self.shape),
             {
                 name: slope.reshape(self.shape)
                 for name, slope in zip(self.names(self.linear), slopes.T, strict=True)
@@ -116,7 +124,7 @@ class FamilySums:
             self.names(self.by),
             knots=self.column.knots or None,
             errors=errors.reshape(*self.shape, -1) if bayes else None,
-            freedom=freedom.reshape(self.shape) if bayes else None,
+            freedom=df.reshape(self.shape) if bayes else None,
         )
 
 
@@ -127,14 +135,18 @@ def add_up(table: Table, families: Sequence[FamilySums]) -> np.ndarray:
 
 def _add_rows(table: Table, families: Sequence[FamilySums]) -> np.ndarray:
     origin = np.where(table.kinds == "continuous", np.nan, 0)
+    levels = np.array([len(column.levels) for column in table.columns])
     for _, block in table.batches():
         for j in np.flatnonzero(np.isnan(origin)):
             if len(seen := block[~np.isnan(block[:, j]), j]):
                 origin[j] = np.median(seen[:99])
-        cells = np.subtract(block.T, origin[:, None], order="C")
-        incomplete = bool(np.isnan(cells).any())
+        incomplete = np.isnan(block.sum(axis=0))
+        needed = block if incomplete.any() or not levels.all() else block[:0]
+        with np.errstate(invalid="ignore"):  # the codes of other cells are never read
+            codes = (block if levels.any() else block[:0]).astype(np.uint16).T.copy()
+        batch = _Batch(codes, np.subtract(needed.T, origin[:, None], order="C"), levels, incomplete)
         for family in families:
-            family.add(cells, incomplete)
+            family.add(batch)
     return origin
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 KINDS = ("continuous", "continuous", "binary", "binary", "ordinal", "nominal")
 ANSWERS, GROUPS = np.array(["no", "yes"]), np.array(["a", "b", "c"])
-TRUTH_ROWS = 400_000
+TRUTH_ROWS = 200_000
 
 
 @dataclass(frozen=True)

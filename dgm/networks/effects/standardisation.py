@@ -71,8 +71,8 @@ def _standardise(
     y = question.measure @ expand(sample[outcome.name], _states(network, outcome.name))
     used = np.ones(len(x), bool) if isinstance(question.cause, Gaussian) else np.isin(x, question.ends)
     designs = _designs(network, question, sample, adjust)
-    centre, spread = designs[0][:, used].mean(axis=1), designs[0][:, used].std(axis=1)
-    scale = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
+    centre, sd = designs[0][:, used].mean(axis=1), designs[0][:, used].std(axis=1)
+    scale = np.divide(1, sd, out=np.zeros_like(sd), where=sd > 0)
     seen, *ends = (
         np.vstack([np.ones(len(x)), (each - centre[:, None]) * scale[:, None]]) for each in designs
     )

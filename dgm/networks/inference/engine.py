@@ -48,8 +48,8 @@ class Engine:
         except (TooLarge, NoClosedForm) as error:
             from dgm.networks.inference.weighting import weighted_log_probability
 
-            estimate, spread = weighted_log_probability(self.network, evidence, SAMPLES)
-            _estimated(error.cause, f"Its logarithm was sampled, with a standard error of {spread:.2g}.")
+            estimate, sd = weighted_log_probability(self.network, evidence, SAMPLES)
+            _estimated(error.cause, f"Its logarithm was sampled, with a standard error of {sd:.2g}.")
             return estimate
 
     def joint(self, names: Sequence[str], evidence: Evidence) -> dict[Any, Any]:

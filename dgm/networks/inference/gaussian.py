@@ -168,8 +168,8 @@ class GaussianBlock:
         """The mean and covariance of some hidden scores."""
         columns = [self.hidden[name] for name in names]
         means = self.means[:, columns]
-        spread = means - weights @ means
-        covariance = spread.T * weights @ spread
+        centred = means - weights @ means
+        covariance = centred.T * weights @ centred
         for rows in self._root():
             if some := [i for i, j in enumerate(columns) if j in rows]:
                 root = np.array([(rows[columns[i]] * np.sqrt(weights)[:, None]).ravel() for i in some])

@@ -31,8 +31,8 @@ def _pooled(
     else:
         pooled = (weights[:, None] * figures).sum(axis=0)
         deviations = figures - pooled
-    spread = (weights[:, None] * deviations**2).sum(axis=0).max(axis=0)
-    return pooled, np.sqrt(spread / (REPEATS - 1))
+    variance = (weights[:, None] * deviations**2).sum(axis=0).max(axis=0)
+    return pooled, np.sqrt(variance / (REPEATS - 1))
 
 
 def _solver(group: Group, rows: int, alike: bool, rng: np.random.Generator) -> tuple[Solver, float] | None:
