@@ -19,7 +19,8 @@ from weakref import WeakKeyDictionary
 import cloudpickle
 from distributed import Client, Future, KilledWorker
 
-from dgm.data.store import open_store
+from dgm.data.store import open_store, write_store
+from dgm.data.table import Table
 from dgm.engine.code import installed_code, require_code
 from dgm.engine.executors import Deliver, unit_bag
 from dgm.engine.files import Arrays, list_folder, save_arrays
@@ -29,6 +30,7 @@ from dgm.errors import InputError, RunError
 from dgm.model.dataset import Dataset
 
 SENT_BYTES = 1_000_000_000  # the largest table that goes through the scheduler
+STORED_BYTES = 4_000_000  # a larger one is quicker to pass through the run's folder, if there is one
 KEPT_PAYLOADS = 4  # per worker process
 LOST = "The Dask scheduler has gone, or has cancelled the work. Finished work is kept."
 # What a worker may answer in place of a unit's result.
@@ -70,6 +72,10 @@ def _visible_dataset(contents: bytes) -> Dataset | None:
         return dataset if all(open_store(table.path).digest == table.digest for table in stored) else None
     except (OSError, InputError):
         return None
+
+
+def _bytes(tables: list[Table]) -> int:
+    return sum(8 * table.values.shape[0] * table.p for table in tables)
 
 
 def _is_writable(path: str) -> bool:
@@ -137,16 +143,25 @@ class Remote:
             warnings.filterwarnings("ignore", "Sending large graph")
             return self.client.submit(Payload, f"payload {key}", cloudpickle.dumps(value), key=key)
 
-    def _handle(self, dataset: Dataset) -> Future:
-        if dataset in self._copies or not all(table.path for table in dataset.tables):
+    def _handle(self, dataset: Dataset, folder: Path | None) -> Future:
+        """The dataset as the paths of stores. A stage's tables are given stores until the fit ends."""
+
+        def stored(table: Table) -> Table:
+            if table.path or not folder:
+                return table
+            folder.mkdir(parents=True, exist_ok=True)
+            return write_store(table, folder / f".{uuid.uuid4().hex}.partial")
+
+        held = [table for table in dataset.tables if not table.path]
+        if dataset in self._copies or (held and not (folder and _bytes(held) > STORED_BYTES)):
             return self._copy(dataset)
         if dataset not in self._handles:
-            self._handles[dataset] = self._send("table", dataset)
+            self._handles[dataset] = self._send("table", dataset.with_tables(stored))
         return self._handles[dataset]
 
     def _copy(self, dataset: Dataset) -> Future:
         if dataset not in self._copies:
-            if (size := sum(8 * table.values.shape[0] * table.p for table in dataset.tables)) > SENT_BYTES:
+            if (size := _bytes(dataset.tables)) > SENT_BYTES:
                 path = dataset.table.path
                 unseen = f"A worker cannot read {path}" if path else "The data is not in a store"
                 raise InputError(
@@ -175,7 +190,7 @@ class Remote:
 
         with ExitStack() as cleanup:
             marker = cleanup.enter_context(_marker(round.folder))
-            submit(missing, self._handle(round.dataset), marker)
+            submit(missing, self._handle(round.dataset, round.folder), marker)
             while pending:
                 self._look_around()
                 try:
@@ -190,7 +205,7 @@ class Remote:
                 if outcome == NO_DATA:
                     submit([index], self._copy(round.dataset), marker)
                 elif isinstance(outcome, str):  # the file does not show here yet, so have it sent
-                    submit([index], self._handle(round.dataset), "")
+                    submit([index], self._handle(round.dataset, round.folder), "")
                 else:
                     if path := round.result_path(index):
                         save_arrays(path, outcome)

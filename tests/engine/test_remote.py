@@ -128,6 +128,13 @@ def test_data_that_is_too_large_to_send_is_refused(job, monkeypatch):
         job.map("r", lambda unit, task: {}, range(2))
 
 
+def test_a_large_table_of_a_stage_goes_through_the_folder(job, tmp_path, monkeypatch):
+    monkeypatch.setattr(remote, "SENT_BYTES", 10)
+    monkeypatch.setattr(remote, "STORED_BYTES", 10)
+    results = replace(job, folder=tmp_path).map("r", lambda unit, task: {"cells": unit.table.read()}, [0, 1])
+    assert all(np.array_equal(result["cells"], job.table.read()) for result in results)
+
+
 def test_each_worker_keeps_one_table_for_all_units_and_rounds(job):
     def work(unit, task):
         time.sleep(0.1)
