@@ -37,7 +37,9 @@ class Commits:
         columns = tuple(Column(name, kind, tuple(levels)) for name, kind, levels in record["covariates"])
         covariates = Terms(arrays.pop("covariates"), columns)
         tables = {field: self.tables[store] for field, store in record["tables"].items()}
-        return Dataset(covariates=covariates, rows=Rows(**arrays), **tables), Account(**record["account"])
+        return Dataset(tables["nodes"], covariates, Rows(**arrays), tables.get("residuals")), Account(
+            **record["account"]
+        )
 
     def _store(self, table: Table, name: str) -> str:
         known = next((store for store, stored in self.tables.items() if stored is table), None)
@@ -57,7 +59,7 @@ class Commits:
             record = {"tables": stores, "covariates": covariates, "account": vars(account)}
             save_record(self.folder / f"{name}.json", record)
         tables = {field: self.tables[store] for field, store in stores.items()}
-        return Dataset(covariates=dataset.covariates, rows=dataset.rows, **tables), account
+        return replace(dataset, nodes=tables["nodes"], residuals=tables.get("residuals")), account
 
     def run(
         self, stage: Callable[[Context, Dataset], Dataset], context: Context, dataset: Dataset

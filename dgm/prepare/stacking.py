@@ -18,7 +18,7 @@ from dgm.prepare.rewriting import rewrite
 
 def _stacked(tables: list[Table], columns: tuple[Column, ...]) -> Table:
     cells = spool((block for table in tables for _, block in table.batches()), len(columns), None)
-    return Table(Lazy(cells.shape, lambda rows: cells[rows, :]), columns)
+    return Table(Lazy((cells.shape[0], len(columns)), lambda rows: cells[rows, :]), columns)
 
 
 def _alike(job: Job, parts: list[Dataset]) -> list[Dataset]:

@@ -291,6 +291,8 @@ class Record:
     def precision(self, *, refit: bool = False, names: bool = False, **cut: Unpack[CutKeywords]) -> Any:
         """The p x p inverse covariance in the (transformed) data's units: scipy.sparse if it is sparse.
 
+        It is conditional on the covariates, and on any hidden factors in `tables["loadings"]`.
+
         Parameters
         ----------
         refit : bool

@@ -6,8 +6,8 @@ settled, the weakest factor is taken away for as long as the sparse model does b
 outcome must beat the sparse model alone. "Better" is a lower penalised deviance.
 """
 
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
@@ -30,7 +30,8 @@ _SPARSER = (
 _QUICK = 250  # columns, up to which rounds cost too little to be rationed
 
 
-class Factors(NamedTuple):
+@dataclass(frozen=True)
+class Factors:
     """For standardised columns x. The factors come strongest first."""
 
     whitening: Whitening
@@ -126,7 +127,7 @@ class _Search:
         rest = root @ (root @ self._rest(factors.loadings)).T
         precisions, size = 1 / rest.diagonal().clip(1e-6), len(rest)
         squares = float(precisions @ rest**2 @ precisions) - size
-        return factors._replace(inflation=squares / (size * (size - 1)) * (self.n - factors.count))
+        return replace(factors, inflation=squares / (size * (size - 1)) * (self.n - factors.count))
 
 
 def _gain(variance: np.ndarray) -> np.ndarray:

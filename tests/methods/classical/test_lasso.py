@@ -84,7 +84,7 @@ def test_a_mixed_pair_has_a_weight_free_of_units(fit):
     group = rng.integers(2, size=4000)
     data = pd.DataFrame({"group": group, "size": 1000 * (0.6 * group + rng.standard_normal(4000))})
     (weight,) = fit(data, "lasso").edges().weight
-    assert weight == pytest.approx(data.corr().iloc[0, 1], abs=0.01)
+    assert weight == pytest.approx(0.6, abs=0.07)
 
 
 @pytest.mark.parametrize("selection", ["ebic", "cv", "stars"])

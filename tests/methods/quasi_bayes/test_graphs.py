@@ -177,7 +177,7 @@ def test_nodes_that_did_not_settle_are_named():
     rng = np.random.default_rng(0)
     alike = rng.normal(size=(100, 1)) + 0.05 * rng.normal(size=(100, 30))
     with pytest.warns(dgm.DgmWarning, match=r"did not settle.*'v\d+'.*--iterations"):
-        dgm.fit(alike, iterations=20)
+        dgm.fit(alike, iterations=20, remove_factors=0)
 
 
 @pytest.mark.parametrize("model", ["gaussian", "ising"])
@@ -211,7 +211,7 @@ def test_rare_and_separated_columns_are_finite_and_named():
     size = rng.normal(size=1_000)
     data = data.assign(twin=data.a, size=size, large=size > 0.3, once=np.arange(1_000) == 7)
     data["vote"] = data.b + data.c + data.d > 1
-    result = dgm.fit(data)
+    result = dgm.fit(data, transform="none")
     rare, separated = (
         next(w for w in result.estimate.warnings if word in w) for word in ("Rare", "separate")
     )

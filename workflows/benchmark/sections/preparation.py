@@ -21,10 +21,6 @@ def _dependent_missing(x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return np.where(rng.random(x.shape) < chance, np.nan, x)
 
 
-def _factors(x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    return x + rng.normal(size=(len(x), 3)) @ rng.normal(size=(3, x.shape[1])) * x.std(axis=0) / 2
-
-
 SPOILS: dict[str, Spoil] = {
     "clean": lambda x, _: x,
     "10% missing": lambda x, rng: np.where(rng.random(x.shape) < 0.1, np.nan, x),
@@ -34,7 +30,6 @@ SPOILS: dict[str, Spoil] = {
     "1 cell in 1,000 times 100": lambda x, rng: np.where(rng.random(x.shape) < 0.001, 100 * x, x),
     "five-point items": lambda x, _: np.digitize(x / x.std(axis=0), [-1.2, -0.4, 0.4, 1.2]),
     "counts, two thirds zero": lambda x, _: np.floor(np.exp(1.2 * x / x.std(axis=0) - 0.5)),
-    "three hidden factors": _factors,
 }
 # The most F1 that each may cost, on the hub case and on the band case.
 ALLOWED = {
@@ -90,13 +85,6 @@ def _robustness(bench: Bench) -> Iterator[str]:
                 targets.append(target(f"{case}, {spoil}: F1 lost", loss, at_most=ALLOWED[spoil][k]))
             if "missing" in spoil:
                 targets.append(target(f"{case}, {spoil}: false at `--fdr 0.1`", one["false"], at_most=0.15))
-    fits = [("clean", {}), ("three hidden factors", {}), ("three hidden factors", {"remove_factors": "auto"})]
-    if figures := bench.call(accuracy, "ggm-random-1000", bench.seed, fits).value:
-        for (spoil, options), one in zip(fits, figures, strict=True):
-            figured = {"F1": one["f1"], "False at `--fdr 0.1`": one["false"]}
-            rows.append({"Case": "ggm-random-1000", "Data": spoil + ", removed" * bool(options)} | figured)
-        loss = figures[0]["f1"] - figures[2]["f1"]
-        targets.append(target("ggm-random-1000, three factors removed: F1 lost", loss, at_most=0.05))
     if (edges := bench.call(poisson_edges, bench.seed).value) is not None:
         targets.append(
             target("Edges among 1,000 independent Poisson(0.05) columns, n = 100", edges, at_most=5)

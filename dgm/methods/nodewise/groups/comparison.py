@@ -93,7 +93,7 @@ def compare_groups(
     floor = evidence_floor(table.p * len(each)) if evidence_floor(table.p) else 0.0
     keys = np.unique(np.concatenate([common_keys, *(scan(group.job, neighbours, floor) for group in each)]))
     pairs = _Pairs(keys[knowledge.may_join(*pair_ends(keys))], binary)
-    varying = np.count_nonzero(np.any([group.job.table.cached(moments).sd for group in each], axis=0))
+    varying = int(np.any([group.job.table.cached(moments).sd for group in each], axis=0).sum())
     unlisted = max(varying * (varying - 1) // 2 - len(knowledge.never_adjacent) - len(pairs.keys), 0)
     required = knowledge.requires(pairs.j, pairs.k)
     for number in range(ROUNDS):

@@ -132,7 +132,7 @@ def _logistic(
     return dict(zip(names, map(np.concatenate, zip(*rows, strict=True)), strict=True))
 
 
-def symmetric(p: int, j: np.ndarray, k: np.ndarray) -> sparse.csr_array:
+def _symmetric(p: int, j: np.ndarray, k: np.ndarray) -> sparse.csr_array:
     return sparse.csr_array((np.ones(2 * len(j)), (np.r_[j, k], np.r_[k, j])), (p, p))
 
 
@@ -143,7 +143,7 @@ def effects(job: Job, neighbours: sparse.csr_array, j: np.ndarray, k: np.ndarray
     binary = (table.kinds == "binary") & (sd > 0)
     if len(nodes := np.flatnonzero(binary)):
         tasks = [nodes[block.start : block.stop] for block in blocks(len(nodes), max(32, len(nodes) // 64))]
-        parts = job.map("couplings", partial(_logistic, neighbours, symmetric(table.p, j, k)), tasks)
+        parts = job.map("couplings", partial(_logistic, neighbours, _symmetric(table.p, j, k)), tasks)
         node, other, coefficient, error = (
             np.concatenate([part[name] for part in parts]) for name in parts[0]
         )

@@ -8,6 +8,7 @@ from dgm.data.moments import moments
 from dgm.data.table import Table, row_batches
 from dgm.kernels.pairs import edge_keys, pair_ends
 from dgm.methods.nodewise.lasso.nodes import logistic_units
+from dgm.methods.nodewise.weights import weight_per_coefficient
 from dgm.methods.penalised.regressions import NodeFits
 from dgm.model.estimate import Estimate, edge_table, sparse_precision
 from dgm.model.knowledge import Knowledge
@@ -33,12 +34,7 @@ def _neighbour_variances(table: Table, fits: NodeFits) -> np.ndarray:
 
 
 def graph_of(table: Table, fits: NodeFits, logistic: np.ndarray, knowledge: Knowledge, rule: str) -> Estimate:
-    """`fits` has one fit for each target, in any order; `logistic` marks the columns fitted that way.
-
-    With conditional variances v, node j's coefficient on k implies the partial correlation
-    b sqrt(v_k / v_j). A logistic coefficient counts as the linear one with the same average slope,
-    except between two binary nodes, where it is the Ising coupling itself.
-    """
+    """`fits` has one fit for each target, in any order; `logistic` marks the columns fitted that way."""
     p, names = table.p, table.names
     node, other, variance = fits.owner, fits.neighbour, _by_column(fits, fits.variance, p, 1)
     mutual = knowledge.is_target(other) & knowledge.is_regulator(node)  # the other end judged the pair too
@@ -49,9 +45,10 @@ def graph_of(table: Table, fits: NodeFits, logistic: np.ndarray, knowledge: Know
     )
     units = np.where(logistic, table.cached(logistic_units), 1)
     divisor = np.where(logistic[node], units[other], 1)
-    linear = fits.coefficient * np.where(logistic, units * variance, 1)[node]
-    partial = np.clip(linear * np.sqrt(of_other / variance[node]), -1, 1)
-    weights = np.where(logistic[node] & logistic[other], fits.coefficient / divisor, partial)
+    ends = np.array([node, other])
+    scale = weight_per_coefficient(~logistic[ends], np.array([variance[node], of_other]), units[ends])
+    limit = np.where(logistic[ends].any(axis=0), np.inf, 1)  # of a partial correlation
+    weights = np.clip(fits.coefficient * scale, -limit, limit)
 
     required = edge_keys(*knowledge.always_adjacent.T)
     keys = edge_keys(node, other)

@@ -49,8 +49,9 @@ def _convergence(found: Neighbourhoods, table: Table, estimate: Estimate) -> Non
         layout = table.cached(variables)
         names = layout.names[~nodes.settled.to_numpy()[layout.starts[:-1]]]
         estimate.warnings.append(
-            f"{len(names):,} of {len(layout.names):,} nodes did not settle{rhat}: {listing(names)}. "
-            f"Their edges' probabilities are imprecise. Try --iterations {10 * int(nodes.iterations.max())}."
+            f"{len(names):,} of {len(layout.names):,} nodes did not settle: {listing(names)}. Their edges' "
+            f"probabilities have Monte Carlo errors up to {nodes.mc_error.max():.2f}{rhat}. "
+            f"Try --iterations {10 * int(nodes.iterations.max())}."
         )
 
 

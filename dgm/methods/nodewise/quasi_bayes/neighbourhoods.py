@@ -10,7 +10,7 @@ import pandas as pd
 from dgm.data.table import Table
 from dgm.engine.files import Arrays
 
-UNSETTLED_ERROR, UNSETTLED_RHAT = 0.05, 1.1  # of an inclusion probability
+UNSETTLED_ERROR = 0.05  # the Monte Carlo error of an inclusion probability
 
 
 @dataclass

@@ -6,20 +6,19 @@ from dgm.data.moments import moments
 from dgm.data.table import Table
 from dgm.methods.nodewise.quasi_bayes import pooling
 from dgm.methods.nodewise.quasi_bayes.sides import Sides
+from dgm.methods.nodewise.weights import weight_per_coefficient
 from dgm.model.categories import LEVEL_DEVIATION, variables
 from dgm.model.estimate import Z_95
 
 
 def edge_weights(sides: Sides, table: Table) -> dict[str, np.ndarray]:
-    """theta_ij times each end's unit: its conditional standard deviation, or one step if it is discrete."""
     is_level, dispersion = table.cached(variables).is_level[sides.ends], sides.node("dispersion")
     continuous = (table.kinds[sides.ends] == "continuous") & ~is_level
     if "conditional_variance" in sides.found.pairs:
         # With one regression, both ends are taken given its other neighbours.
         dispersion = np.where(sides.judged, dispersion, sides.pair("conditional_variance", 1)[::-1])
-    steps = 1 / np.where(is_level, LEVEL_DEVIATION, table.cached(moments).sd[sides.ends])
-    units = np.where(continuous, np.sqrt(dispersion), steps)
-    scale = np.where(continuous, 1 / units, 1) * units[::-1]
+    ends = continuous, dispersion, np.where(is_level, LEVEL_DEVIATION, table.cached(moments).sd[sides.ends])
+    scale = np.array([weight_per_coefficient(*(a[::order] for a in ends)) for order in (1, -1)])
     estimates, errors = sides.pair("coefficient", 0) * scale, np.sqrt(sides.pair("variance", 0)) * scale
     overlap = sides.overlap()
     shares = pooling.shares(overlap) * (sides.rows >= 0)

@@ -7,8 +7,10 @@ import pandas as pd
 
 from dgm.engine.files import Arrays
 from dgm.graphs.pdag import Pdag
+from dgm.kernels.convergence import LEAST_VARIANCE, rhat
 from dgm.kernels.pairs import pair_ends, pair_keys
 from dgm.methods.scored.mcmc.records import FITS, SLOPE, SQUARE, VISITS
+from dgm.model.estimate import Z_95
 from dgm.model.knowledge import Knowledge
 from dgm.scores.scorer import Scorer, evaluate
 
@@ -30,11 +32,10 @@ def pool(states: Sequence[Arrays], p: int) -> pd.DataFrame:
     probability = shares.mean(axis=0)
     reverse = pd.Series(probability, keys).reindex(pair_keys(target, source), fill_value=0.0).to_numpy()
     between = shares.var(axis=0, ddof=1) if len(states) > 1 else np.nan
-    # The floor keeps an arc that every chain all but decides from looking unsettled.
-    within = np.maximum((shares * (1 - shares)).mean(axis=0), 0.01)
+    within = np.maximum((shares * (1 - shares)).mean(axis=0), LEAST_VARIANCE)
     fits = np.where(totals[:, FITS] > 0, totals[:, FITS], np.nan)
     weight = totals[:, SLOPE] / fits
-    margin = 1.96 * np.sqrt(np.maximum(totals[:, SQUARE] / fits - weight**2, 0))
+    margin = Z_95 * np.sqrt(np.maximum(totals[:, SQUARE] / fits - weight**2, 0))
     return pd.DataFrame(
         {
             "source": source,
@@ -46,7 +47,7 @@ def pool(states: Sequence[Arrays], p: int) -> pd.DataFrame:
             "adjacency": np.minimum(probability + reverse, 1),
             "lowest": shares.min(axis=0),
             "highest": shares.max(axis=0),
-            "rhat": np.sqrt(1 + between / within),
+            "rhat": rhat(between, within),
             "mc_error": np.sqrt(between / len(states)),
         }
     )

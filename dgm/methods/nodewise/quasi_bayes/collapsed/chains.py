@@ -10,6 +10,7 @@ import numpy as np
 
 from dgm.engine.files import Arrays
 from dgm.engine.unit import Unit
+from dgm.kernels.convergence import LEAST_VARIANCE, rhat
 from dgm.kernels.jit import fast_kernel, inner
 from dgm.kernels.vectormath import SPLITMIX_STEP, splitmix
 
@@ -78,8 +79,7 @@ def _diagnose(
             between = max(square - mean * mean, 0.0) * chains / max(chains - 1, 1)
             slope = max(lift / (1 + (lift - 1) * mean) ** 2, 1.0)
             errors[node] = max(errors[node], slope * np.sqrt(max(batches / chains, between) / chains))
-            # The floor keeps a neighbour that every chain all but decides from looking unsettled.
-            rhats[node] = max(rhats[node], np.sqrt(1 + between / max(mean - square, 0.01)))
+            rhats[node] = max(rhats[node], rhat(between, max(mean - square, LEAST_VARIANCE)))
 
 
 class Chains:

@@ -8,11 +8,12 @@ from dgm.data.correlations import correlations
 from dgm.data.moments import moments
 from dgm.engine.files import Arrays
 from dgm.engine.unit import Unit
+from dgm.kernels.convergence import LARGEST_RHAT
 from dgm.methods.nodewise.quasi_bayes.collapsed import evidence, gaussian, gibbs, laplace
 from dgm.methods.nodewise.quasi_bayes.collapsed.candidates import find_candidates
 from dgm.methods.nodewise.quasi_bayes.collapsed.chains import Chains
 from dgm.methods.nodewise.quasi_bayes.collapsed.sweep import workspace
-from dgm.methods.nodewise.quasi_bayes.neighbourhoods import UNSETTLED_ERROR, UNSETTLED_RHAT
+from dgm.methods.nodewise.quasi_bayes.neighbourhoods import UNSETTLED_ERROR
 from dgm.methods.nodewise.quasi_bayes.prior import Prior, coupling_units
 from dgm.methods.nodewise.quasi_bayes.scores import tempered
 from dgm.model.families import FAMILIES
@@ -123,7 +124,7 @@ class NodeSampler:
             "iterations": self.chains.segments * self.chains.lengths,
             "mc_error": error,
             "rhat": rhat,
-            "settled": (error <= UNSETTLED_ERROR) & ~(rhat > UNSETTLED_RHAT),
+            "settled": (error <= UNSETTLED_ERROR) & ~(rhat > LARGEST_RHAT),
         }
         narrow = {"f": np.float32, "i": np.int32}
         return {f"pairs/{name}": a[listed].astype(narrow[a.dtype.kind]) for name, a in pairs.items()} | {

@@ -3,11 +3,12 @@
 import numpy as np
 import pandas as pd
 
+from dgm.kernels.convergence import LARGEST_RHAT, rhat
 from dgm.methods.nodewise.quasi_bayes.moreau_yosida.kernel import MOVES
 from dgm.methods.nodewise.quasi_bayes.moreau_yosida.unit import BATCH
 
 LIKELY = 0.1  # a node's measures look at the neighbours that are at least this probable
-LARGEST_RHAT, LARGEST_ERROR = 1.1, 0.1
+LARGEST_ERROR = 0.1  # twice the collapsed sampler's, since these chains count visits and have a fixed length
 
 
 def summarise_pairs(sums: pd.DataFrame, sigma: np.ndarray, chains: int, iterations: int) -> pd.DataFrame:
@@ -29,9 +30,7 @@ def summarise_pairs(sums: pd.DataFrame, sigma: np.ndarray, chains: int, iteratio
         inclusion=total.visits / draws,
         coefficient=coefficient * scale,
         variance=(total.squares / total.visits - coefficient**2).clip(lower=0) * scale**2,
-        rhat=np.sqrt(1 + among_chains.clip(lower=0) * chains / (chains - 1) / within)
-        if chains > 1
-        else np.nan,
+        rhat=rhat(among_chains.clip(lower=0) * chains / (chains - 1), within) if chains > 1 else np.nan,
         ess=ess,
         conditional_variance=total.spreads / total.visits,
     )
