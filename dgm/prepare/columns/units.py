@@ -12,7 +12,6 @@ from dgm.engine.files import Arrays
 from dgm.engine.job import Job
 from dgm.engine.unit import Unit
 from dgm.model.dataset import Dataset
-from dgm.prepare.rewriting import shareable
 
 SMALL = 1_000_000  # cells; with fewer, storing them for the units would cost more than the work
 GROUP = 256  # columns
@@ -38,10 +37,7 @@ def share_out(job: Job, name: str, cells: np.ndarray, work: Work, tasks: Sequenc
     table = Table(cells, (Column(""),) * cells.shape[1])
     if cells.size < SMALL or len(tasks) < 2:
         return [work(table, task) for task in tasks]
-    inner = job.within("columns", dataset=Dataset.of(table))
-    return job.within("columns", dataset=Dataset.of(shareable(inner, table, name))).map(
-        name, partial(_run, work), tasks
-    )
+    return job.within("columns", dataset=Dataset.of(table)).map(name, partial(_run, work), tasks)
 
 
 def once(job: Job, name: str, cells: np.ndarray, compute: Callable[[], Arrays]) -> Arrays:
