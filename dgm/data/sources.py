@@ -16,6 +16,7 @@ from dgm.data.readers.objects import from_object
 from dgm.data.readers.records import file_rows
 from dgm.data.readers.sheet import Sheet
 from dgm.data.readers.tabulate import Roles, tabulate
+from dgm.data.readers.transposition import transposed
 from dgm.data.readers.vocabulary import WORD
 from dgm.data.store import is_store, open_store, require_free, write_store
 from dgm.data.table import Table
@@ -101,7 +102,7 @@ def read_frame(data: Any, options: ReadOptions) -> pd.DataFrame:
     """Every row and every named column, untyped: numbers as floats, words as text, and NaN if missing."""
     sheet = _sheet(data, options)
     if options.transpose or sheet.variables_in_rows:
-        sheet, _ = sheet.transposed(options.drop)
+        sheet, _ = transposed(sheet, options)
     require_distinct(list(filter(None, sheet.names)), sheet.origin)
     columns = {}
     for j, (name, tokens) in enumerate(zip(sheet.names, sheet.read(slice(None)).T, strict=True)):

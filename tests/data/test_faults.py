@@ -53,7 +53,7 @@ SUMMARIES = [
     {"Mean": "mean", "SD": "std", "N": "count"},
     {"N": "count", "Min": "min", "Max": "max", "Median": "median"},
     {"Mittelwert": "mean", "Stdabw.": "std"},
-    {"": "sum", " ": "mean"},
+    {"": "sum", " ": "mean", "  ": "count"},
     {"Average:": "mean"},
     {"max": "max"},
 ]
@@ -61,9 +61,10 @@ SUMMARIES = [
 
 @pytest.mark.parametrize("rows", SUMMARIES)
 def test_summary_rows(read, rows, small_memory):
-    text = pd.concat([NAMED, FRAME.agg(list(rows.values())).round(2).set_axis(list(rows))]).to_csv()
-    np.testing.assert_array_equal(read(text).read(), FRAME)
-    assert read(text, as_is=True).n == len(FRAME) + len(rows)
+    frame = pd.concat([NAMED, FRAME.agg(list(rows.values())).round(2).set_axis(list(rows))])
+    for content in (frame.to_csv(), frame.assign(id=frame.index)):
+        np.testing.assert_array_equal(read(content).read(), FRAME)
+    assert read(frame.to_csv(), as_is=True).n == len(FRAME) + len(rows)
 
 
 @pytest.mark.parametrize("name", ["Max", "SD", "N", "SE"])

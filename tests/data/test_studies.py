@@ -219,3 +219,11 @@ def test_labels(tmp_path):
     assert all([column.label for column in table.columns] == [*labelled.symbol[:7]] for table in tables)
     with pytest.raises(InputError, match="none of the columns"):
         read(COUNTS, labels={"other": "x"})
+
+
+def test_columns_that_describe_the_genes_are_no_samples():
+    about = {"Chr": "chr1", "Start": range(8), "Strand": "+", "Length": 700, "Name": list("ABCDEFGH")}
+    table = read(pd.DataFrame(about, GENES).join(COUNTS.T).assign(Total=COUNTS.sum()), transpose=True)
+    assert (table.digest, table.columns[1].label) == (read(COUNTS).digest, "B")
+    mixed = COUNTS.iloc[:, :2].assign(u=["x", "y"] * 30, w=["x", "y"] * 30).mask(np.eye(60, 4, dtype=bool))
+    assert read(mixed.T, transpose=True).digest == read(mixed).digest

@@ -73,6 +73,7 @@ VARIANTS = {
     "spaces": FRAME.to_csv(index=False, sep=" "),
     "spaces after commas": CLEAN.replace(",", ", "),
     "all quoted": FRAME.to_csv(index=False, quoting=csv.QUOTE_ALL),
+    "spaces after quotes": FRAME.to_csv(index=False, quoting=csv.QUOTE_ALL).replace("\n", " \n"),
     "decimal commas": FRAME.to_csv(index=False, sep=";", decimal=","),
     "quoted decimal commas": FRAME.to_csv(index=False, decimal=","),
     "thousands commas": grouped(",", ".").to_csv(index=False),

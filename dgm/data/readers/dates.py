@@ -42,7 +42,7 @@ def seconds_of(dates: pd.Series) -> np.ndarray:
 def seconds_of_numbers(numbers: np.ndarray) -> np.ndarray:
     typical = np.median(numbers)
     if typical <= _SERIAL_DAYS[1]:
-        return (numbers - _SERIAL_1970) * 86_400
+        return np.round((numbers - _SERIAL_1970) * 86_400, 3)
     if typical <= _DIGITS[1]:
         digits = pd.Series(numbers.astype(np.int64).astype(str))
         return seconds_of(pd.to_datetime(digits, format="%Y%m%d", errors="coerce"))
@@ -83,7 +83,7 @@ def seconds_of_words(words: Sequence[str], order: str | None) -> np.ndarray:
         order = _evident_order(short)
     texts = pd.Series([_year_first(word, order or "") for word in words], dtype=object)
     seconds = seconds_of(pd.to_datetime(texts, format="ISO8601", utc=True, errors="coerce")).copy()
-    rest = [k for k in np.flatnonzero(np.isnan(seconds)) if _DATE.fullmatch(words[k])]
+    rest = [k for k in np.flatnonzero(np.isnan(seconds)).tolist() if _DATE.fullmatch(words[k])]
     if rest:  # the general parser is a hundred times slower
         seconds[rest] = seconds_of(pd.to_datetime(texts[rest], format="mixed", utc=True, errors="coerce"))
     return seconds

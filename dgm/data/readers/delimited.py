@@ -94,6 +94,12 @@ def _separator(lines: list[str]) -> str:
     return best if support(best) else " "
 
 
+def _closed(line: str) -> str:
+    """Spaces after a line's last closing quote are no part of the field."""
+    bare = line.rstrip(" \n")
+    return bare + "\n" if bare.endswith('"') and bare.count('"') % 2 == 0 else line
+
+
 def _split(
     lines: list[str], rest: Iterator[str], separator: str, first: int, path: Path
 ) -> tuple[Lines, int]:
@@ -105,7 +111,7 @@ def _split(
         else:
             fields = pc.split_pattern(pc.ascii_rtrim(text, "\n"), separator)
         return Lines(first + np.arange(len(lines)), fields), len(lines)
-    source = map(str.strip, chain(lines, rest)) if separator == " " else chain(lines, rest)
+    source = map(str.strip if separator == " " else _closed, chain(lines, rest))
     reader = csv.reader(source, delimiter=separator, skipinitialspace=True, strict=True)
     starts, rows = [], []
     try:

@@ -60,10 +60,8 @@ def from_arff(path: Path, options: ReadOptions) -> Sheet:
     for name in about.names():
         (kind, states), cells = about[name], records[name]
         if kind == "nominal":
-            texts = np.char.decode(cells)
             # Weka's files often declare {yes,no}, which must not make "no" count as 1.
-            cells = pd.Categorical(
-                np.where(texts == "?", None, texts), states if len(states) > 2 else sorted(states)
-            )
+            order = pd.Index(states if len(states) > 2 else sorted(states))
+            cells = pd.Categorical.from_codes(order.get_indexer(np.char.decode(cells)), order)
         columns[name.strip("'\"")] = cells
     return from_frame(pd.DataFrame(columns), options, str(path))

@@ -40,7 +40,7 @@ def _comparable(name: str) -> str:
 def _keys(sheet: Sheet, shared: set[str]) -> Iterator[Key]:
     if sheet.row_names:
         yield Key(None, "the row names", list(map(_comparable, sheet.row_names)), True)
-    has_text = (sheet.read(slice(0, 10)) >= WORD).any(axis=0)
+    has_text = np.count_nonzero(sheet.read(slice(0, 10)) >= WORD, axis=0)
     evident = {
         j
         for j, name in enumerate(sheet.names)

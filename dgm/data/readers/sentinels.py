@@ -1,5 +1,6 @@
 """Numbers such as -999 that stand for a missing value, known by lying far from all the others."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,17 +11,16 @@ from dgm.data.readers.vocabulary import LARGEST
 
 _NINES = [10.0**k - 1 for k in range(1, 10)] + [99.9, 99.99, 999.9, 999.99, 9999.9, 9999.99, 9.99, 9.999]
 # These go with the nines, to tell "refused" from "not asked".
-_COMPANIONS = [7, 8, 66, 77, 88, 96, 97, 98, 666, 777, 888, 996, 997, 998, 7777, 8888, 9996, 9997, 9998]
-CODES = np.float32([sign * x for x in _NINES for sign in (1, -1)])  # a source may have single precision
-FAMILY = np.union1d(
-    CODES, np.float32([sign * x for x in _COMPANIONS for sign in (1, -1) if sign * x not in (7, 8)])
-)
+_COMPANIONS = [66, 77, 88, 96, 97, 98, 666, 777, 888, 996, 997, 998, 7777, 8888, 9996, 9997, 9998]
+CODES = np.outer([1, -1], _NINES).ravel()
+FAMILY = np.r_[CODES, _COMPANIONS, np.negative(_COMPANIONS), -7, -8]
 ODDS = 20  # a code must end this many times more columns than its neighbours do
 
 
-def _is_among(numbers: np.ndarray, codes: np.ndarray) -> np.ndarray:
+def _is_among(numbers: np.ndarray, codes: np.ndarray | Sequence[float]) -> np.ndarray:
+    """In single precision, which a source may have."""
     with np.errstate(over="ignore"):
-        return np.isin(numbers.astype(np.float32), codes)
+        return np.isin(numbers.astype(np.float32), np.asarray(codes, np.float32))
 
 
 def _suspects(ends: np.ndarray) -> np.ndarray:
@@ -31,6 +31,17 @@ def _suspects(ends: np.ndarray) -> np.ndarray:
         if (ends == code).sum() < ODDS * near.sum() / (0.5 * abs(code)):
             suspect[ends == code] = False
     return suspect
+
+
+def _ends(sheet: Sheet, columns: list[int]) -> list[Counter[float]]:
+    """How often each column's least and greatest numbers occur, as far in as codes can reach."""
+    tallies, reach = [Counter[float]() for _ in columns], len(FAMILY) // 2 + 1
+    for _, block in sheet.batches():
+        for tally, cells in zip(tallies, block[:, columns].T, strict=True):
+            values, times = np.unique(cells[np.abs(cells) < LARGEST], return_counts=True)
+            ends = np.delete([values, times], slice(reach, -reach), axis=1)
+            tally.update(dict(ends.T.tolist()))
+    return tallies
 
 
 def _far_codes(values: np.ndarray, times: np.ndarray) -> np.ndarray:
@@ -62,16 +73,15 @@ def find_sentinels(
     suspects = among[_suspects(found.low[among]) | _suspects(found.high[among])].tolist()
     if not suspects:
         return {}
-    cells = sheet.take_columns(suspects)
     codes, scales = {}, {}
-    for j, column in zip(suspects, cells.T, strict=True):
-        values, times = np.unique(column[np.abs(column) < LARGEST], return_counts=True)
-        among_words = 2 * found.words[j] > len(column) and len(values) == 1 and not 0 < values[0] < 999
+    for j, tally in zip(suspects, _ends(sheet, suspects), strict=True):
+        values, times = np.array(sorted(tally.items())).T
+        among_words = 2 * found.words[j] > sheet.n and len(values) == 1 and not 0 < values[0] < 999
         codes[j] = values if among_words else _far_codes(values, times)
         if values[-1] == 9:
             scales[j] = _off_the_scale(values[~np.isin(values, codes[j])])
     # A 9 is so small a code that only several columns, with none against them, can show it to be one.
     if len(scales) >= 3 and all(map(len, scales.values())):
         codes |= {j: np.append(codes[j], nines) for j, nines in scales.items()}
-    codes = {j: some[~_is_among(some, np.array(kept, np.float32))] for j, some in codes.items()}
+    codes = {j: some[~_is_among(some, kept)] for j, some in codes.items()}
     return {j: some for j, some in codes.items() if len(some)}

@@ -6,11 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dgm.data.names import find, numbered
-from dgm.data.readers.vocabulary import WORD, Vocabulary
+from dgm.data.readers.vocabulary import Vocabulary
 from dgm.data.spool import HELD_CELLS
-from dgm.data.table import Lazy, Table, row_batches
-from dgm.errors import InputError, listing
+from dgm.data.table import Table, row_batches
+from dgm.errors import InputError
 
 MAX_ROWS = 1_000_000_000
 MAX_COLUMNS = 2_000_000
@@ -22,7 +21,7 @@ def require_size(origin: str, rows: int, columns: int) -> None:
             raise InputError(f"{origin} has {count:,} {what}, and the limit is {limit:,}. Use a part of it.")
 
 
-def _dense(cells: Any) -> np.ndarray:
+def dense(cells: Any) -> np.ndarray:
     """Any slice of a NumPy, sparse, Dask or zarr array, in the one form that the kernels take."""
     cells = cells.compute() if hasattr(cells, "compute") else cells
     cells = cells.toarray() if hasattr(cells, "toarray") else cells
@@ -73,7 +72,7 @@ class Sheet:
         return j in self.declared and self.declared[j].kind == kind
 
     def read(self, rows: slice) -> np.ndarray:
-        block = _dense(self.cells[rows, :])
+        block = dense(self.cells[rows, :])
         if self.vocabulary.missing_numbers or self.sentinels:
             block = np.where(np.isin(block, self.vocabulary.missing_numbers), np.nan, block)
         for j, codes in self.sentinels.items():
@@ -98,57 +97,8 @@ class Sheet:
     def held(self) -> "Sheet":
         """The same sheet, in memory if it is small, so that it is fetched or converted only once."""
         small = self.n * len(self.names) <= HELD_CELLS
-        return replace(self, cells=_dense(self.cells[:, :])) if small else self
+        return replace(self, cells=dense(self.cells[:, :])) if small else self
 
     def with_rows(self, which: np.ndarray) -> "Sheet":
         """Some rows of a small sheet, in any order."""
-        return replace(self, cells=_dense(self.cells[:, :])[which], row_names=None, about_rows=None)
-
-    def transposed(self, drop: tuple[str, ...]) -> tuple["Sheet", tuple[str, ...]]:
-        """Rows become columns. Also returns those entries of `drop` that named none of the old columns."""
-        found = find(drop, self.names)
-        kept = np.setdiff1d(np.arange(len(self.names)), [j for some in found.values() for j in some])
-        names, notes = (
-            self.row_names or numbered(self.n),
-            ["Transposed the table: each of its rows is a variable."],
-        )
-        labels = {}
-        if texts := self._descriptions(kept):
-            kept = np.setdiff1d(kept, texts)
-            tokens = self._columns(np.array(texts))
-            best = int(np.argmax(np.count_nonzero(tokens == tokens, axis=1) > self.n / 2))
-            labels = {
-                name: str(self.vocabulary.label(token))
-                for name, token in zip(names, tokens[best].tolist(), strict=True)
-                if token == token
-            }
-            notes.append(f"These describe the variables: {listing(map(self.title, texts))}.")
-        if self.is_sparse:
-            cells = self.cells[:, :].T.tocsr()[kept]
-        else:
-            cells = Lazy((len(kept), self.n), lambda rows: self._columns(kept[rows]))
-        self.vocabulary.forget_columns()
-        sheet = Sheet(
-            self.origin,
-            names,
-            cells,
-            self.vocabulary,
-            [self.names[j] for j in kept],
-            notes=self.notes + notes,
-            labels=labels,
-            about_rows=self.about_columns and self.about_columns.with_rows(kept),
-        )
-        return sheet, tuple(entry for entry, some in found.items() if not some)
-
-    def _descriptions(self, among: np.ndarray) -> list[int]:
-        """The few columns of text, such as gene symbols, in a table of numbers whose rows are variables."""
-        declared = [j for j in among.tolist() if self.is_declared(j, "text")]
-        if not self.vocabulary.words:
-            return declared
-        first = self.read(row_batches(self.n, len(self.names))[0])[:, among]
-        is_text = 2 * (first >= WORD).sum(axis=0) > (first == first).sum(axis=0)
-        texts = among[is_text].tolist() if 2 * is_text.sum() < len(among) else []
-        return declared + [j for j in texts if j not in declared]
-
-    def _columns(self, which: np.ndarray) -> np.ndarray:
-        return _dense(self.cells[:, which[0] : which[-1] + 1]).T[which - which[0]]
+        return replace(self, cells=dense(self.cells[:, :])[which], row_names=None, about_rows=None)

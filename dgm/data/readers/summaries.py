@@ -41,7 +41,9 @@ class Summaries:
         for count in range(len(labels), 0, -1):
             above = self.moments - _moments(tail[-count:])
             rows = list(zip(labels[-count:], tail[-count:], strict=True))
-            if (rows[0][0] in SURE or _summarises(*rows[0], tail[:-count], above)) and all(
+            opening = tail[-count, np.argmax(tail[-count] == tail[-count])]
+            is_titled = rows[0][0] in SURE and opening >= WORD  # further right, such a word may be a remark
+            if (is_titled or _summarises(*rows[0], tail[:-count], above)) and all(
                 label in SURE | DOUBTFUL or _summarises(label, row, tail[:-count], above)
                 for label, row in rows[1:]
             ):
@@ -49,8 +51,8 @@ class Summaries:
         return 0
 
     def _label(self, tail: np.ndarray, i: int) -> str:
-        """The word that opens a row, unless an earlier row has it too."""
-        first = int(np.argmax(tail[i] == tail[i]))
+        """A row's first word, unless an earlier row has it too."""
+        first = int(np.argmax(tail[i] >= WORD))
         if not WORD <= tail[i, first] < np.inf or tail[i, first] in tail[:i, first]:
             return ""
         return str(self.vocabulary.label(tail[i, first])).casefold().rstrip(":").replace(".", "")
@@ -66,11 +68,13 @@ def _summarises(label: str, row: np.ndarray, earlier: np.ndarray, moments: np.nd
     beyond = np.abs(total) > np.fmax.reduce(np.abs(earlier), axis=0, initial=0)
     if (beyond & (np.abs(row - total) <= 1e-3 * np.abs(total))).sum() >= max(2, 0.8 * beyond.sum()):
         return True
+    if len(row) > 2 and (row == count).all():
+        return True
     if label in DOUBTFUL:
         low, high = np.fmin.reduce(earlier, axis=0), np.fmax.reduce(earlier, axis=0)
         fits = {"n": row == count, "min": row <= low, "max": row >= high}.get(label)
         if fits is not None:
             return len(row) > 1 and bool(fits.all())
     # With no label, a chance match must be out of the question: so whole numbers do not count.
-    enough = len(row) > 1 if label in DOUBTFUL else ((row % 1 != 0) & (sd > 0)).sum() >= 3
+    enough = len(row) > 1 if label in SURE | DOUBTFUL else ((row % 1 != 0) & (sd > 0)).sum() >= 3
     return bool(enough) and any(np.all(np.abs(row - value) <= 0.01 * sd) for value in (mean, sd))

@@ -15,6 +15,7 @@ from dgm.data.readers.samples import join
 from dgm.data.readers.sentinels import find_sentinels
 from dgm.data.readers.sheet import Declared, Sheet
 from dgm.data.readers.survey import Survey, recode, survey
+from dgm.data.readers.transposition import transposed
 from dgm.data.readers.variability import least_variable, narrowed
 from dgm.data.readers.vocabulary import LARGEST
 from dgm.data.spool import HELD_CELLS
@@ -145,7 +146,7 @@ def tabulate(
 ) -> Table:
     """`samples` is the sample sheet, and `labels` are the user's for the variables."""
     if options.transpose or sheet.variables_in_rows:
-        sheet, drop = sheet.transposed(options.drop)
+        sheet, drop = transposed(sheet, options)
         options = replace(options, drop=drop, transpose=True)
     if not (sheet.is_sparse and options.most_variable):
         sheet = sheet.held()

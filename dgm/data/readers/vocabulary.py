@@ -130,7 +130,8 @@ class Vocabulary:
         except pa.ArrowInvalid:
             numeric = matches(plain, PLAIN)
             numbers = pc.cast(plain.filter(numeric), pa.float64())
-        tokens, where = np.empty(len(cells)), numeric.to_numpy(zero_copy_only=False)
+        tokens: np.ndarray = np.empty(len(cells))
+        where = numeric.to_numpy(zero_copy_only=False)
         tokens[where] = as_tokens(numbers.to_numpy())
         rest = cells.filter(pc.invert(numeric)).dictionary_encode()
         tokens[~where] = np.array([self.token(text) for text in rest.dictionary.to_pylist()])[rest.indices]
