@@ -14,8 +14,9 @@ from dgm.kernels.jit import fast_kernel
 _MEANS = np.array([0, 2, 2.5, 3, 3.5, 4, 4.5, 5, 6, 7, 8, 10])
 _TOP = 9.0  # every |z| beyond this is an edge
 _BINS = 90
-_IMAGINED_NULLS = 10  # beside one imagined edge; fewer if q is above 1 / 11
-_IMAGINED_SHARE = 0.01  # further imagined edges, as a share of those that q predicts
+# The imagined pairs: so many with no edge beside one with; the edges that q predicts among this share of the
+# pairs; and if that share is fewer than _FEWEST pairs, the rest of those in the proportions of q.
+_NULLS, _SHARE, _FEWEST = 10, 0.01, 20
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,7 @@ def fit_mixture(z: np.ndarray, pairs: int, floor: float, q: float) -> Mixture:
     weights = np.concatenate([[1 - q], q * slab])
     # Imagined pairs are the weights' prior. They decide in a table of a few columns, and in any table they
     # keep EM from declaring that edges of some strength do not exist.
-    imagined = np.concatenate([[min(_IMAGINED_NULLS, (1 - q) / q)], (1 + _IMAGINED_SHARE * q * pairs) * slab])
+    imagined = np.concatenate([[_NULLS], (1 + _SHARE * q * pairs) * slab])
+    imagined += max(_FEWEST - _SHARE * pairs, 0) * weights
     _maximise(counts, np.maximum(-np.diff(beyond, axis=0), 0), imagined, weights)
     return Mixture(weights)
