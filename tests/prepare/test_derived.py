@@ -126,3 +126,9 @@ def test_a_directed_method_keeps_proportions_and_says_so():
     assert result.p == 5
     assert result.estimate.misfit
     assert "have a constant sum" in result.summary()
+
+
+def test_a_score_that_skips_missing_items_is_found_with_no_complete_row():
+    rng = np.random.default_rng(0)
+    items = pd.DataFrame(rng.integers(1, 6, size=(300, 30))).add_prefix("v").mask(rng.random((300, 30)) < 0.2)
+    assert derived(items.assign(x=items.sum(axis=1))) == {"x": set(items.columns)}

@@ -95,8 +95,7 @@ def candidate_sets(cells: np.ndarray, names: np.ndarray) -> Iterator[np.ndarray]
 
 def constant_run(cells: np.ndarray) -> np.ndarray | None:
     """Adjacent columns, all but a few at either end of the table, whose sum hardly varies."""
-    p, complete = cells.shape[1], ~np.isnan(cells).any(axis=1)
-    cells = cells[complete][:32] if complete.sum() >= 2 * SPARE_ROWS else np.nan_to_num(cells[:32])
+    p = cells.shape[1]
     sums = np.cumsum(np.column_stack([np.zeros(len(cells)), cells - cells.mean(axis=0)]), axis=1)
     variances = np.append(0, np.cumsum(np.sum(np.diff(sums) ** 2, axis=0)))
     starts, stops = np.arange(min(p, 24)), np.arange(max(p - 23, 0), p + 1)

@@ -1,5 +1,7 @@
 """Find a table's relations: propose sets of columns from a glimpse, and confirm them on more rows."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from dgm.data.spool import HELD_CELLS
@@ -12,6 +14,8 @@ from dgm.prepare.profile import profile
 GLIMPSED, CONFIRMED = 200, 20_000  # rows
 FEWEST_VALUES = 30  # for two columns to rise together by no accident
 ROUNDS = 3
+
+Fill = Callable[[np.ndarray], np.ndarray]  # what is done with missing cells
 
 
 def _rise_together(cells: np.ndarray) -> bool:
@@ -38,43 +42,34 @@ def _confirmed(cells: np.ndarray, columns: np.ndarray, p: int) -> list[Relation]
     return [Relation(columns)] if count == 2 and not found and _rise_together(cells) else found
 
 
-def _parts_of_a_whole(table: Table, rows: np.ndarray, parts: np.ndarray) -> bool:
-    cells = numbers_at(table, rows, parts)
+def _summable(cells: np.ndarray) -> np.ndarray:
+    """The complete rows or, if they are too few, all with 0 for what is missing."""
     complete = ~np.isnan(cells).any(axis=1)
-    cells = cells[complete] if complete.sum() >= 2 * SPARE_ROWS else np.nan_to_num(cells)
-    return holds(cells, np.ones(len(parts)), table.p, fitted=1)
+    return cells[complete] if complete.sum() >= 2 * SPARE_ROWS else np.nan_to_num(cells)
 
 
-def find_relations(table: Table) -> list[Relation]:
-    shape = table.cached(profile).shape
-    present = (shape.high > shape.low) & (table.kinds != "nominal")
-    if present.sum() < 3 or table.n < 2 * SPARE_ROWS:
-        return []
-    # Missing cells leave few rows complete.
-    count = max(GLIMPSED, 2 * table.p) if table.p <= ALL_AT_ONCE else GLIMPSED
-    if (shape.seen < table.n).any():
-        count = max(count, min(2_000, HELD_CELLS // 8 // table.p))
-    rows, columns = some_rows(table.n, count), np.flatnonzero(present)
-    glimpse, found = numbers_at(table, rows, columns), []
-
-    run = constant_run(glimpse)
+def _parts_of_a_whole(table: Table, columns: np.ndarray) -> np.ndarray:
+    """Those of the columns, if any, that make up most of the table and have a constant sum."""
+    run = constant_run(_summable(numbers_at(table, some_rows(table.n, 4 * SPARE_ROWS), columns)))
     if run is not None and (table.kinds[columns[run]] != "binary").all():
-        enough = some_rows(table.n, min(CONFIRMED, max(GLIMPSED, HELD_CELLS // 8 // len(run))))
-        if _parts_of_a_whole(table, enough, columns[run]):
-            found.append(Relation(columns[run], constant_sum=True))
-            present[columns[run[-1]]] = False
+        rows = some_rows(table.n, min(CONFIRMED, max(GLIMPSED, HELD_CELLS // 8 // len(run))))
+        if holds(_summable(numbers_at(table, rows, columns[run])), np.ones(len(run)), table.p, fitted=1):
+            return columns[run]
+    return columns[:0]
 
-    for _ in range(ROUNDS):
-        left = present[columns]
-        if not left.all():
-            columns, glimpse = columns[left], glimpse[:, left]
-        if len(columns) < 2 or not (
-            sets := [columns[s] for s in candidate_sets(glimpse, table.names[columns])]
-        ):
+
+def _search(table: Table, present: np.ndarray, count: int, fill: Fill) -> list[Relation]:
+    """Among the `present` columns, from a glimpse of `count` rows. Those that give way leave that mask."""
+    found: list[Relation] = []
+    for _ in range(ROUNDS):  # a total may hide behind its subtotals
+        if len(columns := np.flatnonzero(present)) < 2:
+            break
+        glimpse = fill(numbers_at(table, some_rows(table.n, count), columns))
+        if not (sets := [columns[one] for one in candidate_sets(glimpse, table.names[columns])]):
             break
         needed = np.unique(np.concatenate(sets))
         rows = some_rows(table.n, min(CONFIRMED, max(count, HELD_CELLS // len(needed))))
-        cells = numbers_at(table, rows, needed)
+        cells = fill(numbers_at(table, rows, needed))
         for members in sets:
             members = members[present[members]]
             for relation in _confirmed(cells[:, np.searchsorted(needed, members)], members, table.p):
@@ -83,3 +78,19 @@ def find_relations(table: Table) -> list[Relation]:
         if present[columns].all():
             break
     return found
+
+
+def find_relations(table: Table) -> list[Relation]:
+    shape = table.cached(profile).shape
+    present = (shape.high > shape.low) & (table.kinds != "nominal")
+    if present.sum() < 3 or table.n < 2 * SPARE_ROWS:
+        return []
+    found, count = [], max(GLIMPSED, 2 * table.p) if table.p <= ALL_AT_ONCE else GLIMPSED
+    if len(parts := _parts_of_a_whole(table, np.flatnonzero(present))):
+        found.append(Relation(parts, constant_sum=True))
+        present[parts[-1]] = False
+    if (shape.seen == table.n).all():
+        return found + _search(table, present, count, np.asarray)
+    # Missing cells leave few rows complete. A total that skips them holds in every row, if they count as 0.
+    found += _search(table, present, max(count, min(2_000, HELD_CELLS // 8 // table.p)), np.asarray)
+    return found + _search(table, present, count, np.nan_to_num)
