@@ -74,8 +74,9 @@ def test_your_own_modules_colour_the_nodes_and_fill_the_legend(arrows):
 
 
 def test_groups_get_a_panel_each_on_one_layout(two_groups, tmp_path):
+    two_groups.settings["options"] = {"groups": "site"}
     texts = [text.text for text in texts_of(two_groups, tmp_path / "graph.svg")]
-    assert {"007", "a, b", "Differences", "stronger in a, b"} < set(texts) and texts.count("u") == 3
+    assert {"site = 007", "a, b", "Differences", "stronger in a, b"} < set(texts) and texts.count("u") == 3
     views = [{"group": "007"}, {"group": "a, b"}, {"differences": True}]
     assert (
         len({tuple(text.get_position() for text in plotted(two_groups, **view).texts) for view in views}) == 1

@@ -151,7 +151,8 @@ class Drawing:
         few = len(self.points) <= SMALL_GRAPH
         order, size = np.argsort(-self.degree, kind="stable"), 7 if few and self.unit > 35 else _SMALLEST_TYPE
         if not (few or self.named):
-            order = _best_of_each(order[self.degree[order] > 0], self.layout.discs)[:_NAMED]
+            order = order[self.degree[order] > 0]
+            order = order if len(order) <= SMALL_GRAPH else _best_of_each(order, self.layout.discs)[:_NAMED]
         marks = np.concatenate([points for _, points in self.obstacles]) * self.unit
         cost = np.concatenate([np.full(len(points), each) for each, points in self.obstacles])
         for node in order:

@@ -105,12 +105,11 @@ class _Panels:
         )
 
     def _edge_keys(self, edges: pd.DataFrame, view: Cut, line_width: float) -> list[Line2D]:
-        meanings = style.edge_meanings(list(self.result.estimate.groups) if view.differences else [])
-        keys = []
+        meanings, keys = self.scene.meanings(view), []
         if edges["weight"].notna().any():
             used = set(edges["colour"])
             keys += [_line(one_line(text), colour) for colour, text in meanings if colour in used]
-            keys.append(_line(self.scene.widest, style.UNSIGNED, style.WIDEST * line_width))
+            keys.append(_line(self.scene.widest(view), style.UNSIGNED, style.WIDEST * line_width))
         if self.result.directed and not edges["directed"].all():
             keys.append(_line("direction open", style.UNSIGNED, 1, linestyle=(0, (2.5, 1.5))))
         if (edges["directed"] & (edges["direction"] < style.SURE_DIRECTION)).any():

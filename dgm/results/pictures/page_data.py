@@ -65,7 +65,8 @@ def _view(scene: Scene, view: Cut, edges: pd.DataFrame) -> dict[str, Any]:
         "selected": int(edges["selected"].sum()),
         "edges": _columns(table),
         "looks": list(looks),
-        "meanings": style.edge_meanings(list(result.estimate.groups) if view.differences else []),
+        "meanings": scene.meanings(view),
+        "widest": scene.widest(view),
         "central": _columns(
             central.filter(["strength_lower", "strength_upper", "predictability", "hub_probability"])
         ),
@@ -137,7 +138,6 @@ def page_data(result: Record, cut: Cut, modules: Grouping | None) -> dict[str, A
         "posterior": estimate.is_posterior,
         "calibrated": estimate.is_calibrated,
         "ownModules": modules is not None,
-        "widest": scene.widest,
         "weightMeaning": words.weight_meaning(result),
         "nodes": _columns(nodes),
         "modules": {

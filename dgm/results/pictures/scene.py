@@ -16,6 +16,12 @@ from dgm.results.record import Record
 _LEADERS = 3
 
 
+def _group_title(result: Record, name: str) -> str:
+    """A code such as 1 says nothing without its column."""
+    column = result.settings.get("options", {}).get("groups")
+    return name if not column or any(map(str.isalpha, name)) else f"{column} = {name}"
+
+
 @dataclass(frozen=True, eq=False)
 class Scene:
     result: Record
@@ -30,7 +36,9 @@ class Scene:
         estimate, whole = result.estimate, replace(cut, group=None, differences=False)
         candidates(estimate, cut)  # refuses a list that this run does not have
         views = {whole: "All rows"}
-        views |= {replace(whole, rule=None, group=name): name for name in estimate.groups}
+        views |= {
+            replace(whole, rule=None, group=name): _group_title(result, name) for name in estimate.groups
+        }
         if estimate.differences is not None:
             views[replace(whole, rule=None, differences=True)] = "Differences"
         edges = {view: chosen(estimate, result.names, view) for view in views}
@@ -56,10 +64,15 @@ class Scene:
         """Each module's, and then that of the variables in none."""
         return np.array(style.module_colours(len(self.modules.titles)))
 
-    @property
-    def widest(self) -> str:
+    def meanings(self, view: Cut) -> list[tuple[str, str]]:
+        """What each colour of an edge means."""
+        groups = [title for each, title in self.views.items() if each.group is not None]
+        return style.edge_meanings(groups if view.differences else [])
+
+    def widest(self, view: Cut) -> str:
         """What the widest line means."""
-        return f"|weight| ≥ {self.strong:.2g}{' s.d.' if self.result.directed else ''}"
+        unit = " s.d." if self.result.directed else ""
+        return f"|{'difference' if view.differences else 'weight'}| ≥ {self.strong:.2g}{unit}"
 
     def leaders(self, links: pd.DataFrame) -> list[list[str]]:
         """For each module, the variables that its edges and the hidden factors hold most firmly."""

@@ -14,7 +14,7 @@ function legend(banded, undrawn, far) {
   const meanings = now.view.meanings.filter(([colour]) => weighted() && used((edge) => edge.colour === colour));
   return [
     ...meanings.map(([colour, words]) => [lineKey(colour), words]),
-    weighted() && [lineKey(style.UNSIGNED, { "stroke-width": lineWidth() * style.WIDEST }), data.widest],
+    weighted() && [lineKey(style.UNSIGNED, { "stroke-width": lineWidth() * style.WIDEST }), now.view.widest],
     data.hasProbabilities && [null, paler],
     data.directed &&
       used((edge) => !edge.directed) && [lineKey(style.UNSIGNED, { "stroke-dasharray": "5 3" }), "direction open"],

@@ -1,6 +1,7 @@
 // The graph as SVG, in pixels. Marks that look alike share one path, which keeps large graphs quick.
 
 const TYPE = 11; // pixels
+const MOST_NAMED = 120; // of more variables, only each module's best connected one is named
 const point = (x, y) => `${x.toFixed(1)} ${y.toFixed(1)}`;
 const text = (x, y, words, look = {}) =>
   shape("text", { x: x.toFixed(1), y: y.toFixed(1), dy: "0.35em", ...look }, [words]);
@@ -137,9 +138,10 @@ function nodeMark(node) {
 function namesBeside(visible, lines, heads, taken) {
   const rank = (node) => (now.around.includes(node) ? Infinity : node.degree);
   let wanted = visible.filter(isLit).sort((a, b) => rank(b) - rank(a));
-  if (wanted.length > 150) {
+  if (wanted.length > MOST_NAMED) wanted = wanted.filter((node) => node.degree);
+  if (wanted.length > MOST_NAMED) {
     const bestOfEach = [...grouped(wanted, (node) => node.module).values()].map(([best]) => best);
-    wanted = bestOfEach.slice(0, 12).filter((node) => node.degree);
+    wanted = bestOfEach.slice(0, 12);
   }
   const obstacles = [
     [20, heads],
