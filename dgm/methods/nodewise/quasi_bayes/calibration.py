@@ -17,6 +17,7 @@ _BINS = 90
 # The imagined pairs: so many with no edge beside one with; the edges that q predicts among this share of the
 # pairs; and if that share is fewer than _FEWEST pairs, the rest of those in the proportions of q.
 _NULLS, _SHARE, _FEWEST = 10, 0.01, 20
+_DENSEST = 0.15  # for those last: among a few columns, q would follow every column that is added
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,7 @@ def fit_mixture(z: np.ndarray, pairs: int, floor: float, q: float) -> Mixture:
     # Imagined pairs are the weights' prior. They decide in a table of a few columns, and in any table they
     # keep EM from declaring that edges of some strength do not exist.
     imagined = np.concatenate([[_NULLS], (1 + _SHARE * q * pairs) * slab])
-    imagined += max(_FEWEST - _SHARE * pairs, 0) * weights
+    share = min(q, _DENSEST)
+    imagined += max(_FEWEST - _SHARE * pairs, 0) * np.concatenate([[1 - share], share * slab])
     _maximise(counts, np.maximum(-np.diff(beyond, axis=0), 0), imagined, weights)
     return Mixture(weights)
