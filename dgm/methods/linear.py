@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dgm.data.codes import category_codes
 from dgm.data.correlations import correlations
 from dgm.data.moments import moments
 from dgm.data.subsets import sample
 from dgm.data.table import BATCH_CELLS, Table
+from dgm.kernels.glm import fit_categories
 from dgm.kernels.least_squares import LeastSquares, least_squares
 from dgm.model.additive import MOST_PARAMETERS, fit_additive, size_of
 from dgm.model.ordinal import ordered_columns
@@ -42,6 +44,19 @@ def inflation(fit: LeastSquares) -> np.ndarray:
     return fit.inverse.diagonal(axis1=1, axis2=2) + fit.slopes**2 / fit.residual[:, None]
 
 
+def _log_odds(table: Table, members: list[int]) -> np.ndarray:
+    """`_additive_coefficients` for categories that are each one number, without the general bookkeeping."""
+    (codes, levels), (mean, sd) = table.cached(category_codes), table.cached(moments)
+    *parents, target = members
+    predictors = (codes[parents] - mean[parents, None]) / np.where(sd[parents], sd[parents], 1)[:, None]
+    ordered = bool(levels[target] > 2)
+    fit, slopes = (
+        fit_categories(predictors, codes[target], levels[target], ordered),
+        np.arange(len(parents)) + (not ordered),
+    )
+    return np.column_stack([fit.parameters[slopes], np.sqrt(fit.covariance[slopes, slopes])])
+
+
 def _additive_coefficients(table: Table, members: list[int]) -> np.ndarray:
     """Each predictor's standardised coefficient and its error, where the response is the last member."""
     columns, ordered = [table.columns[j] for j in members], table.cached(ordered_columns)[members].tolist()
@@ -71,10 +86,12 @@ def coefficients(table: Table, arcs: np.ndarray, given: list[frozenset[int]]) ->
         variance = fit.residual[:, None] / max(table.n - members.shape[1], 1)
         errors = np.sqrt(fit.inverse.diagonal(axis1=1, axis2=2) * variance)
         figures.update(zip(group.tolist(), np.stack([fit.slopes, errors], axis=-1), strict=True))
+    coded = numeric & [len(column.levels) > 1 for column in table.columns]
     found = np.full((len(arcs), 2), np.nan)
     for number, (family, own) in enumerate(zip(families, rows.values(), strict=True)):
-        whole = figures[number] if linear[number] else _additive_coefficients(table, family)
-        found[own] = whole[np.searchsorted(family[:-1], arcs[own, 0])]
+        if not linear[number]:
+            figures[number] = (_log_odds if coded[family].all() else _additive_coefficients)(table, family)
+        found[own] = figures[number][np.searchsorted(family[:-1], arcs[own, 0])]
     return found
 
 

@@ -14,7 +14,8 @@ from dgm.data.table import Table
 from dgm.kernels.glm import fit_categories
 from dgm.kernels.jit import kernel
 
-MOST_ROWS = 2_000
+MOST_ROWS, FEWEST_ROWS, MOST_CELLS = 2_000, 300, 4_000_000
+MOST_PAIRS = 50_000  # of an ordinal column and another, beyond which none is judged by itself
 MOSTLY = 4  # ordinal columns for each continuous one, beyond which they are first judged as a whole
 PROBES = 8  # of them
 CANDIDATES = 8  # predictors that a table may choose from
@@ -41,7 +42,9 @@ class _Columns:
     """A sample of the rows, both as numbers and as categories. Only checks come here with missing cells."""
 
     def __init__(self, table: Table) -> None:
-        cells = take_rows(table, spread_over(table.n, MOST_ROWS)).T.copy()
+        cells = take_rows(
+            table, spread_over(table.n, min(max(MOST_CELLS // table.p, FEWEST_ROWS), MOST_ROWS))
+        ).T.copy()
         cells = np.where(np.isnan(cells), 0, cells)
         self.penalty = np.log(cells.shape[1]) / 2
         self.selection = np.log(table.p)  # for choosing a predictor among so many
@@ -100,12 +103,13 @@ def ordered_columns(table: Table) -> np.ndarray:
     if not ordered.any():
         return ordered
     columns, ordinal = _Columns(table), np.flatnonzero(ordered)
+    many = len(ordinal) * table.p > MOST_PAIRS
     # Numbers fit nearly deterministic codes badly, so where these prevail their order must earn its place.
-    if len(ordinal) > MOSTLY * np.sum(table.kinds == "continuous"):
+    if many or len(ordinal) > MOSTLY * np.sum(table.kinds == "continuous"):
         probes = ordinal[spread_over(len(ordinal), PROBES)]
         if sum(map(columns.regression_gain, probes)) <= CLEAR_WIN * sum(map(columns.table_gain, probes)):
             return np.zeros(table.p, bool)
-    for j in ordinal.tolist():
+    for j in [] if many else ordinal.tolist():
         table_gain = columns.table_gain(j)
         ordered[j] = table_gain == 0 or columns.regression_gain(j) >= CLEAR_LOSS * table_gain
     return ordered

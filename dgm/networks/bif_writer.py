@@ -4,6 +4,7 @@ A comment beside such a variable holds the originals, with their types, which `b
 """
 
 import json
+import math
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -15,8 +16,9 @@ import numpy as np
 
 from dgm.errors import InputError, listing
 from dgm.networks.factorisation import Factorisation
-from dgm.networks.nodes import Discrete, check_size
+from dgm.networks.nodes import Discrete
 
+MOST_EXPANDED = 2**20  # cells of a regression that is written as its table
 ORIGINALS = "// dgm-1 "  # then the name and the states, as a percent-encoded JSON list
 
 # What both bnlearn and pyAgrum read. To pyAgrum, a word such as 2e starts like a number.
@@ -73,7 +75,11 @@ def format_bif(network: Factorisation) -> str:
         # The first parent changes fastest, as is the custom.
         labels = product(*(states[parent] for parent in reversed(node.parents)))
         shape = [len(states[parent]) for parent in node.parents]
-        check_size(name, shape, len(node.states))
+        if not isinstance(node, Discrete) and math.prod(shape) * len(node.states) > MOST_EXPANDED:
+            raise InputError(
+                f"BIF holds only tables, and that of {name!r} would have more than {MOST_EXPANDED:,} cells. "
+                "Write a .json file instead, or fit with --score bdeu."
+            )
         table = node.chances(dict(zip(node.parents, np.indices(shape, sparse=True), strict=True)))
         for row, numbers in zip(labels, table.T.reshape(len(node.states), -1).T.tolist(), strict=True):
             head = f"({', '.join(reversed(row))})" if row else "table"

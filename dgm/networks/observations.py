@@ -24,6 +24,9 @@ def encode(node: Node, column: pd.Series) -> tuple[np.ndarray, list[Any]]:
         if (bad := ~np.isfinite(values) & column.notna().to_numpy()).any():
             raise InputError(f"{node.name!r} is continuous, but its column holds {listing(column[bad], 3)}.")
         return values, []
+    if node.cuts is not None and column.dtype.kind == "f" and isinstance(node.states[0], str):
+        values = column.to_numpy(float, na_value=np.nan)  # too many to look up one by one
+        return np.where(np.isnan(values), np.nan, np.searchsorted(node.cuts, values)), []
     codes, labels = pd.factorize(column)
     positions = np.array([*map(node.find, labels), None], float)
     return positions[codes], list(labels[np.isnan(positions[:-1])])

@@ -13,6 +13,7 @@ from dgm.networks.effects.moments import Moments
 from dgm.networks.effects.question import Question
 from dgm.options import FRACTION, convert
 from dgm.results.record import MOMENTS, Record
+from dgm.spelling import spelled
 
 REFIT = "Repeat its fit with a new --out folder."
 
@@ -65,6 +66,6 @@ def effect(run: Record, cause: str, outcome: str, start: Any, end: Any, state: A
             "This run is from dgm 0.1, which kept neither the data's covariances nor a posterior's DAGs. The "
             f"interval leaves out any arc that its network lacks. {REFIT}"
         )
-        found["summary"] += f"\n{caution}"
+        found["summary"] += f"\n{spelled(caution)}"
         warnings.warn(caution, DgmWarning, stacklevel=3)
     return found

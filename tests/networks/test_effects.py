@@ -136,6 +136,13 @@ def test_bad_questions(treated, arguments, options, message):
         treated.effect(*arguments, **options)
 
 
+def test_a_constant_has_no_effect_to_tell():
+    with pytest.warns(dgm.DgmWarning):
+        result = fit(LINEAR.sample(50).assign(flat=1.5), continuous="flat")
+    with pytest.raises(dgm.InputError, match="'flat' does not vary"):
+        result.effect("flat", "y")
+
+
 def test_undirected_and_older_runs(treated):
     with pytest.raises(dgm.InputError, match="undirected"):
         fit(LINEAR.sample(50), "inverse").effect("x", "y")

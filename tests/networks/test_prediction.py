@@ -66,7 +66,7 @@ def test_a_transformed_variable_is_predicted_in_its_units():
 
 
 def test_unseen_levels_absent_columns_and_impossible_rows(fuel_gauge):
-    data = pd.DataFrame({"gauge": ["EMPTY", "half", None], "id": list("abc")}, index=[7, 8, 9])
+    data = pd.DataFrame({"Gauge ": ["EMPTY", "half", None], "id": list("abc")}, index=[7, 8, 9])
     with pytest.warns(dgm.DgmWarning) as caught:
         found = fuel_gauge.predict(data, "fuel")
     assert found["none"].to_dict() == approx({7: 9 / 35, 8: 0.1, 9: 0.1})

@@ -90,3 +90,13 @@ def test_a_column_that_is_constant_in_a_small_group_by_chance_gets_no_arc():
     rare = {f"b{j}": rng.random(300) < 0.05 for j in range(10)}
     mostly_zero = {f"z{j}": rng.exponential(size=300) * (rng.random(300) < 0.2) for j in range(10)}
     assert len(dgm.fit(pd.DataFrame(rare | mostly_zero), "search", workers=1).edges()) <= 1
+
+
+@pytest.mark.parametrize("target", ["flag", "rating"])
+def test_weights_among_categories_are_the_log_odds_of_the_network(data, target):
+    arcs = [(name, target) for name in ("flag", "rating", "high") if name != target]
+    table = data.assign(high=data.z > 0)[["high", "flag", "rating"]]
+    result = dgm.fit(table.assign(x=data.noise), "search", workers=1, knowledge={"required_arcs": arcs})
+    weights = result.edges().set_index(["source", "target"]).weight
+    for arc in arcs:
+        assert weights[arc] == approx(result.network()[target].offsets[arc[0]][1], rel=1e-3)

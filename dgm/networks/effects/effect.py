@@ -101,9 +101,12 @@ def _estimate_cases(
     n: float,
 ) -> list[Case]:
     named = {case: [network.names[j] for j in sorted(case.adjust)] for case in shares}
-    names = sorted({question.cause.name, question.outcome.name}.union(*named.values()))
+    ends = question.cause.name, question.outcome.name
+    names = sorted(set(ends).union(*named.values()))
     size = int(np.clip(20 * n, *SAMPLES))
     sample, cases = draw(network, names, {}, size, seed=0)[0], []
+    if moments and (flat := [name for name in ends if not moments.among([name])[1].any()]):
+        raise InputError(f"{flat[0]!r} does not vary in the data, so they say nothing of this effect.")
     if moments and network.gaussian.keys() >= sample.keys():
         sample = moments.imposed_on(sample)
     if question.cause.name in network.discrete:

@@ -27,10 +27,18 @@ def _read(data: Any, reading: Mapping[str, Any]) -> pd.DataFrame:
     return read_frame(data, parse(ReadOptions, reading))
 
 
+def _respelled(frame: pd.DataFrame, network: Factorisation) -> pd.DataFrame:
+    """A heading stands for a variable that has no column, and that it matches but for case and spaces."""
+    wanted = {name.strip().casefold(): name for name in network if name not in frame}
+    return frame.rename(
+        columns=lambda name: name if name in network.nodes else wanted.get(name.strip().casefold(), name)
+    )
+
+
 def predict(
     network: Factorisation, data: Any, variable: str, seed: int, reading: Mapping[str, Any]
 ) -> pd.DataFrame:
-    target, frame = network[variable].name, _read(data, reading)
+    target, frame = network[variable].name, _respelled(_read(data, reading), network)
     counts, others = frame.columns.value_counts(), [name for name in network if name != target]
     if repeated := [name for name in others if counts.get(name, 0) > 1]:
         raise InputError(f"The data have more than one column called {listing(repeated)}. Keep one.")
