@@ -11,6 +11,7 @@ import zlib
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
@@ -50,18 +51,11 @@ def _open_zipped(path: Path, mode: str, encoding: str) -> TextIO:
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open, ".zip": _open_zipped}
 
 
-def _lines(file: TextIO, path: Path) -> Iterator[str]:
-    while line := file.readline(LONGEST_LINE):
-        if len(line) == LONGEST_LINE:
-            raise InputError(f"{path} has a line longer than the limit of {LONGEST_LINE:,} characters.")
-        yield line
-
-
 @contextmanager
 def open_lines(path: Path, encoding: str | None) -> Iterator[Iterator[str]]:
     try:
         with _OPENERS.get(path.suffix.lower(), open)(path, "rt", encoding=encoding or "utf-8-sig") as file:
-            yield _lines(file, path)
+            yield iter(partial(file.readline, LONGEST_LINE), "")
     except UnicodeError:
         raise InputError(
             f"{path} is not {(encoding or 'UTF-8').upper()} text. Save it as UTF-8 (in Excel, "
@@ -71,13 +65,17 @@ def open_lines(path: Path, encoding: str | None) -> Iterator[Iterator[str]]:
         raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from None
 
 
-def _take(lines: Iterator[str], characters: int, at_least: int = 1) -> list[str]:
-    taken = []
-    for line in lines:
-        taken.append(line)
-        characters -= len(line)
-        if characters <= 0 and len(taken) >= at_least:
-            break
+def _take(lines: Iterator[str], path: Path, at_least: int = 1) -> list[str]:
+    """The next block of lines. Short ones are taken many at a time."""
+    taken: list[str] = []
+    characters, count = BLOCK_CHARACTERS, 1
+    while (characters > 0 or len(taken) < at_least) and (some := list(islice(lines, count))):
+        lengths = list(map(len, some))
+        if max(lengths) == LONGEST_LINE:
+            raise InputError(f"{path} has a line longer than the limit of {LONGEST_LINE:,} characters.")
+        taken += some
+        characters -= sum(lengths)
+        count = max(1, min(2 * count, 256, characters // max(lengths)))
     return taken
 
 
@@ -104,7 +102,7 @@ def _split(
     lines: list[str], rest: Iterator[str], separator: str, first: int, path: Path
 ) -> tuple[Lines, int]:
     """The rows in `lines`, and how many lines they took: a quoted field may run on into `rest`."""
-    if not any('"' in line for line in lines):
+    if '"' not in "".join(lines):
         text = pa.array(lines, pa.string())
         if separator == " ":
             fields = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(text))
@@ -133,7 +131,7 @@ def read_blocks(
     def parts() -> Iterator[Any]:
         with open_lines(path, encoding) as whole:
             rest = islice(whole, start - 1, None)
-            lines, first = _take(rest, BLOCK_CHARACTERS, at_least=16), start
+            lines, first = _take(rest, path, at_least=16), start
             if hint := lines and _HINT.match(lines[0]):
                 lines, first = lines[1:], first + 1
             mark = separator or (hint[1] if hint else _separator(lines))
@@ -141,7 +139,7 @@ def read_blocks(
             while lines:
                 rows, used = _split(lines, rest, mark, first, path)
                 yield rows
-                lines, first = _take(rest, BLOCK_CHARACTERS), first + used
+                lines, first = _take(rest, path), first + used
 
     blocks = parts()
     return next(blocks), blocks

@@ -144,18 +144,22 @@ class _TypeInference:
 
     def labels_of(self, j: int, tokens: Collection[float], words: dict[str, int]) -> dict[float, Label]:
         vocabulary = self.sheet.vocabulary
-        spelled = vocabulary.spelled[j]
-        if any(token >= WORD for token in spelled):  # two codes spell one number, so all are text
-            return {token: spelled.get(token, vocabulary.label(token)) for token in tokens}
-        merged, apart = labels.spellings(words) if j not in self.sheet.declared else ({}, [])
+        label_of: dict[float, Label] = dict(zip(tokens, map(vocabulary.label, tokens), strict=True))
+        if (spelled := vocabulary.spelled.get(j)) and max(spelled) >= WORD:  # two codes spell one number
+            return {token: spelled.get(token, label) for token, label in label_of.items()}
+        if not words or j in self.sheet.declared:
+            return label_of
+        merged, apart = labels.spellings(words)
         self.typing.merged |= merged
         self.typing.apart.update(apart)
-        return {token: merged.get(str(label := vocabulary.label(token)), label) for token in tokens}
+        return {token: merged.get(str(label), label) for token, label in label_of.items()}
 
     def categories(self, j: int, tokens: Collection[float], words: dict[str, int]) -> str | None:
         """Type a column of categories, or say why it is left out."""
-        declared = self.sheet.declared[j].order if j in self.sheet.declared else ()
-        declared = tuple(t for t in declared if t == t and t not in self.sheet.vocabulary.missing_numbers)
+        about, missing = self.sheet.declared.get(j), self.sheet.vocabulary.missing_numbers
+        declared = (
+            [token for token in about.order if token == token and token not in missing] if about else []
+        )
         label_of = self.labels_of(j, [*tokens, *declared], words)
         seen = {label_of[token] for token in tokens}
         if len(seen) > MAX_LEVELS:
@@ -166,12 +170,13 @@ class _TypeInference:
                 f"has more than {MAX_LEVELS} categories, which is the limit. "
                 "Merge the rare ones, or name the column in --subject, --covariates or --drop.",
             )
-        if set(tokens) <= set(declared):
+        if declared and set(tokens) <= set(declared):
             levels = list(dict.fromkeys(label_of[token] for token in declared))
         else:
-            levels = sorted(seen, key=labels.natural)
+            levels = sorted(seen, key=labels.natural if words else None)
         shown = {level: level for level in levels}
-        shown |= {label_of[t]: label for t, label in self.sheet.vocabulary.typed[j].items() if t in label_of}
+        if typed := self.sheet.vocabulary.typed.get(j):
+            shown |= {label_of[token]: label for token, label in typed.items() if token in label_of}
         ordered = self.forced[j] == "ordinal" if j in self.forced else not words
         for text in self.options.levels:
             order = {clean(part).casefold(): k for k, part in enumerate(text.split(","))}
@@ -209,9 +214,10 @@ class _TypeInference:
         numbers = {token: times for token, times in (counted or {}).items() if token < WORD}
         numbers = numbers or self.tokens(j, NUMBERS)
         texts = {token: times for token, times in (counted or self.tokens(j, WORDS)).items() if token >= WORD}
-        missing = self.placeholders(j, [str(vocabulary.label(token)) for token in texts], bool(numbers))
-        self.typing.placeholders |= missing
-        texts = {token: times for token, times in texts.items() if vocabulary.label(token) not in missing}
+        if texts:
+            missing = self.placeholders(j, [str(vocabulary.label(token)) for token in texts], bool(numbers))
+            self.typing.placeholders |= missing
+            texts = {token: times for token, times in texts.items() if vocabulary.label(token) not in missing}
         words = {str(vocabulary.label(token)): times for token, times in texts.items()}
         if not numbers and not words:
             return "empty"

@@ -5,7 +5,7 @@ import numpy as np
 from dgm.data.readers.vocabulary import LARGEST, WORD, Vocabulary
 
 MOST_ROWS = 12
-JUDGED_COLUMNS = 200
+JUDGED_COLUMNS = 60
 SURE = frozenset(
     {"total", "totals", "grand total", "sum", "mean", "average", "median", "count", "variance", "minimum"}
     | {"maximum", "standard deviation", "std", "stdev", "std dev", "std deviation", "standard error"}
