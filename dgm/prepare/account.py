@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+COUNT = "count, given each row's depth"  # a treatment that later stages look for
+
 
 @dataclass
 class Account:

@@ -9,7 +9,7 @@ from dgm.data.table import Column, Table
 from dgm.errors import InputError, listing
 from dgm.model.dataset import Dataset
 from dgm.model.roles import FEWEST_ROWS
-from dgm.prepare.account import Account
+from dgm.prepare.account import COUNT, Account
 from dgm.prepare.context import Context
 from dgm.prepare.profile import profile
 from dgm.prepare.residuals import residuals
@@ -66,7 +66,7 @@ def make_independent(context: Context, dataset: Dataset) -> Dataset:
 def _measured(context: Context, table: Table) -> np.ndarray:
     """A mask of the columns that rows' scales are judged by: none, unless they are half of the table.
 
-    Items and categories have no scale, whatever scores they were given.
+    Items and categories have no scale, whatever scores they were given, and counts are weighed by depth.
     """
     recorded, measured = (
         context.job.table,
@@ -74,6 +74,7 @@ def _measured(context: Context, table: Table) -> np.ndarray:
     )
     if len(levelled := recorded.names[recorded.kinds != "continuous"]):
         measured &= ~pd.Index(table.names).isin(levelled)
+    measured &= [COUNT not in context.account.treatments.get(name, ()) for name in table.names]
     return measured & (measured.mean() >= 0.5)
 
 

@@ -192,6 +192,12 @@ def test_counts_are_recovered(name):
     np.testing.assert_array_equal(found.read(table.read(), table).T, counts[:, found.columns])
 
 
+def test_normalised_counts_give_the_graph_of_the_raw_ones():
+    counts = dgm.simulate("counts", n=1000, p=100, rate=0.3).data
+    logs = np.log1p(1e4 * counts.div(counts.sum(axis=1), axis=0))
+    pd.testing.assert_frame_equal(fit(logs).edges(), fit(counts).edges(), atol=1e-3)
+
+
 @pytest.mark.parametrize(
     "draw",
     [
@@ -219,6 +225,14 @@ def test_counts_with_factors_and_a_batch(tall, request):
     shifts = rng.normal(size=(800, 2)) @ rng.normal(0, 0.6, (2, 120)) + np.outer(batch, rng.normal(size=120))
     data, edges = named(rng.poisson(np.exp(1 + x + shifts + rng.normal(0, 0.7, (800, 1)))), truth)
     assert accuracy(fit(data.assign(batch=batch), covariates="batch"), edges)["f1"] > 0.9
+
+
+def test_a_tall_table_of_sparse_counts_joins_no_second_neighbours(small_memory):
+    small_memory.FEWEST_SAMPLED = 2000
+    rng = np.random.default_rng(0)
+    x, truth = chain(rng, 40, 12_000, 0.7)
+    data, edges = named(rng.poisson(np.exp(x - 1 + rng.normal(0, 0.4, (12_000, 1)))), truth)
+    assert accuracy(fit(data), edges)["f1"] > 0.9
 
 
 def test_lone_counts_and_empty_rows_give_no_edges():

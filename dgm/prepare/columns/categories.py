@@ -1,26 +1,14 @@
 """Missing cells of categories, which must be given a level. They are filled with no random draw."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
-from dgm.data.subsets import sample, sampled_rows
-from dgm.data.table import Column, Table
+from dgm.data.subsets import sample
+from dgm.data.table import Table
 from dgm.engine.job import Job
-from dgm.model.terms import Terms, indicators
+from dgm.model.terms import Terms
 from dgm.prepare.columns.latent.block import Columns
-from dgm.prepare.columns.latent.model import learn_model
+from dgm.prepare.columns.latent.model import learn_model, owners, predictors
 from dgm.prepare.rewriting import rewrite
-
-
-def owners(columns: Sequence[Column]) -> np.ndarray:
-    """The column that each of the `indicators` comes from."""
-    return np.repeat(np.arange(len(columns)), [max(len(column.levels) - 1, 1) for column in columns])
-
-
-def predictors(cells: np.ndarray, columns: Sequence[Column]) -> np.ndarray:
-    """`indicators` that are missing where their column is."""
-    return np.where(np.isnan(cells)[:, owners(columns)], np.nan, indicators(cells, columns))
 
 
 def chances(expected: np.ndarray, shares: np.ndarray) -> np.ndarray:
@@ -54,12 +42,7 @@ def fill_categories(job: Job, table: Table, covariates: Terms, targets: np.ndarr
     """Fill the `targets`. The other columns keep their missing cells."""
     owner, cells = owners(table.columns), table.cached(sample)
     model = learn_model(
-        job,
-        "categories",
-        predictors(cells, table.columns),
-        covariates.basis(sampled_rows(table)),
-        Columns.exact(len(owner)),
-        np.isin(owner, targets),
+        job, "categories", table, covariates, Columns.exact(len(owner)), np.isin(owner, targets)
     )
     shares = {}
     for j in targets:

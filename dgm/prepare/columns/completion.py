@@ -4,17 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from dgm.data.subsets import sample, sample_size, sampled_rows
+from dgm.data.subsets import sample, sample_size
 from dgm.data.table import Table
 from dgm.errors import listing
 from dgm.model.terms import Terms
 from dgm.prepare.account import Account
 from dgm.prepare.columns.blankets import fill_from_network
-from dgm.prepare.columns.categories import fill_categories, owners, predictors
+from dgm.prepare.columns.categories import fill_categories
 from dgm.prepare.columns.latent import caution
 from dgm.prepare.columns.latent.block import Columns
 from dgm.prepare.columns.latent.graph import sure_deviate
-from dgm.prepare.columns.latent.model import Model, learn_model
+from dgm.prepare.columns.latent.model import Model, learn_model, owners, predictors
 from dgm.prepare.columns.scales import Coarse, describe
 from dgm.prepare.context import Context
 from dgm.prepare.profile import profile
@@ -61,16 +61,16 @@ def _record(model: Model, table: Table, owner: np.ndarray, items: list[int], acc
 
 def _recolour(context: Context, table: Table, covariates: Terms, items: Coarse, counts: Coarse) -> Table:
     shape, owner, coarse = table.cached(profile).shape, owners(table.columns), items | counts
-    cells, known = predictors(table.cached(sample), table.columns), Columns.exact(len(owner))
+    known = Columns.exact(len(owner))
     at = np.searchsorted(owner, list(coarse))
     known.doubted[at[: len(items)]] = True
-    known.caution[:] = caution.for_shared_missing(np.isnan(cells))
+    known.caution[:] = caution.for_shared_missing(np.isnan(table.cached(sample)))[owner]
     if coarse:
         known.hermite[at], own = map(np.array, zip(*coarse.values(), strict=True))
         own[: len(items)] = caution.for_rare_values(caution.rarity(shape)[list(items)], sure_deviate(table.p))
         known.caution[at] = 1 - (1 - known.caution[at]) * (1 - own)
     wanted = (shape.seen < table.n)[owner] | (known.hermite[:, 0] < 1)
-    model = learn_model(context.job, "latent", cells, covariates.basis(sampled_rows(table)), known, wanted)
+    model = learn_model(context.job, "latent", table, covariates, known, wanted)
     _record(model, table, owner, list(items), context.account)
     columns, unseen = list(table.columns), model.figure("unseen", 0)
     for k in np.flatnonzero(unseen):
@@ -78,9 +78,8 @@ def _recolour(context: Context, table: Table, covariates: Terms, items: Coarse, 
 
     def change(block: np.ndarray, rows: slice) -> np.ndarray:
         block = block.copy()
-        block[:, owner[wanted]] = model.rows(predictors(block, table.columns), covariates.basis(rows))[
-            :, wanted
-        ]
+        found = model.rows(predictors(block, table.columns), covariates.basis(rows))
+        block[:, owner[wanted]] = found[:, wanted]
         return block
 
     return rewrite(context.job, table, columns, change)

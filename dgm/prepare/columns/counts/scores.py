@@ -7,6 +7,7 @@ from dgm.data.subsets import sample, sample_size, sampled_rows
 from dgm.data.table import Table
 from dgm.engine.job import Job
 from dgm.model.terms import Terms
+from dgm.prepare.account import COUNT
 from dgm.prepare.columns.counts.poisson import fit_margins
 from dgm.prepare.columns.counts.recognition import Counts
 from dgm.prepare.columns.counts.scorer import Scorer, Setting
@@ -92,12 +93,14 @@ def score_counts(context: Context, table: Table, covariates: Terms, found: Count
     describe(
         context.account,
         table.names[found.columns],
-        "count, given each row's depth",
+        COUNT,
         f"{origin}Modelled as counts of lognormal rates, with a depth for each row "
         "(--transform none keeps the values)",
     )
     scored, scorer = rewrite(context.job, table, columns, change), model.scorer
-    rare = caution.for_rare_values(scorer.rarity, sure_deviate(table.p))
+    rare = caution.for_rare_values(
+        scorer.rarity * (sample_size(table) / table.n) ** 0.25, sure_deviate(table.p)
+    )
     hermite = scorer.series(scored.cached(profile).shape.sd[found.columns])
     views = map(View, hermite, 1 - (1 - rare) * (1 - scorer.unevenness))
     return scored, dict(zip(found.columns.tolist(), views, strict=True))

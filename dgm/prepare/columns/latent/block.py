@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dgm.prepare.columns.latent import kernels
+from dgm.prepare.columns.latent.fit import Em, Fit, expect, sure_edges
 from dgm.prepare.columns.latent.graph import (
     find_edges,
     fit_covariance,
@@ -24,9 +24,7 @@ from dgm.prepare.columns.latent.graph import (
 from dgm.prepare.columns.latent.noise import EXACT, Noise
 
 _ROUNDS = 4
-_STEPS = 12  # of EM in a round
-_TOLERANCE = 0.1  # standard errors
-_LINKED = 0.02  # a partial correlation below this leaves two missing cells all but independent
+_DOUBT = 0.15  # the relative error of a count's noise, which no number of rows removes
 _STRONG = 0.35  # a partial correlation
 _BRIDGED = 3.0  # the |z| that is sure enough among the few bridged pairs
 
@@ -57,62 +55,14 @@ class Block(NamedTuple):
     information: np.ndarray  # likewise: what it tells of a new edge, relative to a complete, exact column
     unseen: np.ndarray  # likewise: see `Column.unseen`
 
-    def parts(self, cells: np.ndarray, design: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The design's part of the cells and the rest, with conditional means where they are missing."""
-        missing, fitted = np.isnan(cells), design @ self.effects
+    def parts(self, cells: np.ndarray, design: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The design's part, the rest, and the mean conditional covariance of the missing cells."""
+        missing, fitted = np.ascontiguousarray(np.isnan(cells)), design @ self.effects
         residuals = np.ascontiguousarray(np.where(missing, 0, cells - fitted))
-        if missing.any():
-            for _ in range(2):
-                _expect(residuals, np.ascontiguousarray(missing), self.precision)
-        return fitted, residuals
-
-
-def _expect(residuals: np.ndarray, missing: np.ndarray, precision: np.ndarray) -> np.ndarray:
-    hidden = np.zeros_like(precision)
-    kernels.expect(residuals, missing, precision, np.abs(normalised(precision)) > _LINKED, hidden)
-    return hidden / len(residuals)
-
-
-class _Fit:
-    """The state of EM. `covariance` is the model's for the scores, and `latent` for their signals."""
-
-    def __init__(self, cells: np.ndarray, design: np.ndarray, shares: np.ndarray) -> None:
-        self.missing, self.design = np.isnan(cells), design
-        self.solve = shares[:, None] * np.linalg.pinv(design)
-        self.n = max(len(cells) - design.shape[1] + 1, 2)
-        self.effects, self.residuals = np.zeros((design.shape[1], cells.shape[1])), np.nan_to_num(cells)
-        self._regress()
-        share = self.missing.mean(axis=0)
-        self.hidden = np.diag(self.gram.diagonal() * share / (1 - share))
-
-    def _regress(self) -> None:
-        change = self.solve @ self.residuals + self.solve @ self.design @ self.effects - self.effects
-        self.effects += change
-        self.residuals -= self.design @ change
-        self.gram = self.residuals.T @ self.residuals / (self.n - 1)
-        self.gram[np.diag_indices_from(self.gram)] += 1e-6  # keeps copies of a column apart
-
-    def maximise(self, edges: np.ndarray, noise: Noise) -> None:
-        self.latent, self.covariance = noise.fit(self.gram + self.hidden, edges)
-        self.precision = np.linalg.inv(self.covariance)
-
-    def converge(self, edges: np.ndarray, noise: Noise) -> None:
-        self.maximise(edges, noise)
-        if not self.missing.any():
-            return
-        for _ in range(_STEPS):
-            before = self.precision
-            self.hidden = _expect(self.residuals, self.missing, before)
-            self._regress()
-            self.maximise(edges, noise)
-            scale = 1 / np.sqrt(before.diagonal())
-            change = np.abs(self.precision - before) * np.outer(scale, scale)
-            if change.max(axis=0).mean() * np.sqrt(self.n) < _TOLERANCE and change.max() < 0.03:
-                break
-
-    def information(self, latent_precision: np.ndarray) -> np.ndarray:
-        lost = np.einsum("ij,ij->j", self.precision, self.hidden @ self.precision)
-        return np.clip((self.precision.diagonal() - lost) / latent_precision.diagonal(), 1e-3, 1)
+        if not missing.any():
+            return fitted, residuals, np.zeros_like(self.precision)
+        expect(residuals, missing, self.precision)  # the second sweep starts from this
+        return fitted, residuals, expect(residuals, missing, self.precision)
 
 
 def _bridged(precision: np.ndarray) -> np.ndarray:
@@ -121,27 +71,17 @@ def _bridged(precision: np.ndarray) -> np.ndarray:
     return (strong @ strong > 0) & ~np.eye(len(precision), dtype=bool)
 
 
-def _evidence(
-    latent: np.ndarray, precision: np.ndarray, edges: np.ndarray, information: np.ndarray
-) -> np.ndarray:
-    """Each edge's squared partial correlation as the cells show it, in the better of its two regressions."""
-    spread, own = np.zeros_like(latent), precision.diagonal()
-    kernels.spreads(latent, edges, spread)
-    gain = precision**2 / own[:, None] * spread
-    shown = gain / (1 + gain) * information[:, None] * spread / (spread + (1 / information - 1) / own + 1e-12)
-    return np.maximum(shown, shown.T)
+def _doubt(covariance: np.ndarray, edges: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """By how much each pair's correlation may be off, if the noise of a closer neighbour of both is."""
+    sizes, doubt = np.abs(normalised(covariance)), np.zeros_like(covariance)
+    for j in np.flatnonzero((noise > 0) & (edges.sum(axis=1) > 1)):
+        near, own = np.ix_(edges[j], edges[j]), sizes[j, edges[j]]
+        leak = np.outer(own, own) * noise[j] / (1 - noise[j])
+        doubt[near] = np.maximum(doubt[near], _DOUBT * leak * (sizes[near] < np.minimum.outer(own, own)))
+    return doubt
 
 
-def _pruned(fit: _Fit, edges: np.ndarray, least: np.ndarray, trust: np.ndarray) -> np.ndarray:
-    """An edge of the model is restored to full strength, so its evidence has to be judged apart."""
-    precision = np.linalg.inv(fit.latent)
-    return (
-        _evidence(fit.latent, precision, edges, fit.information(precision)) * np.outer(trust, trust)
-        > least**2
-    )
-
-
-def _noise_of_counts(fit: _Fit, edges: np.ndarray, noise: Noise, columns: Columns, sure: float) -> Noise:
+def _noise_of_counts(fit: Fit, edges: np.ndarray, noise: Noise, columns: Columns, sure: float) -> Noise:
     """Counts can be steadier than Poisson draws. Keep the share of their noise that fits best."""
     counts, least = (noise.variance > 0) & ~columns.doubted, np.array(least_correlation(sure, fit.n))
     noise = noise.bounded(fit.gram + fit.hidden, edges, counts)
@@ -151,7 +91,7 @@ def _noise_of_counts(fit: _Fit, edges: np.ndarray, noise: Noise, columns: Column
 
     def cost(share: float) -> tuple[float, float]:
         fit.maximise(edges, noise.scaled(counts, share))
-        kept = _pruned(fit, edges, least, np.ones(len(edges)))
+        kept = sure_edges(fit, edges, least, np.ones(len(edges)))
         fit.maximise(kept, noise.scaled(counts, share))
         deviance = np.vdot(fit.precision, fit.gram + fit.hidden) - np.linalg.slogdet(fit.precision)[1]
         # The Poisson model is only given up for a gain that is worth a tenth of the edges.
@@ -163,7 +103,7 @@ def _noise_of_counts(fit: _Fit, edges: np.ndarray, noise: Noise, columns: Column
     return noise.scaled(counts, best[1])
 
 
-def _noise_shown(fit: _Fit, edges: np.ndarray, columns: Columns, sure: float) -> Noise:
+def _noise_shown(fit: Fit, edges: np.ndarray, columns: Columns, sure: float) -> Noise:
     noise = Noise(columns.hermite)
     if columns.doubted.any():
         plain = np.linalg.inv(fit_covariance(fit.gram, edges))
@@ -176,31 +116,42 @@ def _noise_shown(fit: _Fit, edges: np.ndarray, columns: Columns, sure: float) ->
     return noise
 
 
-def learn(cells: np.ndarray, design: np.ndarray, shares: np.ndarray, columns: Columns, sure: float) -> Block:
-    """Fit standardised cells. `design` holds the intercept, covariates and factors; `sure` is a |z|."""
-    fit = _Fit(cells, design, shares)
+def _learn(fit: Fit, effects: np.ndarray, columns: Columns, sure: float) -> Block:
     n, trust = fit.n, 1 - columns.caution
     edges = find_edges(fit.gram + np.diag(fit.gram.diagonal() * columns.caution / trust), sure, n)
-    noise, bridged = (
-        _noise_shown(fit, edges, columns, sure),
-        _bridged(np.linalg.inv(fit_covariance(fit.gram, edges))),
-    )
+    noise, plain = _noise_shown(fit, edges, columns, sure), np.linalg.inv(fit_covariance(fit.gram, edges))
+    bridged, doubt = _bridged(plain), _doubt(fit.gram, edges, noise.variance * ~columns.doubted)
+    blurred = n * doubt**2 > 0.5
     for _ in range(_ROUNDS):
         tried = edges | bridged
         fit.converge(tried, noise)
-        least = np.where(bridged, least_correlation(_BRIDGED, n), least_correlation(sure, n))
-        kept = _pruned(fit, tried, least, trust)
+        least = np.where(bridged & ~blurred, least_correlation(_BRIDGED, n), least_correlation(sure, n))
+        kept = sure_edges(fit, tried, np.hypot(least, sure * doubt), trust)
         if (kept != tried).any():
             fit.converge(kept, noise)
         precision = np.linalg.inv(fit.latent)
         unseen = np.diag(columns.caution / precision.diagonal())
-        colouring = recolouring(fit.covariance - fit.hidden, fit.latent - unseen)
+        # Where the doubt exceeds the sampling error, what a pair shows is put down to it, and removed too.
+        present = noise.fit(fit.gram + fit.hidden, kept | blurred)[1] if blurred.any() else fit.covariance
+        colouring = recolouring(present - fit.hidden, fit.latent - unseen)
         seen = colouring.T @ fit.gram @ colouring + unseen
         edges, bridged = find_edges(seen, sure, n) | kept, _bridged(precision)
         if np.count_nonzero((edges | bridged) & ~tried) <= kept.sum() / 100:
             break
     information, left_out = fit.information(precision) * trust, unseen.diagonal() / seen.diagonal()
-    colouring *= np.sqrt(
-        fit.covariance.diagonal() / fit.latent.diagonal()
-    )  # the design's share stays as it was
-    return Block(fit.effects, fit.precision, colouring, kept, 1 - noise.variance, information, left_out)
+    # Each column keeps its residual variance, and so the design keeps its share.
+    colouring *= np.sqrt(fit.covariance.diagonal() / fit.latent.diagonal())
+    return Block(effects, fit.precision, colouring, kept, 1 - noise.variance, information, left_out)
+
+
+def learn(cells: np.ndarray, design: np.ndarray, shares: np.ndarray, columns: Columns, sure: float) -> Block:
+    """Fit standardised cells. `design` holds the intercept, covariates and factors; `sure` is a |z|."""
+    fit = Em(cells, design, shares)
+    return _learn(fit, fit.effects, columns, sure)  # EM updates the effects in place
+
+
+def relearn(block: Block, moments: np.ndarray, n: int, columns: Columns, sure: float) -> Block:
+    """From the second moments of n rows as `block` fills them, which it then goes on doing."""
+    return _learn(Fit(moments[0], moments[1], n), block.effects, columns, sure)._replace(
+        precision=block.precision
+    )

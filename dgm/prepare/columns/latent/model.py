@@ -1,21 +1,37 @@
 """The model of a whole table: covariates and factors, and a sparse graph within each block of columns."""
 
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from dgm.data.table import Table
+from dgm.data.subsets import sample, sample_size, sampled_rows
+from dgm.data.table import Column, Table, row_batches
 from dgm.engine.files import Arrays
 from dgm.engine.job import Job
+from dgm.model.terms import Terms, indicators
 from dgm.prepare.columns.latent import factors
-from dgm.prepare.columns.latent.block import Block, Columns, learn
+from dgm.prepare.columns.latent.block import Block, Columns, learn, relearn
 from dgm.prepare.columns.latent.graph import least_correlation, sure_deviate
 from dgm.prepare.columns.units import GROUP, cells_of, once, share_out, strongest_partners
 from dgm.prepare.profile import shape_of
 
+Part = tuple[np.ndarray, np.ndarray]  # some rows' cells, and their covariates or design
+
+_PAIRED_CELLS = 32_000_000  # of a tall table, in which partners are looked for
 _PARTNERS = 5
 _PACKED = 96  # small groups are joined up to this size: a block costs the cube of its size
+
+
+def owners(columns: Sequence[Column]) -> np.ndarray:
+    """The column that each of the `indicators` comes from."""
+    return np.repeat(np.arange(len(columns)), [max(len(column.levels) - 1, 1) for column in columns])
+
+
+def predictors(cells: np.ndarray, columns: Sequence[Column]) -> np.ndarray:
+    """`indicators` that are missing where their column is."""
+    return np.where(np.isnan(cells)[:, owners(columns)], np.nan, indicators(cells, columns))
 
 
 def partition(p: int, wanted: np.ndarray, links: np.ndarray) -> np.ndarray:
@@ -35,12 +51,16 @@ def partition(p: int, wanted: np.ndarray, links: np.ndarray) -> np.ndarray:
     return blocks
 
 
-def _blocks(job: Job, name: str, cells: np.ndarray, design: np.ndarray, wanted: np.ndarray) -> Arrays:
+def _blocks(job: Job, name: str, parts: Iterable[Part], wanted: np.ndarray) -> Arrays:
     """The number of each column's block, or -1."""
-    (n, p), missing = cells.shape, np.isnan(cells)
-    residuals = np.where(missing, 0, cells)
-    residuals -= design @ (np.linalg.pinv(design) @ residuals)
-    residuals[missing] = 0
+    found = []
+    for cells, design in parts:
+        filled = np.nan_to_num(cells)
+        found.append(
+            ((filled - design @ (np.linalg.pinv(design) @ filled)) * (cells == cells)).astype(np.float32)
+        )
+    residuals = np.vstack(found)
+    n, p = residuals.shape
     partners, strengths = strongest_partners(job, f"{name}-partners", residuals, wanted, _PARTNERS)
     order = np.argsort(-strengths, axis=None, kind="stable")
     order = order[strengths.flat[order] > least_correlation(sure_deviate(p) - 0.5, n)]
@@ -105,7 +125,7 @@ class Model:
         scaled = self.standard.scaled(cells)
         design = self.standard.design(scaled, covariates)
         for which, block in self.blocks:
-            fitted, residuals = block.parts(scaled[:, which], design)
+            fitted, residuals, _ = block.parts(scaled[:, which], design)
             scaled[:, which] = fitted + (residuals @ block.colouring if recolour else residuals)
         return np.where(np.isnan(scaled), 0, scaled)
 
@@ -119,18 +139,46 @@ class Model:
         return self.standard.mean + scale * self._rebuilt(cells, covariates, recolour=True)
 
 
+def _moments(blocks: list[tuple[np.ndarray, Block]], parts: Iterable[Part], n: int) -> Arrays:
+    sums = {str(k): np.zeros((2, len(which), len(which))) for k, (which, _) in enumerate(blocks)}
+    for cells, design in parts:
+        for total, (which, block) in zip(sums.values(), blocks, strict=True):
+            _, residuals, hidden = block.parts(cells[:, which], design)
+            total[0] += residuals.T @ residuals / n
+            total[1] += hidden * len(cells) / n
+    return sums
+
+
 def learn_model(
-    job: Job, name: str, cells: np.ndarray, covariates: np.ndarray, columns: Columns, wanted: np.ndarray
+    job: Job, name: str, table: Table, covariates: Terms, columns: Columns, wanted: np.ndarray
 ) -> Model:
-    """Its blocks hold the columns in the mask `wanted`, and their neighbours, but no constant column."""
-    figures = once(job, f"{name}-standard", cells, partial(_standard, cells, covariates))
+    """Of the table's `predictors`. The blocks hold the `wanted` that vary, and their neighbours."""
+    cells, known = predictors(table.cached(sample), table.columns), covariates.basis(sampled_rows(table))
+    figures = once(job, f"{name}-standard", cells, partial(_standard, cells, known))
     design, standard = figures.pop("design"), Standard(**figures)
-    scaled, varies = standard.scaled(cells), standard.sd > 0
+    scaled, varies, tall = standard.scaled(cells), standard.sd > 0, sample_size(table) < table.n
+
+    def parts(most: int) -> Iterator[Part]:
+        """About so many cells, from batches all over the table."""
+        for rows in row_batches(table.n, table.p)[:: -(-table.n * table.p // most)]:
+            batch = standard.scaled(predictors(table.read(rows), table.columns))
+            yield batch, standard.design(batch, covariates.basis(rows))
+
     block = np.where(varies & (wanted & varies).any(), 0, -1)
     if np.count_nonzero(block == 0) > GROUP:
-        divide = partial(_blocks, job, name, scaled, design, np.flatnonzero(wanted & varies))
+        paired = parts(_PAIRED_CELLS) if tall else [(scaled, design)]
+        divide = partial(_blocks, job, name, paired, np.flatnonzero(wanted & varies))
         block = once(job, f"{name}-blocks", cells, divide)["block"]
     members = [np.flatnonzero(block == number) for number in range(block.max() + 1)]
     tasks = [(which, columns.take(which)) for which in members]
-    parts = share_out(job, name, scaled, partial(_learn, design, standard.shares), tasks)
-    return Model(standard, [(which, Block(**part)) for which, part in zip(members, parts, strict=True)])
+    found = share_out(job, name, scaled, partial(_learn, design, standard.shares), tasks)
+    blocks = [(which, Block(**part)) for which, part in zip(members, found, strict=True)]
+    if tall:  # the method sees all the rows, and would find the errors of a model of some of them
+        moments = once(
+            job, f"{name}-moments", cells, partial(_moments, blocks, parts(table.n * table.p), table.n)
+        )
+        blocks = [
+            (which, relearn(block, moments[str(k)], table.n, columns.take(which), sure_deviate(len(varies))))
+            for k, (which, block) in enumerate(blocks)
+        ]
+    return Model(standard, blocks)
