@@ -255,6 +255,12 @@ class Record:
         -------
         DataFrame
             `source`, `target`, the `probability` of a difference, and `weight_<group>` for each group.
+
+        Examples
+        --------
+        >>> data = dgm.simulate(n=400, p=6).data.assign(arm=["a", "b"] * 200)
+        >>> list(dgm.fit(data, groups="arm").differences(fdr=0.1).columns)
+        ['source', 'target', 'probability', 'weight_a', 'weight_b']
         """
         return self.edge_list(Cut.parse({**cut, "differences": True}), details)
 
