@@ -1,6 +1,7 @@
 """Gather from a run what an effect needs: its possible DAGs, its network and the data's moments."""
 
 import warnings
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,8 @@ import numpy as np
 from dgm.errors import DgmWarning, InputError
 from dgm.graphs.equivalence import equivalence_class
 from dgm.graphs.pdag import Pdag
-from dgm.networks.effects.effect import Effect, cases_of_class, cases_of_draws, total_effect
+from dgm.networks.effects.cases import cases_of_class, cases_of_draws
+from dgm.networks.effects.effect import Effect, total_effect
 from dgm.networks.effects.moments import Moments
 from dgm.networks.effects.question import Question
 from dgm.options import FRACTION, convert
@@ -16,6 +18,10 @@ from dgm.results.record import MOMENTS, Record
 from dgm.spelling import spelled
 
 REFIT = "Repeat its fit with a new --out folder."
+OLDER = (
+    "This run is from dgm 0.1, which kept neither the data's covariances nor a posterior's DAGs. The "
+    f"interval leaves out any arc that its network lacks. {REFIT}"
+)
 
 
 def _equivalence_class(run: Record) -> Pdag:
@@ -34,6 +40,16 @@ def _rows_behind(run: Record, names: list[str]) -> float:
     return run.n * float(
         np.prod(1 - preparation.loc[preparation["name"].isin(names), "gaps"].to_numpy(float))
     )
+
+
+def _remarks(run: Record, posterior: bool) -> Iterator[str]:
+    options = run.settings["options"]
+    if options.get("covariates"):
+        yield "The fit had already adjusted every variable for its --covariates."
+    if not posterior and not options.get("knowledge"):
+        yield "The data alone chose the arrows. Give tiers with --knowledge, or let dag-mcmc weigh them."
+    if MOMENTS not in run.estimate.tables:
+        yield OLDER
 
 
 def effect(run: Record, cause: str, outcome: str, start: Any, end: Any, state: Any, level: float) -> Effect:
@@ -61,11 +77,7 @@ def effect(run: Record, cause: str, outcome: str, start: Any, end: Any, state: A
     found = total_effect(
         network, question, shares, moments, _rows_behind(run, [cause, outcome]), level, posterior
     )
+    found["summary"] = "\n".join([found.summary, *map(spelled, _remarks(run, posterior))])
     if MOMENTS not in tables:
-        caution = (
-            "This run is from dgm 0.1, which kept neither the data's covariances nor a posterior's DAGs. The "
-            f"interval leaves out any arc that its network lacks. {REFIT}"
-        )
-        found["summary"] += f"\n{spelled(caution)}"
-        warnings.warn(caution, DgmWarning, stacklevel=3)
+        warnings.warn(OLDER, DgmWarning, stacklevel=3)
     return found
