@@ -22,11 +22,10 @@ _FIRST_COUNT = 12  # components computed, until they prove too few
 _MOST_ROUNDS = 24
 _SETTLED = 0.25  # a gain in deviance per column
 # The sparse model is a rough one, so factors describe a dense graph a little better than it does. True
-# factors do far better: they save at least this share of what the arcs of their columns cost.
-_SAVING = 2 / 3
-_SPARSER = (
-    0.8  # factors that save less are given more rounds only if they leave at most this share of the arcs
-)
+# factors do far better. They must save this share of what their columns' arcs cost: the first if they leave
+# those columns `_SPARSER`, and else the second.
+_SAVING, _SAVING_IF_DENSE = 2 / 3, 1.5
+_SPARSER = 0.7  # the share of the arcs that is left
 _QUICK = 250  # columns, up to which rounds cost too little to be rationed
 
 
@@ -162,8 +161,9 @@ def learn_factors(sample: Sample, p: int) -> Factors | None:
         return search.factors(whitening, search.spikes(whitening, most))
 
     def is_worthwhile(factors: Factors) -> bool:
-        cost = _arcs_moved(factors, graph) * arc_penalty(p)
-        return factors.count > 0 and alone - factors.criterion > _SAVING * cost
+        arcs = _arcs_moved(factors, graph)
+        saving = _SAVING if _arcs_moved(factors, factors.whitening) < _SPARSER * arcs else _SAVING_IF_DENSE
+        return factors.count > 0 and alone - factors.criterion > saving * arcs * arc_penalty(p)
 
     def is_promising(before: Factors, after: Factors) -> bool:
         if not before.count:  # the sparse model has yet to be fitted given any factor
