@@ -64,6 +64,8 @@ def _undo_constant_sum(context: Context, table: Table, names: list[str]) -> Tabl
 
 def model_derived(context: Context, dataset: Dataset) -> Dataset:
     table = dataset.nodes
+    if context.directed and (table.kinds != "continuous").all():
+        return dataset  # a network of categories may hold any relation among them
     if not context.options.automatic or not (relations := find_relations(table)):
         return dataset
     if context.models_counts and (counts := find_counts(table)):  # their depth accounts for a constant sum
