@@ -291,3 +291,12 @@ def test_a_frame_is_read_untyped(tmp_path):
     (tmp_path / "new.csv").write_text("id,x,w\np1,1.5,yes\np2,NA,\n")
     expected = pd.DataFrame({"id": ["p1", "p2"], "x": [1.5, np.nan], "w": ["yes", np.nan]})
     pd.testing.assert_frame_equal(read_frame(tmp_path / "new.csv", ReadOptions()), expected)
+
+
+def test_a_declared_category_that_no_row_has(tmp_path):
+    states = pd.CategoricalDtype(["lo", "hi", "mid"])
+    frame = pd.DataFrame({"a": ["lo", "mid", "mid"] * 20, "b": ["lo", "mid"] * 30}, dtype=states)
+    frame.to_parquet(tmp_path / "data.parquet")
+    dgm.import_data(tmp_path / "data.parquet", tmp_path / "data.zarr")
+    network = dgm.Network.fit(tmp_path / "data.zarr", [("a", "b")], estimator="ml")
+    assert network.query(["a"])["a"] == pytest.approx({"lo": 1 / 3, "hi": 0, "mid": 2 / 3})

@@ -2,6 +2,7 @@
 
 import gzip
 import sys
+from types import SimpleNamespace
 
 import anndata
 import h5py
@@ -227,3 +228,15 @@ def test_columns_that_describe_the_genes_are_no_samples():
     assert (table.digest, table.columns[1].label) == (read(COUNTS).digest, "B")
     mixed = COUNTS.iloc[:, :2].assign(u=["x", "y"] * 30, w=["x", "y"] * 30).mask(np.eye(60, 4, dtype=bool))
     assert read(mixed.T, transpose=True).digest == read(mixed).digest
+
+
+def test_a_covariate_from_obs_and_labels_reach_the_result():
+    depth = rng.normal(size=200)
+    obs, var = pd.DataFrame({"n_counts": depth}), pd.DataFrame({"symbol": list("ABCD")}, list("abcd"))
+    data = SimpleNamespace(
+        X=rng.normal(size=(200, 4)) + 2 * depth[:, None], obs=obs, var=var, var_names=var.index
+    )
+    assert len(dgm.fit(data, "inverse").edges()) >= 4
+    result = dgm.fit(data, "inverse", covariates="n_counts")
+    assert result.edges().empty
+    assert result.nodes.label.tolist() == list("ABCD")
