@@ -59,7 +59,8 @@ def test_a_busy_controller_costs_no_job_and_doubles_none(
     monkeypatch.setenv("OFFSET", str(offset))
     with wrapped(tmp_path / "bin", **dict.fromkeys(("sbatch", "squeue", "scancel"), wrappers.BUSY)):
         submit(mode=mode, wait=True)
-    assert is_right() and accepted(tmp_path / "bin") == ["driver", "driver", *others]
+    roles = accepted(tmp_path / "bin")  # the first worker may finish the work before the second is submitted
+    assert is_right() and roles in (["driver", "driver", *others], ["driver", "driver", others[0]])
     looks = (tmp_path / "bin/squeue.log").read_text().splitlines()
     assert all(f"--user={os.getuid()}" in look for look in looks)
 
