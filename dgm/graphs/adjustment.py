@@ -29,15 +29,18 @@ def adjustment(graph: Pdag, cause: int, outcome: int) -> Adjustment:
     It holds the cause's parents, which block every back-door path (Pearl, 2009). It also holds the other
     parents of the outcome and the mediators, which do so too and lower the variance (Henckel, Perkovic and
     Maathuis, 2022). So a confounder is included even if one of its two arcs was missed.
+
+    With no path it holds the cause's parents alone. If an arc was missed, the others could be mediators.
     """
     parents = frozenset(graph.parents[cause])
     descendants = _reached(graph.children[cause], cause, graph.children, graph.neighbours)
-    affects = outcome in descendants
-    if outcome in parents or (not affects and graph.reaches(outcome, cause)):
-        return Adjustment(parents, frozenset() if outcome in parents else parents, False, True)
+    if outcome in parents:
+        return Adjustment(parents, frozenset(), False, True)
+    if outcome not in descendants:
+        return Adjustment(parents, parents, False, graph.reaches(outcome, cause))
     mediators = descendants & _reached([outcome], cause, graph.parents)
     others = graph.parents[outcome].union(*[graph.parents[node] for node in mediators])
-    return Adjustment(parents, parents | others - descendants - {cause}, affects, False)
+    return Adjustment(parents, parents | others - descendants - {cause}, True, False)
 
 
 def _with_arc(graph: Pdag, source: int, target: int) -> Pdag:
