@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 from scipy import stats
 
@@ -36,7 +36,7 @@ def prepared(data, *, directed=False, logistic=False, folder=None, **options):
     job = Job(Dataset.of(open_table(data, ReadOptions(), folder and folder / "data.zarr")), folder=folder)
     method = Nothing("", type(None), directed=directed, logistic=logistic)
     found, dataset, _ = run_stages(job, parse(PrepareOptions, options), method, None)
-    return dataset.table, found
+    return dataset.nodes, found
 
 
 def chain(n=600, p=30, rho=0.8, seed=0):
@@ -299,7 +299,7 @@ def test_any_table_ends_up_complete_and_valid(kinds, n, share, options, method, 
     try:
         table, _ = prepared(x, **options, **method)
     except InputError:
-        return
+        reject()  # the test fails if most tables are refused
     assert np.isfinite(table.read()).all()
     assert "directed" in method or set(table.kinds) <= {"continuous", "binary"}
     for cells, column in zip(table.read().T, table.columns, strict=True):
