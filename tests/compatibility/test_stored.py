@@ -20,6 +20,7 @@ from tests.compatibility.make_fixtures import RUNS, answers
 from tests.results.test_privacy import assert_private
 
 pytestmark = pytest.mark.filterwarnings("ignore::dgm.DgmWarning")
+QUERY_TOLERANCE = 1e-4  # 0.1.0 took a transformed variable's moments on a grid, and they are now exact
 QUICK = {"data": "data.csv", "method": "inverse", "out": "new", "workers": 1}
 
 
@@ -34,16 +35,16 @@ def contents(folder):
     return {path: path.read_bytes() for path in Path(folder).rglob("[!.]*") if path.is_file()}
 
 
-def assert_holds(now, before):
+def assert_holds(now, before, tolerance=1e-9):
     """All that was answered before is answered alike. More may have been added."""
     if isinstance(before, dict):
         for key, value in before.items():
-            assert_holds(now[key], value)
+            assert_holds(now[key], value, QUERY_TOLERANCE if key == "query" else tolerance)
     elif isinstance(before, list):
         for pair in zip(now, before, strict=True):
-            assert_holds(*pair)
+            assert_holds(*pair, tolerance)
     elif isinstance(before, float):
-        assert now == pytest.approx(before, rel=1e-9, nan_ok=True)
+        assert now == pytest.approx(before, rel=tolerance, nan_ok=True)
     else:
         assert now == before
 
@@ -74,7 +75,8 @@ def test_the_store_opens_whole():
     [("discrete.bif", "discretised"), ("discrete.json", "discretised"), ("mixed.json", "search")],
 )
 def test_a_network_file_opens_whole(file, run):
-    assert_holds(dgm.read_network(file).query(["a", "d"], {"smokes": "yes"}), answered(run)["query"])
+    answer = dgm.read_network(file).query(["a", "d"], {"smokes": "yes"})
+    assert_holds(answer, answered(run)["query"], QUERY_TOLERANCE)
 
 
 @pytest.mark.parametrize("name", ["quasi-bayes", "discretised", "search"])
