@@ -15,7 +15,7 @@ from dgm.methods.nodewise.quasi_bayes.options import QuasiBayesOptions
 from dgm.methods.nodewise.quasi_bayes.pilot import learn_prior
 from dgm.methods.nodewise.quasi_bayes.reducer import symmetrise
 from dgm.methods.nodewise.quasi_bayes.separation import binary_warnings
-from dgm.methods.nodewise.quasi_bayes.targets import with_second_opinions
+from dgm.methods.nodewise.quasi_bayes.targets import about_targets, with_second_opinions
 from dgm.model.categories import variables
 from dgm.model.estimate import SMALLEST_PROBABILITY, Estimate, sparse_precision
 
@@ -83,6 +83,7 @@ def fit(job: Job, options: QuasiBayesOptions) -> Estimate:
         from dgm.methods.nodewise.quasi_bayes.categories.nodes import judge_categories
 
         found = judge_categories(job, prior, found, stamp=f"{options.chains}x{options.iterations}")
+    found = about_targets(found, job.knowledge)
 
     # Calibration replaces the prior, so a prior that the user fixed rules it out.
     fixed = [name for name in ("u", "slab") if getattr(options, name) is not None]

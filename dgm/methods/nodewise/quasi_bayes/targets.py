@@ -14,6 +14,7 @@ from dgm.data.correlations import correlations
 from dgm.data.table import row_batches
 from dgm.engine.job import Job
 from dgm.methods.nodewise.quasi_bayes.neighbourhoods import Neighbourhoods
+from dgm.model.categories import variables
 from dgm.model.knowledge import Knowledge
 
 _ABOVE_FLOOR = 0.5  # of the twenty columns that pass a scan by chance, about three have this much more |z|
@@ -34,7 +35,8 @@ def _plausible(job: Job, found: Neighbourhoods) -> np.ndarray:
             count = min(1 + int(_CORRELATED * degrees[target]), table.p)
             closest = np.argpartition(row, -count)[-count:]
             plausible[closest[row[closest] > 0]] = True
-    return plausible & ~knowledge.is_target(everything)
+    owners = table.cached(variables).owners  # a category is fitted whole
+    return np.isin(owners, owners[plausible]) & ~knowledge.is_target(everything)
 
 
 def with_second_opinions(
@@ -45,6 +47,14 @@ def with_second_opinions(
     if knowledge.targets is None or not (others := _plausible(job, found)).any():
         return found, knowledge
     more = sample(job.within("neighbours", knowledge=replace(knowledge, targets=others)))
-    pairs = pd.concat([found.pairs, more.pairs[knowledge.targets[more.pairs.neighbour]]], ignore_index=True)
+    pairs = pd.concat([found.pairs, more.pairs], ignore_index=True)
     nodes = pd.concat([found.nodes[~others], more.nodes[others]]).sort_index()
     return replace(found, pairs=pairs, nodes=nodes), replace(knowledge, targets=knowledge.targets | others)
+
+
+def about_targets(found: Neighbourhoods, knowledge: Knowledge) -> Neighbourhoods:
+    """Without the pairs of two other columns, which the second opinions were only adjusted for."""
+    if knowledge.targets is None:
+        return found
+    asked = knowledge.targets[found.pairs.node] | knowledge.targets[found.pairs.neighbour]
+    return replace(found, pairs=found.pairs[asked].reset_index(drop=True))

@@ -174,7 +174,8 @@ def _screen(job: Job, prior: Prior, found: Neighbourhoods) -> list[Screened]:
     listed = pd.concat(
         [listed[listed.variable.isin(concerned) | listed.variable.isin(mirrored.variable)], mirrored]
     )
-    listed = listed[prior.odds(layout.starts[listed.variable], layout.starts[listed.candidate]) > 0]
+    ends = layout.starts[listed.variable], layout.starts[listed.candidate]
+    listed = listed[(prior.odds(*ends) > 0) & job.knowledge.is_regulator(ends[1])]
     best = listed.groupby(["variable", "candidate"], as_index=False).max()
     screened = []
     for variable, own in best.sort_values(["likely", "size"], ascending=False, kind="stable").groupby(
