@@ -21,6 +21,10 @@ class Variables(NamedTuple):
     def columns(self, variable: int) -> np.ndarray:
         return np.arange(self.starts[variable], self.starts[variable + 1])
 
+    def categories(self) -> list[np.ndarray]:
+        """The columns of each category."""
+        return [self.columns(variable) for variable in np.unique(self.owners[self.is_level])]
+
 
 def variables(table: Table) -> Variables:
     names = np.array([column.level_of or column.name for column in table.columns], dtype=object)

@@ -6,6 +6,7 @@ from dgm.data.moments import moments
 from dgm.data.table import Column, Table
 from dgm.errors import InputError, listing
 from dgm.methods.registry import Method
+from dgm.model.categories import variables
 from dgm.model.dataset import Dataset
 from dgm.model.knowledge import Knowledge
 from dgm.model.roles import assign_roles
@@ -82,9 +83,9 @@ def check_variation(table: Table, account: Account) -> None:
             "Every column is constant, so there is no graph to learn. Check how the data was read."
         )
     if (constant := constant & ~np.isin(table.names, account.between)).any():
-        account.warnings.insert(
-            0, f"Constant columns stay as isolated nodes: {listing(table.names[constant])}."
-        )
+        layout = table.cached(variables)
+        if len(names := layout.names[np.logical_and.reduceat(constant, layout.starts[:-1])]):
+            account.warnings.insert(0, f"Constant columns stay as isolated nodes: {listing(names)}.")
 
 
 def check_pairs(knowledge: Knowledge, table: Table) -> None:

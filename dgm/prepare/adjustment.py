@@ -23,7 +23,7 @@ MOST_INFLATION = 0.2  # of the variance of a correlation, beyond which probabili
 
 def as_continuous(table: Table, account: Account) -> list[Column]:
     """The columns once something has been subtracted from them."""
-    if binary := table.names[table.kinds == "binary"].tolist():
+    if binary := [column.name for column in table.columns if column.kind == "binary" and not column.level_of]:
         account.treat(binary, "adjusted as a number")
         account.notes.append(
             f"Adjusting made binary columns continuous, so weights are not couplings: {listing(binary)}."

@@ -38,7 +38,7 @@ def expand_categories(context: Context, dataset: Dataset) -> Dataset:
             merged.append(column.name)
         for level in np.unique(pooled[counts > 0]):
             indicated[len(columns)] = pooled == level
-            name = f"{column.name} = {column.levels[level]}"
+            name = f"{column.name} = level {level + 1}"  # a rare level's label could give a row away
             columns.append(Column(name, "binary", (0, 1), level_of=column.name))
             sources.append(j)
 

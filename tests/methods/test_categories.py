@@ -161,3 +161,41 @@ def test_what_cannot_be_fitted_is_refused_by_name(study):
     for options in ({"method": "glasso"}, {"sampler": "moreau-yosida"}):
         with pytest.raises(InputError, match="'site'"):
             dgm.fit(data, **options)
+
+
+def chain_with_site(seed):
+    """site - v0 - v1 - ... - v5"""
+    rng, n = np.random.default_rng(seed), 600
+    site, x = rng.integers(4, size=n), rng.normal(size=(n, 6))
+    x[:, 0] += np.array([0, 1.5, -1, 0])[site]
+    for j in range(1, 6):
+        x[:, j] += 0.6 * x[:, j - 1]
+    return pd.DataFrame(x).add_prefix("v").assign(site=WORDS[site])
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({"targets": ["site", "v3"]}, ["site v0", "v2 v3", "v3 v4"]),
+        ({"targets": ["v0", "v2"]}, ["site v0", "v0 v1", "v1 v2", "v2 v3"]),
+        # Given only the regulators, and not the columns between, the site does predict v1.
+        ({"regulators": ["site", "v2"], "targets": ["v1"]}, ["site v1", "v1 v2"]),
+    ],
+)
+def test_targets_are_judged_given_all_the_regulators(options, expected):
+    found = pairs(dgm.fit(chain_with_site(0), **options))
+    assert found == {frozenset(pair.split()) for pair in expected}
+
+
+def test_the_past_of_a_category_is_a_cause():
+    data = chain_with_site(1)
+    data["late"] = np.random.default_rng(2).normal(size=len(data)) + 2 * (data.site.shift(1) == "east")
+    assert {pair for pair in pairs(dgm.fit(data, lags=1)) if "late" in pair} == {
+        frozenset({"late", "site@1"})
+    }
+
+
+def test_messages_name_the_category_and_not_its_levels():
+    data = chain_with_site(0).assign(batch=lambda d: d.site.str.upper(), patient=np.arange(600) // 5)
+    summary = dgm.fit(data, covariates="batch", subject="patient").summary()
+    assert "isolated nodes: 'site'." in summary and "site =" not in summary

@@ -172,3 +172,23 @@ def test_a_stored_run_gives_the_same_bytes(tmp_path):
     for result in (*stored, dgm.load(tmp_path / "run")):
         pd.testing.assert_frame_equal(result.edges(), held.edges())
         pd.testing.assert_frame_equal(result.tables["loadings"], held.tables["loadings"])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_columns_that_others_determine_do_not_inflate_the_tests(seed):
+    rng, data = np.random.default_rng(seed), pd.DataFrame(factored(seed, p=50, count=1)[0]).add_prefix("v")
+    for more in (
+        {name: rng.choice(["red", "green", "blue"], len(data)) for name in ("a", "b")},
+        {"total": data.v0 + data.v1, "gap": data.v5 - data.v9},
+    ):
+        result = dgm.fit(data.assign(**more), transform="none")
+        assert result.info["factors"] == 1 and result.info["inflation"] < 1.15 and len(result.edges()) > 40
+
+
+def test_a_category_has_the_loading_of_the_level_that_is_moved_most():
+    rng = np.random.default_rng(0)
+    factor = rng.normal(size=600)
+    data = pd.DataFrame(chain(rng, 600, 50) + np.outer(factor, rng.normal(size=50))).add_prefix("v")
+    high = factor + rng.normal(size=600) > 0
+    result = dgm.fit(data.assign(kind=np.where(high, "high", rng.choice(["a", "b", "c"], 600))))
+    assert abs(result.loadings[-1, 0]) == pytest.approx(np.corrcoef(factor, high)[0, 1], abs=0.05)

@@ -3,8 +3,10 @@
 import numpy as np
 import pandas as pd
 
+from dgm.data.moments import moments
 from dgm.data.table import Table
 from dgm.errors import listing
+from dgm.model.categories import variables
 from dgm.model.estimate import Estimate
 from dgm.prepare.account import Account
 from dgm.prepare.factors.scores import signed
@@ -13,8 +15,19 @@ _NAMED = 3  # factors in the summary
 MISFIT = 1.3  # an inflation that is too large to be a remainder of weak factors
 
 
-def _principal_axes(loadings: np.ndarray) -> np.ndarray:
+def _of_variables(table: Table, loadings: np.ndarray) -> np.ndarray:
+    """A category has the loadings of the level that the factors move most."""
+    layout, sd, loadings = table.cached(variables), table.cached(moments).sd, loadings.copy()
+    for levels in layout.categories():
+        if sd[implied := levels[sd[levels].argmax()]]:  # it was left out; the levels sum to 1
+            loadings[implied] = -sd[levels] @ loadings[levels] / sd[implied]
+        loadings[levels[0]] = loadings[levels[np.sum(loadings[levels] ** 2, axis=1).argmax()]]
+    return loadings[layout.starts[:-1]]
+
+
+def _principal_axes(table: Table, loadings: np.ndarray) -> np.ndarray:
     """Any rotation of the factors fits alike. In this one, each carries as much variance as it can."""
+    loadings = _of_variables(table, loadings)
     return signed(loadings @ np.linalg.eigh(loadings.T @ loadings)[1][:, ::-1])
 
 
@@ -22,7 +35,7 @@ def _record(account: Account, table: Table, loadings: np.ndarray) -> str:
     """Fill in the table of factors, and return a clause on them."""
     shares, parts = np.mean(loadings**2, axis=0), []
     for number, (share, column) in enumerate(zip(shares.tolist(), loadings.T, strict=True), 1):
-        names = table.names[np.argsort(-np.abs(column), kind="stable")[:10]]
+        names = table.cached(variables).names[np.argsort(-np.abs(column), kind="stable")[:10]]
         account.factors.append({"factor": number, "variance": share, "strongest": ", ".join(names)})
         parts.append(f"factor {number} ({share:.0%}) most in {listing(names[:3])}")
     if len(parts) == 1:
@@ -34,25 +47,25 @@ def _record(account: Account, table: Table, loadings: np.ndarray) -> str:
 
 def warn(account: Account, table: Table, loadings: np.ndarray) -> None:
     account.warnings.append(
-        f"Found {_record(account, table, _principal_axes(loadings))}. This method's edges include what the "
-        "factors bring about. For those that remain, use --remove-factors auto, or name the factors' causes "
-        "in --covariates."
+        f"Found {_record(account, table, _principal_axes(table, loadings))}. This method's edges include "
+        "what the factors bring about. For those that remain, use --remove-factors auto, or name the "
+        "factors' causes in --covariates."
     )
 
 
 def describe(
     account: Account, table: Table, loadings: np.ndarray, inflation: float, *, learned: bool
 ) -> None:
-    loadings = _principal_axes(loadings)
+    loadings = _principal_axes(table, loadings)
     account.notes.append(
         f"{'Found' if learned else 'Fitted'} {_record(account, table, loadings)}. Edges, weights and the "
         "precision matrix are given the factors; --remove-factors 0 gives those of the columns alone."
     )
-    account.loadings = dict(zip(table.names.tolist(), loadings.round(5).tolist(), strict=True))
+    account.loadings = dict(zip(table.cached(variables).names, loadings.round(5).tolist(), strict=True))
     account.inflation = max(inflation, 1.0)
     if inflation > MISFIT:
         account.misfits.append(
-            f"Given {loadings.shape[1]} factors, the columns still move together more than a sparse graph "
+            "Given the factors, the columns still move together more than a sparse graph "
             "explains. Name known causes in --covariates, or check that the rows are independent."
         )
 

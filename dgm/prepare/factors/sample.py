@@ -9,6 +9,7 @@ from dgm.data.correlations import is_dense
 from dgm.data.moments import correlation_matrix, moments, unit_columns
 from dgm.data.subsets import spread_over, take_rows
 from dgm.data.table import Table
+from dgm.model.categories import variables
 from dgm.prepare.factors.spectrum import Spectrum, spectrum
 
 MOST_ROWS = 2_000  # of a table that is too wide for its correlation matrix
@@ -81,5 +82,10 @@ def sample_of(table: Table, columns: np.ndarray) -> Sample:
     return _Wide(unit if lengths.min() > 0.999 else unit / np.maximum(lengths, 1e-3))
 
 
-def varying(table: Table) -> np.ndarray:
-    return np.flatnonzero(table.cached(moments).sd > 0)
+def free_columns(table: Table) -> np.ndarray:
+    """The columns that vary, less one level of each category, since its others determine it."""
+    sd, layout = table.cached(moments).sd, table.cached(variables)
+    free = sd > 0
+    for levels in layout.categories():
+        free[levels[sd[levels].argmax()]] = False
+    return np.flatnonzero(free)

@@ -26,6 +26,7 @@ _SETTLED = 0.25  # a gain in deviance per column
 # those columns `_SPARSER`, and else the second.
 _SAVING, _SAVING_IF_DENSE = 2 / 3, 1.5
 _SPARSER = 0.7  # the share of the arcs that is left
+_DETERMINED = 0.5  # a whitened column has variance 1, or next to none if its parents determine it
 _QUICK = 250  # columns, up to which rounds cost too little to be rationed
 
 
@@ -124,9 +125,10 @@ class _Search:
         """With its inflation: the mean squared correlation that is left, over that of chance."""
         root = factors.whitening.root[self.linked][:, self.linked]
         rest = root @ (root @ self._rest(factors.loadings)).T
-        precisions, size = 1 / rest.diagonal().clip(1e-6), len(rest)
+        free = rest.diagonal() > _DETERMINED  # else its correlations are those of rounding errors
+        precisions, size = free / rest.diagonal().clip(_DETERMINED), int(free.sum())
         squares = float(precisions @ rest**2 @ precisions) - size
-        return replace(factors, inflation=squares / (size * (size - 1)) * (self.n - factors.count))
+        return replace(factors, inflation=squares / max(size * (size - 1), 1) * (self.n - factors.count))
 
 
 def _gain(variance: np.ndarray) -> np.ndarray:

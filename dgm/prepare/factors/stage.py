@@ -17,7 +17,7 @@ from dgm.prepare.adjustment import as_continuous
 from dgm.prepare.context import Context
 from dgm.prepare.factors.breadth import FEWEST_MOVED
 from dgm.prepare.factors.description import describe, warn
-from dgm.prepare.factors.sample import sample_of, varying
+from dgm.prepare.factors.sample import free_columns, sample_of
 from dgm.prepare.factors.scores import draw_scores
 from dgm.prepare.factors.search import fit_factors, learn_factors
 from dgm.prepare.factors.spectrum import has_gap
@@ -28,7 +28,7 @@ from dgm.prepare.rewriting import shared
 
 def _find(count: int | None, scored: bool, unit: Unit, _: int) -> Arrays:
     """Nothing, or the loadings and, if `scored`, the scores of each of the dataset's tables."""
-    table, columns = unit.table, varying(unit.table)
+    table, columns = unit.table, free_columns(unit.table)
     sample = sample_of(table, columns)
     factors = fit_factors(sample, len(columns), count) if count else learn_factors(sample, len(columns))
     if factors is None:
@@ -85,7 +85,7 @@ def find_factors(context: Context, dataset: Dataset) -> Arrays:
         return {}
     if wanted == 0:
         return {}
-    count, p = wanted if isinstance(wanted, int) else None, len(varying(table))
+    count, p = wanted if isinstance(wanted, int) else None, len(free_columns(table))
     if count and 2 * count >= min(table.n, p):
         raise InputError(f"{count} factors are too many for {table.n:,} rows and {p:,} columns.")
     found = _search(job, dataset, count, scored=True) if count or p >= FEWEST_MOVED else {}
