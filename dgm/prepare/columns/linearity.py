@@ -82,7 +82,7 @@ def _advantages(covariates: np.ndarray, tied: np.ndarray, table: Table, task: np
     both, at = cells.T[np.array([needed, p + needed])], np.searchsorted(needed, task)
     content = np.nansum(cells[:, p : p + 64], axis=1)  # a source of digits that ignores the rows' order
     repeats = np.mean(np.diff(np.sort(both[0])) == 0, axis=1)
-    for k in np.flatnonzero((repeats > 0.05) & ~tied[needed]):
+    for k in np.flatnonzero((repeats > 0.05) & ~tied[needed]).tolist():
         _spread_ties(both[:, k], (997 + needed[k]) * np.pi * content % 1)
     residuals, found = _given(both, covariates), np.zeros(len(task))
     if covariates.size:
@@ -92,9 +92,8 @@ def _advantages(covariates: np.ndarray, tied: np.ndarray, table: Table, task: np
     usable = (task[:, 1:] >= 0) & ~(tied[task[:, :1]] & tied[task[:, 1:]])
     for k, rows in enumerate(map(np.flatnonzero, usable.T), 1):
         own, other = (residuals[:, at[rows, end]] for end in (0, k))
-        found[rows] += _advantage(own, other, tied[task[rows][:, [0, k]].T]) / np.sqrt(
-            usable[rows].sum(axis=1)
-        )
+        ends_tied = np.array([tied[task[rows, 0]], tied[task[rows, k]]])
+        found[rows] += _advantage(own, other, ends_tied) / np.sqrt(usable[rows].sum(axis=1))
     return {"advantage": found}
 
 

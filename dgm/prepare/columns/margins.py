@@ -62,8 +62,8 @@ def _score(smooth: bool, table: Table, columns: np.ndarray) -> Arrays:
 
 
 def _scored(job: Job, cells: np.ndarray, columns: np.ndarray, smooth: bool) -> tuple[np.ndarray, Coarse]:
-    scores, coarse = cells.copy(), {}
-    groups = groups_of(columns)
+    scores, groups = cells.copy(), groups_of(columns)
+    coarse: Coarse = {}
     for group, part in zip(
         groups, share_out(job, "scores", cells, partial(_score, smooth), groups), strict=True
     ):

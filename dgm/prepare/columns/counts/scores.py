@@ -20,6 +20,7 @@ from dgm.prepare.rewriting import rewrite
 
 _ANCHORS = 400  # the columns that tell a row's depth and factors
 _MOST_COVARIATES = 30  # more are left to the linear adjustment
+_MOST_EXTRAPOLATED = 20  # rows for each one that the margins were learned from
 _RANKS = np.linspace(-2.5, 2.5, 21)
 
 
@@ -102,5 +103,10 @@ def score_counts(context: Context, table: Table, covariates: Terms, found: Count
         scorer.rarity * (sample_size(table) / table.n) ** 0.25, sure_deviate(table.p)
     )
     hermite = scorer.series(scored.cached(profile).shape.sd[found.columns])
+    if table.n > _MOST_EXTRAPOLATED * sample_size(table) and np.median(hermite[:, 0]) ** 2 < 0.5:
+        context.account.misfits.append(
+            f"The noise of these low counts was learned from {sample_size(table):,} of the {table.n:,} rows, "
+            "and its errors can join a column's neighbours. Trust the strongest edges, or use fewer columns."
+        )
     views = map(View, hermite, 1 - (1 - rare) * (1 - scorer.unevenness))
     return scored, dict(zip(found.columns.tolist(), views, strict=True))

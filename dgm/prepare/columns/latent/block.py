@@ -24,7 +24,7 @@ from dgm.prepare.columns.latent.graph import (
 from dgm.prepare.columns.latent.noise import EXACT, Noise
 
 _ROUNDS = 4
-_DOUBT = 0.15  # the relative error of a count's noise, which no number of rows removes
+_DOUBT = 0.25  # the relative error of a count's noise, which no number of rows removes
 _STRONG = 0.35  # a partial correlation
 _BRIDGED = 3.0  # the |z| that is sure enough among the few bridged pairs
 

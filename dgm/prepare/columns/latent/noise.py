@@ -112,8 +112,10 @@ class Noise:
         # Items that are joined to items are judged together, unless one's own evidence is overwhelming.
         among_items = doubted & (edges @ doubted.astype(float) > edges.sum(axis=1) / 2)
         shown, predicted = sums[:, among_items].sum(axis=1)
-        error = np.sqrt(predicted / n)
-        if predicted > 6 * error and abs(shown) < max(2.5 * error, 0.04 * predicted):
+        predicted = max(predicted, 1e-12)
+        error = 1 / np.sqrt(n * predicted)
+        # Skewed views show only about half of what is predicted, so exact levels must show next to none.
+        if error < 0.11 and abs(shown / predicted) < np.clip(2.5 * error, 0.04, 0.15):
             together = costs[0] < costs[1] + _CLEARLY
         else:
             together = 4 * costs[0] + 3 * sure**2 < costs[1]
