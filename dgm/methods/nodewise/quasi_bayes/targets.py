@@ -18,7 +18,7 @@ from dgm.model.categories import variables
 from dgm.model.knowledge import Knowledge
 
 _ABOVE_FLOOR = 0.5  # of the twenty columns that pass a scan by chance, about three have this much more |z|
-_CORRELATED = 2  # for each of a target's neighbours, this many of its most correlated columns
+_CORRELATED = 4  # for each of a target's neighbours, this many of its most correlated columns
 
 
 def _plausible(job: Job, found: Neighbourhoods) -> np.ndarray:
