@@ -80,8 +80,12 @@ def _times(found: Table, subject: np.ndarray | None) -> np.ndarray:
 
 def _covariates(found: Table) -> Terms:
     terms = Terms(found.read(), found.columns)
-    if found.n - terms.width < FEWEST_ROWS:
-        raise InputError(f"The covariates take {terms.width:,} parameters, too many for {found.n:,} rows.")
+    width = sum(  # a group's rows may have only some of the levels
+        len(np.unique(cells[cells >= 0])) - 1 if len(column.levels) > 2 else 1
+        for cells, column in zip(terms.cells.T, terms.columns, strict=True)
+    )
+    if found.n - width < FEWEST_ROWS:
+        raise InputError(f"The covariates take {width:,} parameters, too many for {found.n:,} rows.")
     return terms
 
 

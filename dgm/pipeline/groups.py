@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import count
 from typing import Any
 
 import numpy as np
 
 from dgm.data.subsets import only_columns, take_rows
-from dgm.data.table import Table
+from dgm.data.table import Column, Table
 from dgm.engine.job import Job
 from dgm.errors import InputError, listing
 from dgm.methods.nodewise.groups.comparison import Group, compare_groups
@@ -15,13 +16,15 @@ from dgm.methods.registry import Method
 from dgm.model.dataset import Dataset
 from dgm.model.estimate import Estimate, edge_table
 from dgm.model.knowledge import Knowledge
-from dgm.model.roles import one_column, without
+from dgm.model.roles import one_column, subject_numbers, without
 from dgm.pipeline.annotation import annotate, correction
 from dgm.pipeline.checks import check_roles, knowledge_of_nodes
 from dgm.pipeline.stages import Fitted, context_of, run_stages
-from dgm.prepare.account import Account
+from dgm.prepare.account import BETWEEN, COUNT, Account
 from dgm.prepare.adjustment import as_continuous
+from dgm.prepare.context import Context
 from dgm.prepare.options import PrepareOptions
+from dgm.prepare.profile import profile
 from dgm.prepare.rewriting import shared
 from dgm.prepare.stacking import pool_groups
 
@@ -37,6 +40,23 @@ class _Preparing(Method):
         return Estimate(edge_table(np.empty(0), np.empty(0)))
 
 
+def _label(column: Column, value: float) -> str:
+    if column.levels:
+        return str(column.levels[int(value)])
+    if column.content == "dates":
+        return np.datetime_as_string(np.datetime64(round(value), "s"), "auto").item()
+    return np.format_float_positional(value, trim="-")
+
+
+def _check_sizes(tables: dict[str, Table], name: str) -> None:
+    for label, table in tables.items():
+        if table.n < FEWEST_ROWS:
+            raise InputError(
+                f"The group {label!r} of {name!r} is too small to fit: it has {table.n} rows, "
+                f"and needs {FEWEST_ROWS}. Merge it with another, or leave its rows out with --missing."
+            )
+
+
 def _rows_of_groups(table: Table, name: str) -> tuple[str, dict[str, np.ndarray]]:
     found = one_column(table, name, "--groups")
     (column,), cells = found.columns, found.read()[:, 0]
@@ -46,28 +66,24 @@ def _rows_of_groups(table: Table, name: str) -> tuple[str, dict[str, np.ndarray]
             f"--groups takes a column with 2 to {MOST_GROUPS} different values, and {column.name!r} has "
             f"{len(values):,}. To adjust for a column instead, use --covariates."
         )
-    labels = [str(column.levels[int(value)]) if column.levels else f"{value:g}" for value in values]
-    rows = {label: np.flatnonzero(cells == value) for label, value in zip(labels, values, strict=True)}
-    for label, own in rows.items():
-        if len(own) < FEWEST_ROWS:
-            raise InputError(
-                f"The group {label!r} of {column.name!r} is too small to fit: it has {len(own)} rows, "
-                f"and needs {FEWEST_ROWS}. Merge it with another, or leave its rows out with --missing."
-            )
-    return column.name, rows
+    return column.name, {_label(column, value): np.flatnonzero(cells == value) for value in values}
 
 
-def _check(job: Job, table: Table, preparation: PrepareOptions, method: Method) -> None:
+def _check(job: Job, table: Table, name: str, preparation: PrepareOptions, method: Method) -> Table:
+    """The nodes."""
     if not method.groups:
         raise InputError("--groups needs --method quasi-bayes.")
     if preparation.lags or job.knowledge.is_partial:
         raise InputError("--groups cannot be used with --lags, --regulators or --targets.")
+    if name in (*preparation.covariates, preparation.subject, preparation.time):
+        raise InputError(f"--groups already adjusts for {name!r}, which can have no other role besides.")
     nodes = check_roles(table, Knowledge(), preparation, method).nodes
     if len(nominal := nodes.names[nodes.kinds == "nominal"]):
         raise InputError(
             f"--groups cannot compare the edges of unordered categories: {listing(nominal)}. Adjust for them "
             "with --covariates, order their labels with --levels, or leave them out with --drop."
         )
+    return nodes
 
 
 def _some_rows(table: Table, rows: np.ndarray) -> Table:
@@ -75,25 +91,60 @@ def _some_rows(table: Table, rows: np.ndarray) -> Table:
     return Table(take_rows(table, rows), table.columns, annotations=about)
 
 
+def _measured_in_all(tables: dict[str, Table], nodes: np.ndarray, account: Account) -> dict[str, Table]:
+    """A group that lacks a column would join its neighbours, and so seem to differ from the rest."""
+    lacking = {
+        name for table in tables.values() for name in table.names[table.cached(profile).shape.seen == 0]
+    }.intersection(nodes)
+    if not lacking:
+        return tables
+    if len(nodes) - len(lacking) < 2:
+        raise InputError(f"Fewer than two columns are in every group: some lack {listing(sorted(lacking))}.")
+    account.warnings.append(f"Left out, as some group has no value of them: {listing(sorted(lacking))}.")
+    return {label: without(table, lacking) for label, table in tables.items()}
+
+
+def _treated(fits: list[Fitted], treatment: str) -> list[set[str]]:
+    return [{name for name, done in fit.account.treatments.items() if treatment in done} for fit in fits]
+
+
+def _first_visits(table: Table, subject: str) -> Table:
+    numbers = subject_numbers(one_column(table, subject, "--subject").read()[:, 0])
+    return without(_some_rows(table, np.sort(np.unique(numbers, return_index=True)[1])), {subject})
+
+
 def _prepare(
-    job: Job, tables: dict[str, Table], preparation: PrepareOptions, method: Method, options: Any
-) -> list[Fitted]:
-    """If the groups disagree on which columns need normal scores, all the columns get them."""
-    preparation, preparing, fits = replace(preparation, remove_factors=0), _Preparing(**vars(method)), []
-    for number, (label, table) in enumerate(tables.items()):
-        own = job.within(
-            f"{preparation.transform}-{number}", knowledge=Knowledge(), part=job.part / 4 / len(tables)
-        )
-        try:
-            fits.append(run_stages(shared(own, Dataset.of(table), "rows"), preparation, preparing, options))
-        except InputError as error:
-            raise InputError(f"In the group {label!r}: {error}") from None
-    scored = [
-        {name for name, done in fit.account.treatments.items() if "normal scores" in done} for fit in fits
-    ]
-    if preparation.transform == "auto" and any(names != scored[0] for names in scored):
-        return _prepare(job, tables, replace(preparation, transform="rank"), method, options)
-    return fits
+    context: Context, tables: dict[str, Table], name: str, method: Method, options: Any
+) -> dict[str, Fitted]:
+    """Each group alone, and again until they are treated alike. Else the treatment would set them apart."""
+    job, preparing, ranked = context.job, _Preparing(**vars(method)), frozenset[str]()
+    preparation = replace(context.options, remove_factors=0)
+    for attempt in count():
+        _check_sizes(tables, name)
+        fits = []
+        for number, (label, table) in enumerate(tables.items()):
+            own = job.within(f"apart-{attempt}-{number}", knowledge=Knowledge(), part=job.part / len(tables))
+            own = shared(own, Dataset.of(table), "rows")
+            try:
+                fits.append(run_stages(own, preparation, preparing, options, ranked=ranked))
+            except InputError as error:
+                raise InputError(f"In the group {label!r}: {error}") from None
+        subjects = {fit.account.subject for fit in fits}
+        scored, counted = _treated(fits, "normal scores"), _treated(fits, COUNT)
+        if len(subjects) > 1:
+            subject = min(filter(None, subjects))
+            tables = {label: _first_visits(table, subject) for label, table in tables.items()}
+            context.account.notes.append(
+                f"Each subject ({subject!r}) counts once, by its first row, since only some groups have "
+                "repeated measures."
+            )
+        elif any(counted) and not all(counted):
+            preparation = replace(preparation, transform="rank")
+        elif disputed := set.union(*scored) - set.intersection(*scored) - ranked:
+            ranked |= disputed
+        else:
+            break
+    return dict(zip(tables, fits, strict=True))
 
 
 def _in_common(fits: list[Fitted], account: Account) -> list[Dataset]:
@@ -118,7 +169,10 @@ def _in_common(fits: list[Fitted], account: Account) -> list[Dataset]:
 def _merge(account: Account, accounts: dict[str, Account]) -> None:
     """What all the groups were told is said once."""
     for field in ("notes", "warnings", "misfits"):
-        said = {label: getattr(own, field) for label, own in accounts.items()}
+        said = {
+            label: [line for line in getattr(own, field) if not line.startswith(BETWEEN)]  # see below
+            for label, own in accounts.items()
+        }
         for line in dict.fromkeys(line for lines in said.values() for line in lines):
             some = [label for label, lines in said.items() if line in lines]
             getattr(account, field).append(line if len(some) == len(said) else f"In {listing(some)}: {line}")
@@ -143,18 +197,16 @@ def run_groups(job: Job, preparation: PrepareOptions, method: Method, options: A
         raise InputError("--groups needs the observations, and a covariance matrix has none.")
     name, rows = _rows_of_groups(job.table, str(preparation.groups))
     table = without(job.table, {name})
-    _check(job, table, preparation, method)
+    nodes = _check(job, table, name, preparation, method)
     tables = {label: _some_rows(table, own) for label, own in rows.items()}
-    fits = dict(zip(rows, _prepare(job, tables, preparation, method, options), strict=True))
 
     context = context_of(job, preparation, method)
-    account, sizes = (
-        context.account,
-        ", ".join(f"{label!r} ({len(own):,} rows)" for label, own in rows.items()),
-    )
+    account = context.account
+    sizes = ", ".join(f"{label!r} ({len(own):,} rows)" for label, own in rows.items())
     account.notes.append(f"The groups of {name!r} are {sizes}. The main graph is of all their rows together.")
     if ungrouped := table.n - sum(map(len, rows.values())):
         account.notes.append(f"Left out the rows with no group, {ungrouped:,} in all.")
+    fits = _prepare(context, _measured_in_all(tables, nodes.names, account), name, method, options)
     _merge(account, {label: fit.account for label, fit in fits.items()})
     whole, parts = pool_groups(context, _in_common(list(fits.values()), account))
 

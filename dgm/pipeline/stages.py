@@ -43,11 +43,16 @@ class Fitted(NamedTuple):
 
 
 def run_stages(
-    job: Job, preparation: PrepareOptions, method: Method, options: Any, given: Dataset | None = None
+    job: Job,
+    preparation: PrepareOptions,
+    method: Method,
+    options: Any,
+    given: Dataset | None = None,
+    ranked: frozenset[str] = frozenset(),
 ) -> Fitted:
     """From the table as it was read to the method's estimate.
 
-    A dataset that is `given` has its roles already.
+    A dataset that is `given` has its roles already. The `ranked` columns get normal scores in any case.
     """
     # 1. Say which columns are nodes and which are covariates, and refuse what cannot work.
     dataset = given = given or check_roles(job.table, job.knowledge, preparation, method)
@@ -57,7 +62,7 @@ def run_stages(
     # 2. Model what stands between the recorded values and the graph.
     commits = Commits(job)
     if (prepared := commits.load()) is None:
-        context = context_of(job, preparation, method)
+        context = replace(context_of(job, preparation, method), ranked=ranked)
         if not job.table.covariance_of:
             dataset = commits.run(count_repeats_once, context, dataset)
             dataset = commits.run(recognise_rows, context, dataset)  # subjects and time

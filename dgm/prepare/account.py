@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 COUNT = "count, given each row's depth"  # a treatment that later stages look for
+BETWEEN = "Constant within subjects"  # how the note on such columns begins
 
 
 @dataclass

@@ -22,6 +22,7 @@ class Context:
     logistic: bool  # it fits binary nodes by logistic regression
     modelled: Callable[[Column], bool]  # it has a family for this column's levels
     factors: bool = False  # hidden factors are part of its model
+    ranked: frozenset[str] = frozenset()  # columns that get normal scores, whatever their shape
     account: Account = field(default_factory=Account)
 
     @property

@@ -135,6 +135,7 @@ def test_untidy_data_in_a_stored_run(cases, tmp_path, run_dgm):
         ({"group": ["few"] * 9 + ["many"] * 1_491}, {}, "'few' of 'group' is too small"),
         ({}, {"groups": "v0"}, "2 to 30 different values"),
         ({}, {"groups": "arm"}, "no column 'arm'"),
+        ({}, {"covariates": "group"}, "already adjusts for 'group'"),
         ({}, {"method": "glasso"}, "quasi-bayes"),
         ({"site": list("abc") * 500}, {}, "unordered categories: 'site'"),
     ],
@@ -142,3 +143,39 @@ def test_untidy_data_in_a_stored_run(cases, tmp_path, run_dgm):
 def test_refusals(cases, change, options, message):
     with pytest.raises(InputError, match=message):
         dgm.fit(cases.assign(**change), **{"groups": "group"} | options)
+
+
+def test_counts_stay_counts_beside_a_column_that_the_groups_judge_differently():
+    rng, data = np.random.default_rng(0), dgm.simulate("counts", n=400, p=20, seed=0).data
+    marker = np.r_[rng.normal(size=200), rng.lognormal(size=200)]
+    result = dgm.fit(data.assign(marker=marker, group=np.repeat(["a", "b"], 200)), groups="group")
+    treatments = result.tables["preparation"].set_index("name").treatment
+    assert "count" in treatments["v0"] and treatments["marker"] == "normal scores"
+    assert "In 'b': Mapped" not in result.summary()
+
+
+def test_a_column_that_one_group_lacks_is_no_difference():
+    rng = np.random.default_rng(0)
+    data = table(a=gaussian(rng, 1.5 * chain(), 2_000), b=gaussian(rng, 1.5 * chain(), 2_000))
+    result = dgm.fit(data.assign(v2=data.v2.where(data.group == "a")), groups="group")
+    assert result.differences().empty and "no value of them: 'v2'" in result.summary()
+
+
+def test_repeated_measures_in_one_group_are_no_difference():
+    rng, subject = np.random.default_rng(0), np.r_[np.arange(1_200) // 4, 300 + np.arange(600)]
+    x = gaussian(rng, 1.5 * chain(), 1_800) + 2 * rng.normal(size=(900, P))[subject]
+    result = dgm.fit(table(a=x[:1_200], b=x[1_200:]).assign(patient=subject), groups="group")
+    assert result.differences().empty and result.n == 900
+
+
+@pytest.mark.parametrize(
+    ("values", "labels"),
+    [
+        ([1_000_000.5, 1_000_001.5], ["1000000.5", "1000001.5"]),
+        (pd.to_datetime(["2024-01-01", "2024-01-02"]), ["2024-01-01", "2024-01-02"]),
+    ],
+)
+def test_groups_of_any_values_keep_their_names_and_their_own_batches(cases, values, labels):
+    data = cases[:300].assign(group=np.repeat(values, [30, 270]), batch=[f"b{i // 10}" for i in range(300)])
+    data.loc[299, "group"] = None
+    assert list(dgm.fit(data, groups="group", covariates="batch").estimate.groups) == labels

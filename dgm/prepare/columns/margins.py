@@ -108,9 +108,10 @@ def reshape(context: Context, dataset: Dataset, counts: list[int]) -> tuple[Tabl
         levelled = free & _levels_to_score(context, table, len(counts))
     tested = np.flatnonzero(free & (kinds == "continuous") & ~levelled)
     skewed, fences = Diagnosis(tested if transform == "rank" else tested[:0], {})
+    forced = tested[[name in context.ranked for name in table.names[tested]]]
     if transform == "auto":
-        skewed, fences = _diagnose(context, dataset, tested)
-    ranked = np.union1d(skewed, np.flatnonzero(levelled))
+        skewed, fences = _diagnose(context, dataset, np.setdiff1d(tested, forced))
+    ranked = np.unique(np.concatenate([skewed, forced, np.flatnonzero(levelled)]))
     if not (len(ranked) or fences or numbered.any()):
         return table, {}
 
@@ -129,7 +130,7 @@ def reshape(context: Context, dataset: Dataset, counts: list[int]) -> tuple[Tabl
     ranked = ranked[np.fmax.reduce(cells[:, ranked]) > np.fmin.reduce(cells[:, ranked])]  # in the sample too
     scores, coarse = _scored(job, cells, ranked, smooth=transform == "auto")
     linear = ranked[:0]
-    if transform == "auto" and len(doubted := ranked[kinds[ranked] != "binary"]):
+    if transform == "auto" and len(doubted := np.setdiff1d(ranked[kinds[ranked] != "binary"], forced)):
         tied = (kinds != "continuous") | np.isin(np.arange(table.p), list(coarse))
         if covariates or not tied.all():
             from dgm.prepare.columns.linearity import linear_as_recorded

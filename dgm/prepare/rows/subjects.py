@@ -16,7 +16,7 @@ from dgm.model.dataset import Dataset
 from dgm.model.roles import named_columns, subject_numbers
 from dgm.model.rows import Rows
 from dgm.model.terms import Terms, recorded
-from dgm.prepare.account import Account
+from dgm.prepare.account import BETWEEN, Account
 from dgm.prepare.context import Context
 from dgm.prepare.glimpse import cells_at
 from dgm.prepare.rewriting import rewrite
@@ -71,7 +71,7 @@ def describe_subjects(context: Context, dataset: Dataset) -> Dataset:
         judged = (
             "judged between them" if count >= FEWEST_SUBJECTS else "left without edges, as they are too few"
         )
-        account.notes.append(f"Constant within subjects, and so {judged}: {listing(account.between)}.")
+        account.notes.append(f"{BETWEEN}, and so {judged}: {listing(account.between)}.")
         columns = [Column(c.name, label=c.label) if constant[j] else c for j, c in enumerate(table.columns)]
         nodes = rewrite(context.job, table, columns, lambda block, _: np.where(constant, 0.0, block))
         return replace(dataset, nodes=nodes)
