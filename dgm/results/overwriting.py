@@ -102,11 +102,12 @@ def require_replaceable(path: Path, inputs: Inputs) -> None:
     real = path.resolve()
     if _belongs_to_run(real):
         raise InputError(f"{path} belongs to the run itself. Choose another name.")
+    # Even a new file can spoil a store: a zarr.json hides the .zgroup beside it.
+    if any((real.parent / mark).exists() for mark in _STORE_MARKS):
+        raise InputError(f"{path} is inside a zarr store. Choose another name.")
     if not real.is_file():
         return
     refuse_input(path, inputs)
-    if any((real.parent / mark).exists() for mark in _STORE_MARKS):
-        raise InputError(f"{path} is part of a zarr store. Choose another name.")
     if _is_foreign_table(real):
         raise InputError(
             f"{path} holds a table that dgm did not export, which may be an input of a run. "

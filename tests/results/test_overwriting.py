@@ -59,6 +59,8 @@ def test_stores_and_work_survive():
     result = fit("store.zarr")
     for target in ("store.zarr/zarr.json", "store.zarr/values/zarr.json", "run/progress.json"):
         assert_refused(result, target)
+    with pytest.raises(dgm.InputError, match="inside a zarr store"):
+        result.export("store.zarr/new.json")
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".xlsx", ".parquet", ".mtx", ".json", ".dot"])
