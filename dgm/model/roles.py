@@ -96,7 +96,8 @@ def without(table: Table, names: Collection[str | None]) -> Table:
         kept = [j for j, name in enumerate(table.names.tolist()) if name not in names]
         return table if len(kept) == table.p else only_columns(table, np.array(kept, np.intp))
 
-    return replace(rest(table), annotations=table.annotations and rest(table.annotations))
+    about = table.annotations and rest(table.annotations)
+    return replace(rest(table), annotations=about if about and about.p else None)
 
 
 def assign_roles(

@@ -175,7 +175,11 @@ def test_repeated_measures_in_one_group_are_no_difference():
         (pd.to_datetime(["2024-01-01", "2024-01-02"]), ["2024-01-01", "2024-01-02"]),
     ],
 )
-def test_groups_of_any_values_keep_their_names_and_their_own_batches(cases, values, labels):
+def test_groups_of_any_values_keep_their_names_and_their_own_batches(cases, values, labels, tmp_path):
     data = cases[:300].assign(group=np.repeat(values, [30, 270]), batch=[f"b{i // 10}" for i in range(300)])
     data.loc[299, "group"] = None
-    assert list(dgm.fit(data, groups="group", covariates="batch").estimate.groups) == labels
+    dgm.import_data(data, tmp_path / "data.zarr")
+    result = dgm.fit(
+        tmp_path / "data.zarr", groups="group", covariates="batch", out=tmp_path / "run", workers=1
+    )
+    assert list(result.estimate.groups) == labels

@@ -132,3 +132,24 @@ def test_a_score_that_skips_missing_items_is_found_with_no_complete_row():
     rng = np.random.default_rng(0)
     items = pd.DataFrame(rng.integers(1, 6, size=(300, 30))).add_prefix("v").mask(rng.random((300, 30)) < 0.2)
     assert derived(items.assign(x=items.sum(axis=1))) == {"x": set(items.columns)}
+
+
+def test_recodings_of_a_category_give_way_to_it():
+    rng, n = np.random.default_rng(0), 600
+    city = rng.integers(6, size=n)
+    data = pd.DataFrame(
+        {
+            "code": city + 1,
+            "city": np.array(list("abcdef"))[city],
+            "spelt": np.array(list("UVWXYZ"))[city],
+            "wealth": rng.normal(size=6)[city],
+            "country": np.array(["north", "west", "south"])[city // 2],
+            "x": rng.normal(size=n) + 2 * (city == 1),
+            "rare": np.arange(n) == 5,
+        }
+    )
+    data = data.join(pd.get_dummies(data.city))
+    data.loc[::40, ["city", "code"]] = np.nan
+    result = fit(data)
+    assert list(result.names) == ["city", "country", "x", "rare"]
+    assert pairs(result) == {frozenset({"city", "country"}), frozenset({"city", "x"})}

@@ -14,10 +14,17 @@ from dgm.prepare.columns.scales import describe
 from dgm.prepare.context import Context
 from dgm.prepare.derived.compositions import as_log_amounts
 from dgm.prepare.derived.dummies import set_aside
+from dgm.prepare.derived.recodings import find_recodings
 from dgm.prepare.derived.relations import Relation
 from dgm.prepare.derived.search import find_relations
 
 LISTED = 5
+
+
+def _relations(table: Table) -> list[Relation]:
+    recodings = find_recodings(table)
+    recoded = {one.columns[-1] for one in recodings}
+    return recodings + [one for one in find_relations(table) if one.columns[-1] not in recoded]
 
 
 def _gives_way(table: Table, relation: Relation, directed: bool) -> bool:
@@ -66,7 +73,7 @@ def model_derived(context: Context, dataset: Dataset) -> Dataset:
     table = dataset.nodes
     if context.directed and (table.kinds != "continuous").all():
         return dataset  # a network of categories may hold any relation among them
-    if not context.options.automatic or not (relations := find_relations(table)):
+    if not context.options.automatic or not (relations := _relations(table)):
         return dataset
     if context.models_counts and (counts := find_counts(table)):  # their depth accounts for a constant sum
         relations = [
