@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dgm.data.subsets import only_columns, take_rows
+from dgm.data.subsets import take_rows
 from dgm.data.table import Column, Table
 from dgm.engine.job import Job
 from dgm.errors import InputError, listing
@@ -130,6 +130,7 @@ def _prepare(
             except InputError as error:
                 raise InputError(f"In the group {label!r}: {error}") from None
         subjects = {fit.account.subject for fit in fits}
+        kept = [set(fit.dataset.nodes.names) for fit in fits]
         scored, counted = _treated(fits, "normal scores"), _treated(fits, COUNT)
         if len(subjects) > 1:
             subject = min(filter(None, subjects))
@@ -137,6 +138,11 @@ def _prepare(
             context.account.notes.append(
                 f"Each subject ({subject!r}) counts once, by its first row, since only some groups have "
                 "repeated measures."
+            )
+        elif lost := set.union(*kept) - set.intersection(*kept):
+            tables = {label: without(table, lost) for label, table in tables.items()}
+            context.account.notes.append(
+                f"Left out, as in some group they are derived or give the time: {listing(sorted(lost))}."
             )
         elif any(counted) and not all(counted):
             preparation = replace(preparation, transform="rank")
@@ -148,15 +154,8 @@ def _prepare(
 
 
 def _in_common(fits: list[Fitted], account: Account) -> list[Dataset]:
-    """With the columns that every group kept. Binary ones are numbers in all if they are in any."""
-    names = set.intersection(*(set(fit.dataset.nodes.names) for fit in fits))
-    if lost := {name for fit in fits for name in fit.dataset.nodes.names} - names:
-        account.notes.append(f"Left out, as others determine them in some group: {listing(sorted(lost))}.")
-
-    def common(table: Table) -> Table:
-        return only_columns(table, np.flatnonzero([name in names for name in table.names])) if lost else table
-
-    parts = [fit.dataset.with_tables(common) for fit in fits]
+    """Binary columns are numbers in all the groups if they are in any."""
+    parts = [fit.dataset for fit in fits]
     if all((part.nodes.kinds == parts[0].nodes.kinds).all() for part in parts):
         return parts
     numbers = [replace(part.table, columns=tuple(as_continuous(part.table, Account()))) for part in parts]

@@ -1,5 +1,6 @@
 """Groups of rows that were prepared apart, put on one scale and given the same hidden factors."""
 
+from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy.linalg import block_diag
 from dgm.data.moments import moments
 from dgm.data.spool import spool
 from dgm.data.table import Column, Lazy, Table
+from dgm.engine.files import Arrays
 from dgm.engine.job import Job
 from dgm.model.dataset import Dataset
 from dgm.model.terms import Terms
@@ -15,15 +17,16 @@ from dgm.prepare.context import Context
 from dgm.prepare.factors.stage import conditioned, find_factors, score_terms
 from dgm.prepare.rewriting import rewrite
 
+ROWS_PER_FACTOR = 5  # that a group needs, to tell what the factors leave of its columns
+
 
 def _stacked(tables: list[Table], columns: tuple[Column, ...]) -> Table:
     cells = spool((block for table in tables for _, block in table.batches()), len(columns), None)
     return Table(Lazy((cells.shape[0], len(columns)), lambda rows: cells[rows, :]), columns)
 
 
-def _alike(job: Job, parts: list[Dataset]) -> list[Dataset]:
-    """With mean 0 and the same variances in every group. A binary node's own cells stay 0 and 1."""
-    variances = [part.table.cached(moments).sd ** 2 for part in parts]
+def _alike(job: Job, parts: list[Dataset], variances: list[np.ndarray]) -> list[Dataset]:
+    """With mean 0, and scaled so that the `variances` agree. A binary node's own cells stay 0 and 1."""
     common = np.sqrt(np.average(variances, axis=0, weights=[part.table.n for part in parts]))
 
     def rescaled(table: Table, scale: np.ndarray, changed: np.ndarray | bool) -> Table:
@@ -67,11 +70,47 @@ def _split(cells: np.ndarray, tables: list[Table]) -> list[np.ndarray]:
     return np.split(cells, np.cumsum([table.n for table in tables])[:-1])
 
 
+def _unique_variances(table: Table, scores: np.ndarray) -> np.ndarray:
+    """What the factors leave of each column, by this group's own regression."""
+    basis, variances = score_terms(scores).basis(), table.cached(moments).sd ** 2
+    explained = np.sum(sum(basis[rows].T @ block for rows, block in table.batches()) ** 2, axis=0)
+    left = (variances * (table.n - 1) - explained) / (table.n - 1 - basis.shape[1])
+    return np.maximum(left, 1e-6 * variances)
+
+
+def _given_factors(context: Context, parts: list[Dataset]) -> tuple[list[Dataset], Dataset, Arrays]:
+    """The groups on one scale, all their rows, and their factors.
+
+    Where the factors are stronger in one group, equal variances would distort its loadings, and leave it
+    edges of its own. So the groups are then scaled by what the factors leave.
+    """
+    parts = _alike(context.job, parts, [part.table.cached(moments).sd ** 2 for part in parts])
+    trial, whole = replace(context, account=deepcopy(context.account)), _stack(parts)
+    found, tables = find_factors(trial, whole), [part.table for part in parts]
+    if found and min(table.n for table in tables) > ROWS_PER_FACTOR * found["scores"].shape[1]:
+        scores = _split(score_terms(found["scores"]).basis(), tables)
+        if _are_unequal(scores):
+            parts = _alike(context.job, parts, list(map(_unique_variances, tables, scores)))
+            whole = _stack(parts)
+            return parts, whole, find_factors(replace(context, job=context.job.within("rescaled")), whole)
+    vars(context.account).update(vars(trial.account))
+    return parts, whole, found
+
+
+def _are_unequal(scores: list[np.ndarray]) -> bool:
+    """Whether some group's part of the orthonormal scores has a singular value that chance would not give."""
+    n = sum(map(len, scores))
+    for own in scores:
+        spreads = np.linalg.svd(own, compute_uv=False) * np.sqrt(n / len(own))
+        if np.abs(spreads - 1).max() > (np.sqrt(own.shape[1]) + 1) * np.sqrt(1 / len(own) - 1 / n):
+            return True
+    return False
+
+
 def pool_groups(context: Context, parts: list[Dataset]) -> tuple[Dataset, list[Dataset]]:
     """All the rows as one dataset, and each group's, given the factors that all the rows show."""
-    parts = _alike(context.job, parts)
-    whole = _stack(parts)
-    if not (found := find_factors(context, whole)):
+    parts, whole, found = _given_factors(context, parts)
+    if not found:
         return whole, parts
     basis, inflation = score_terms(found["scores"]).basis(), context.account.inflation
     effects = sum(basis[rows].T @ block for rows, block in whole.table.batches())

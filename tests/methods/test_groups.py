@@ -183,3 +183,21 @@ def test_groups_of_any_values_keep_their_names_and_their_own_batches(cases, valu
         tmp_path / "data.zarr", groups="group", covariates="batch", out=tmp_path / "run", workers=1
     )
     assert list(result.estimate.groups) == labels
+
+
+def test_factors_that_are_stronger_in_one_group_are_no_difference(tmp_path):
+    rng = np.random.default_rng(0)
+    loadings, noise = rng.normal(size=(3, 3 * P)), [gaussian(rng, chain(), 800) for _ in range(3)]
+    x = np.hstack(noise) + np.repeat([2, 0.7], 400)[:, None] * rng.normal(size=(800, 3)) @ loadings
+    dgm.import_data(table(a=x[:400] * rng.uniform(0.5, 2, 3 * P), b=x[400:]), tmp_path / "data.zarr")
+    result = dgm.fit(tmp_path / "data.zarr", groups="group", out=tmp_path / "run", workers=1)
+    assert result.info["factors"] == 3 and len(result.differences()) <= 1
+    assert result.summary().count("hidden factors") == 1
+
+
+def test_a_column_that_gives_way_in_one_group_is_left_out_of_all():
+    rng, level = np.random.default_rng(0), np.r_[np.arange(600) % 2, np.arange(600) % 3]
+    data = table(a=gaussian(rng, chain(), 600), b=gaussian(rng, chain(), 600))
+    data = data.assign(v5=data.v5 + 2 * (level == 1)).join(pd.get_dummies(level, prefix="is"))
+    result = dgm.fit(data.sample(frac=1, random_state=0), groups="group")
+    assert "is_1" not in result.names and result.differences().empty
