@@ -22,7 +22,7 @@ _IN_IN, _IN_OUT, _OUT_OUT = range(5, 8)  # products of the segments' sums
 _LIFT = 5.0  # pooling and calibration may raise the odds about this much, so small probabilities matter too
 _ERROR = 0.02  # the Monte Carlo standard error at which a node stops
 _FEWEST_SEGMENTS = 4
-_MOST_SEGMENTS = 256
+_MOST_SEGMENTS, _MOST_STEPS = 256, 25_000  # a chain stops once it has both
 _SEGMENTS_PER_CHECKPOINT = 256
 
 
@@ -112,12 +112,13 @@ class Chains:
         The bound falls with a node's `effort`, from 1 up. It eases as a chain grows long.
         """
         segments = np.rint(_FEWEST_SEGMENTS * effort).astype(np.int64)
+        most = np.maximum(_MOST_SEGMENTS, _MOST_STEPS // self.lengths)
         while (segments > self.segments).any():
             self.run_to(segments)
             tolerance = _ERROR * effort**-0.4 * (segments / _FEWEST_SEGMENTS) ** (1 / 8)
             excess = (self.diagnose(_LIFT)[0] / tolerance) ** 2
             longer = np.ceil(segments * np.clip(excess, 1.5, 3)).astype(np.int64)
-            segments = np.where(excess > 1, np.minimum(longer, _MOST_SEGMENTS), segments)
+            segments = np.where(excess > 1, np.minimum(longer, most), segments)
 
     def run_for(self, iterations: int, unit: Unit, identity: np.ndarray) -> None:
         """Run at least `iterations` steps, continuing any checkpoint that has the same `identity`."""

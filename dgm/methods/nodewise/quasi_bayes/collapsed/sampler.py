@@ -17,6 +17,7 @@ from dgm.model.families import varying_nodes
 
 CHAINS = 2
 _RETRIES = 2
+_SPARSE_DEGREE = 10  # the mean number of neighbours beyond which steps grow dear
 _GRAM_CELLS = 2**23  # among the candidates of a block's nodes
 
 
@@ -42,10 +43,11 @@ def require_memory(job: Job, q: float = 0, chains: int = CHAINS) -> None:
 
 
 def _effort(sampler: NodeSampler) -> np.ndarray:
-    """How many times the usual work each node can afford: a small table is quick at any precision."""
+    """How many times the usual work each node can afford. A small, sparse table is quick at any precision."""
     table, lengths = sampler.table, sampler.chains.lengths
     if sampler.family.conjugate:
-        return np.clip(1_000 / table.p * np.minimum(80 / lengths, 1), 1, 10)
+        sparseness = min(_SPARSE_DEGREE / (sampler.prior.q * sampler.prior.choices), 1)
+        return np.clip(1_000 / table.p * np.minimum(80 / lengths, 1) * sparseness**2, 1, 10)
     return np.full(len(lengths), np.clip(100_000 / (table.n * table.p), 1, 10))
 
 
