@@ -38,6 +38,7 @@ class Knowledge:
     regulators: np.ndarray | None = None
     targets: np.ndarray | None = None
     notes: tuple[str, ...] = ()  # on how it was read
+    lagged: np.ndarray | None = None  # a mask of the columns that hold the past
 
     def __bool__(self) -> bool:
         listed = self.required.size + self.forbidden.size + self.weighted.size
@@ -110,6 +111,7 @@ class Knowledge:
             None if self.regulators is None else self.regulators[kept],
             None if self.targets is None else self.targets[kept],
             self.notes,
+            None if self.lagged is None else self.lagged[kept],
         )
 
     def describe(self) -> str:

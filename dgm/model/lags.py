@@ -41,6 +41,7 @@ class Lags:
             tiers=None if present.tiers is None else np.where(lagged, -1, present.tiers[origin]),
             regulators=None if present.regulators is None else present.regulators[origin],
             targets=~lagged if present.targets is None else ~lagged & present.targets[origin],
+            lagged=lagged,
         )
 
     def direct(self, estimate: Estimate) -> None:

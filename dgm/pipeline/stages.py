@@ -75,8 +75,7 @@ def run_stages(
             dataset = commits.run(expand_categories, context, dataset)  # a column for each level
             dataset = commits.run(adjust, context, dataset)  # covariates, dependence and scales
             dataset = commits.run(uncouple_dummies, context, dataset)
-        if preparation.remove_factors or not preparation.lags:  # a series and its past would pass for one
-            dataset = model_factors(context, dataset)  # hidden causes that move many columns
+        dataset = model_factors(context, dataset)  # hidden causes that move many columns
         check_variation(dataset.table, context.account)
         prepared = commits.save(dataset, context.account)
     columns, account = prepared

@@ -21,7 +21,7 @@ def _of_columns(knowledge: Knowledge, layout: Variables) -> Knowledge:
     categories = np.unique(layout.owners[layout.is_level])
     barred = [*knowledge.forbidden.tolist(), *zip(categories, categories, strict=True)]
     pairs = [(i, j) for a, b in barred for i, j in product(layout.columns(a), layout.columns(b)) if i != j]
-    masks = {name: getattr(knowledge, name) for name in ("tiers", "regulators", "targets")}
+    masks = {name: getattr(knowledge, name) for name in ("tiers", "regulators", "targets", "lagged")}
     return replace(
         knowledge,
         required=layout.starts[knowledge.required],

@@ -109,3 +109,16 @@ def test_taking_off_a_subjects_level_leaves_white_noise_white(rows, lags):
 def test_what_cannot_be_lagged_is_refused(change, options, message):
     with pytest.raises(dgm.InputError, match=message):
         dgm.fit(series(60).assign(**change), **{"method": "search", "lags": 1, "workers": 1} | options)
+
+
+@pytest.mark.parametrize(("shock", "persistence"), [(1, 0.4), (0, 0.8)])
+def test_series_get_factors_only_if_they_share_shocks(shock, persistence):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(400, 60))
+    for t in range(1, len(x)):
+        x[t] += persistence * x[t - 1]
+    x += shock * np.outer(rng.normal(size=400), rng.normal(size=60))
+    result = dgm.fit(pd.DataFrame(x).add_prefix("v"), lags=1, workers=1)
+    own = (result.edges().source == result.edges().target + "@1").sum()
+    assert bool(result.info.get("factors")) == bool(shock)
+    assert own >= 58 and len(result.edges()) - own <= 8

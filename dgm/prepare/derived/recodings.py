@@ -37,7 +37,7 @@ def find_recodings(table: Table) -> list[Relation]:
         return []
     cells, present, found = table.cached(sample), np.ones(table.p, bool), []
     known = np.count_nonzero(cells == cells, axis=0)
-    for category in categories:
+    for category in categories.tolist():
         if not present[category]:
             continue
         others = np.flatnonzero(present & (np.arange(table.p) != category))

@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+import pandas as pd
 
 from dgm.data.moments import moments
 from dgm.data.table import Column, Table
@@ -12,6 +13,7 @@ from dgm.engine.job import Job
 from dgm.engine.unit import Unit
 from dgm.errors import InputError
 from dgm.model.dataset import Dataset
+from dgm.model.lags import lagged_name
 from dgm.model.terms import Terms
 from dgm.prepare.adjustment import as_continuous
 from dgm.prepare.context import Context
@@ -96,6 +98,29 @@ def find_factors(context: Context, dataset: Dataset) -> Arrays:
     return found
 
 
+def _have_common_shocks(job: Job, table: Table) -> bool:
+    """Whether what each series' last value does not predict has factors.
+
+    The lagged table itself cannot say, since a slow series and its past would pass for one.
+    """
+    past = pd.Index(table.names).get_indexer(pd.Index([lagged_name(name, 1) for name in table.names]))
+    if len(present := np.flatnonzero(past >= 0)) < FEWEST_MOVED:
+        return False
+    cells = table.read() - table.cached(moments).mean
+    now, before = cells[:, present], cells[:, past[present]]
+    slopes = np.sum(now * before, axis=0) / (np.sum(before**2, axis=0) + 1e-300)
+    shocks = Table(now - slopes * before, tuple(map(Column, table.names[present])))
+    return bool(_search(job.within("shocks"), Dataset.of(shocks), None, scored=False))
+
+
 def model_factors(context: Context, dataset: Dataset) -> Dataset:
+    unasked_series = context.options.lags and context.options.remove_factors is None
+    if unasked_series and not (context.factors and _have_common_shocks(context.job, dataset.table)):
+        return dataset
     found = find_factors(context, dataset)
+    if unasked_series and not found:
+        context.account.misfits.append(
+            "The series share hidden shocks, which could not be told from their past. Name their causes in "
+            "--covariates, or set --remove-factors."
+        )
     return conditioned(context, dataset, found) if found else dataset

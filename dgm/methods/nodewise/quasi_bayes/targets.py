@@ -35,6 +35,8 @@ def _plausible(job: Job, found: Neighbourhoods) -> np.ndarray:
             count = min(1 + int(_CORRELATED * degrees[target]), table.p)
             closest = np.argpartition(row, -count)[-count:]
             plausible[closest[row[closest] > 0]] = True
+    if knowledge.lagged is not None:  # slow series predict each other's past by chance
+        plausible &= ~knowledge.lagged
     owners = table.cached(variables).owners  # a category is fitted whole
     return np.isin(owners, owners[plausible]) & ~knowledge.is_target(everything)
 
