@@ -28,7 +28,7 @@ def as_continuous(table: Table, account: Account) -> list[Column]:
         account.notes.append(
             f"Adjusting made binary columns continuous, so weights are not couplings: {listing(binary)}."
         )
-    return [replace(column, kind="continuous", levels=()) for column in table.columns]
+    return [c if c.kind == "nominal" else replace(c, kind="continuous", levels=()) for c in table.columns]
 
 
 def _say_adjusted(dataset: Dataset, account: Account) -> None:
@@ -99,7 +99,7 @@ def alike_rows(context: Context, dataset: Dataset) -> Table | None:
 def _weighted(context: Context, dataset: Dataset) -> Dataset:
     """Give rows of unequal scale their weights."""
     table, account = dataset.nodes, context.account
-    if dataset.rows.weight is not None or not context.options.automatic:
+    if dataset.rows.weight is not None or not context.options.automatic or context.options.discretise:
         return dataset
     if not are_unequal(table, dataset.covariates, measured := _measured(context, table)):
         return dataset

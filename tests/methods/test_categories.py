@@ -199,3 +199,10 @@ def test_messages_name_the_category_and_not_its_levels():
     data = chain_with_site(0).assign(batch=lambda d: d.site.str.upper(), patient=np.arange(600) // 5)
     summary = dgm.fit(data, covariates="batch", subject="patient").summary()
     assert "isolated nodes: 'site'." in summary and "site =" not in summary
+
+
+def test_a_category_is_no_number_in_the_series_of_several_subjects():
+    data = chain_with_site(0).assign(patient=np.arange(600) // 30)
+    result = dgm.fit(data, lags=1, subject="patient", trace="site")
+    assert result.kinds[list(result.names).index("site")] == "nominal"
+    assert {pair for pair in pairs(result) if "site" in pair} == {frozenset({"site", "v0"})}

@@ -132,11 +132,11 @@ def add_lags(context: Context, dataset: Dataset) -> Dataset:
     blocks = cells[windows]
     if subject is not None:
         # A network keeps its categories, and a category has no level to take off.
-        numbers = (table.kinds == "continuous") | (not context.directed)
+        numbers = table.kinds == "continuous" if context.directed else table.kinds != "nominal"
         blocks[:, :, numbers] = _within_subjects(cells[:, numbers], subject, windows)
         if not context.directed:
             columns = as_continuous(table, account)
-        elif not numbers.all():
+        if not numbers.all():
             account.warnings.append(
                 f"The categories {listing(table.names[~numbers])} keep each subject's own level, so their "
                 "arcs may reflect lasting differences between subjects."

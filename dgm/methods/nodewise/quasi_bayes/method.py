@@ -21,11 +21,12 @@ from dgm.model.estimate import SMALLEST_PROBABILITY, Estimate, sparse_precision
 
 
 def _traced(table: Table, names: tuple[str, ...]) -> np.ndarray:
-    if unknown := set(names) - set(table.names):
+    layout = table.cached(variables)
+    if unknown := set(names) - set(layout.names):
         raise InputError(
-            f"--trace names no column: {listing(sorted(unknown))}. The columns are {listing(table.names)}."
+            f"--trace names no column: {listing(sorted(unknown))}. The columns are {listing(layout.names)}."
         )
-    return np.flatnonzero(np.isin(table.names, names))
+    return np.flatnonzero(np.isin(layout.names, names)[layout.owners])
 
 
 def _tables(found: Neighbourhoods, table: Table) -> dict[str, pd.DataFrame]:
