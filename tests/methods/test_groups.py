@@ -201,3 +201,9 @@ def test_a_column_that_gives_way_in_one_group_is_left_out_of_all():
     data = data.assign(v5=data.v5 + 2 * (level == 1)).join(pd.get_dummies(level, prefix="is"))
     result = dgm.fit(data.sample(frac=1, random_state=0), groups="group")
     assert "is_1" not in result.names and result.differences().empty
+
+
+def test_a_few_edges_in_many_small_groups_do_not_vouch_for_their_own_differences():
+    rng, variances = np.random.default_rng(0), np.full((6, 30), 1 / 16)
+    draws = np.r_[0.5, 0.5, 0.5, 0, 0, 0][:, None] + rng.normal(size=(40, 6, 30)) / 4
+    assert np.mean([np.sum(mixture.posterior(z, variances, 0).differs > 0.5) for z in draws]) < 0.5

@@ -61,20 +61,26 @@ def _given(kind: Kind, sizes: np.ndarray, z: np.ndarray, v: np.ndarray) -> tuple
 
 
 def _fit_shares(null: np.ndarray, densities: np.ndarray, unlisted: int) -> tuple[float, np.ndarray]:
-    """The prior of no edge, and of each kind x size, by EM. The pairs that are not listed have no edge."""
-    _, kinds, sizes = densities.shape
+    """The prior weights of no edge, and of each pair x kind x size, by EM. Unlisted pairs have no edge.
+
+    A pair's prior of a kind counts only the other pairs. Among many kinds, each pair would otherwise vouch
+    for the one that suits its noise.
+    """
+    pairs, kinds, sizes = densities.shape
     imagined = np.r_[_SAME, np.full(kinds - 1, _DIFFERENT / (kinds - 1))]
-    flat, empty, shares = densities.reshape(len(null), -1), 0.5, np.full((kinds, sizes), 0.5 / kinds / sizes)
+    by_kind, by_size = np.tile(imagined, (pairs, 1)), np.full(sizes, 1 / sizes)
+    none, before = imagined.sum(), imagined
     for _ in range(200):
-        inverse = 1 / (empty * null + flat @ shares.ravel())
-        counts = shares * (inverse @ flat).reshape(kinds, sizes)
-        none = empty * (inverse @ null) + unlisted + _NO_EDGE
-        by_kind, by_size = counts.sum(axis=1) + imagined, counts.sum(axis=0) + _EACH_SIZE
-        before, total = shares, none + by_kind.sum()
-        empty, shares = none / total, np.outer(by_kind / total, by_size / by_size.sum())
-        if np.abs(np.log(shares / before)).max() < 5e-3:
+        joint = by_kind * (densities @ by_size)
+        inverse = 1 / (none * null + joint.sum(axis=1))
+        own = joint * inverse[:, None]
+        by_size = by_size * np.tensordot(by_kind * inverse[:, None], densities, 2) + _EACH_SIZE
+        none, counts = none * (inverse @ null) + unlisted + _NO_EDGE, own.sum(axis=0) + imagined
+        by_kind, by_size = counts - own, by_size / by_size.sum()
+        if np.abs(np.log(counts / before)).max() < 2e-3:
             break
-    return empty, shares
+        before = counts
+    return none, by_kind[:, :, None] * by_size
 
 
 def posterior(z: np.ndarray, v: np.ndarray, unlisted: int) -> Posterior:
