@@ -108,6 +108,7 @@ class SimulateKeywords(TypedDict, total=False):
     mean: float | None
     levels: int | None
     rate: float | None
+    factors: int | None
     format: Literal["csv", "npy"] | None
 
 

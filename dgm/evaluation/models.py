@@ -11,6 +11,7 @@ from dgm.errors import InputError
 
 SWEEPS = 100
 DEPTH = 0.7  # the standard deviation of the rows' log depths
+LOADING = 1.0  # the standard deviation of the first factor's loadings
 
 
 @dataclass(frozen=True)
@@ -127,6 +128,13 @@ def dag(rng: np.random.Generator, design: Blueprint, n: int) -> Draw:
 
 def _standardised(columns: np.ndarray) -> np.ndarray:
     return columns / columns.std(axis=1, keepdims=True) if columns.shape[1] > 1 else columns
+
+
+def with_factors(rng: np.random.Generator, columns: np.ndarray, count: int) -> np.ndarray:
+    """Strengths fall smoothly, as in expression data, so no gap in the spectrum gives their number away."""
+    p, n = columns.shape
+    loadings = rng.normal(size=(p, count)) * LOADING * np.arange(1, count + 1) ** -0.7
+    return columns + loadings @ rng.normal(size=(count, n))
 
 
 def as_items(rng: np.random.Generator, columns: np.ndarray, levels: int) -> np.ndarray:

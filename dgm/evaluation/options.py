@@ -27,4 +27,7 @@ class SimulateOptions:
     rate: float | None = option(
         None, click.FloatRange(1e-3, 1e9), "The median of the counts' rates. The default is 3."
     )
+    factors: int | None = option(
+        None, click.IntRange(0, 1000), "How many hidden factors move the columns. The default is 0."
+    )
     format: str = option("csv", choice("csv", "npy"), "The data file's format. The default is csv.")

@@ -15,7 +15,7 @@ from scipy.io import mmwrite
 
 from dgm.engine.resources import allocated_memory
 from dgm.errors import InputError, listing
-from dgm.evaluation.models import DRAWS, Blueprint, as_counts, as_items, gaussian
+from dgm.evaluation.models import DRAWS, Blueprint, as_counts, as_items, gaussian, with_factors
 from dgm.evaluation.options import MODELS, SimulateOptions
 from dgm.evaluation.shapes import draw_graph
 from dgm.keywords import SimulateKeywords, spelled_out
@@ -26,14 +26,19 @@ if TYPE_CHECKING:
 
 TRUTH_FILE, PRECISION_FILE = "truth.csv", "precision.mtx"
 SHAPE_DEGREES = {"hub": 2.34, "band": 4.0}
-OWN_OPTIONS = {"mean": ("ising", "mixed"), "levels": ("ordinal",), "rate": ("counts",)}
+OWN_OPTIONS = {
+    "mean": ("ising", "mixed"),
+    "levels": ("ordinal",),
+    "rate": ("counts",),
+    "factors": ("gaussian", "ordinal", "counts", "dag"),
+}
 
 
 @dataclass(frozen=True)
 class Simulation:
     data: pd.DataFrame
     truth: pd.DataFrame  # source, target, weight, directed
-    precision: sparse.csr_array | None = None  # of a Gaussian model, in the order of the columns
+    precision: sparse.csr_array | None = None  # of a Gaussian model, given any factors
 
     def save(self, out: str | os.PathLike[str], format: str = "csv") -> None:
         """Write the files into a folder. That can be repeated, but never replaces other contents."""
@@ -125,6 +130,8 @@ def _from_design(model: str, options: SimulateOptions, seed: int) -> Simulation:
         ends.append(here[design.pairs])
         draws.append((draw.weights, draw.precision))
     weights, blocks = zip(*draws, strict=True)
+    if options.factors:
+        columns = with_factors(rng, columns, options.factors)
     if model == "ordinal":
         columns = as_items(rng, columns, options.levels or 5)
     elif model == "counts":

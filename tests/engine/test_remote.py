@@ -90,7 +90,7 @@ def chain(kinds, gaps):
 def test_a_pairing_gives_the_bytes_of_threads_or_is_refused(client, tmp_path, method, kinds, gaps, informed):
     known = {"required_edges": [("a", "f")], "forbidden_edges": [("b", "c")]} if informed else None
     fit = partial(dgm.fit, chain(kinds, gaps), method, knowledge=known)
-    if "nominal" in kinds and not METHODS[method].directed:
+    if "nominal" in kinds and method not in ("quasi-bayes", "lasso") and not METHODS[method].directed:
         with pytest.raises(InputError, match="unordered categories"):
             fit(out=tmp_path / "cluster", client=client)
         assert not list(tmp_path.iterdir())
@@ -99,7 +99,7 @@ def test_a_pairing_gives_the_bytes_of_threads_or_is_refused(client, tmp_path, me
     fit(out=tmp_path / "cluster", client=client)
     assert (tmp_path / "cluster/edges.csv").read_bytes() == (tmp_path / "threads/edges.csv").read_bytes()
     pairs = list(map(set, zip(edges.source, edges.target, strict=True)))
-    assert {"d", "e"} in pairs
+    assert {"e", "f"} in pairs
     assert not informed or ({"a", "f"} in pairs and {"b", "c"} not in pairs)
 
 

@@ -49,6 +49,14 @@ def test_gaussian_data_has_the_true_precision(graph, block):
     assert np.linalg.inv(simulation.data.cov()) == pytest.approx(precision, abs=0.04)
 
 
+def test_factors_add_a_part_of_their_rank_and_leave_the_truth():
+    plain, moved = (dgm.simulate(n=300, p=100, factors=count) for count in (0, 3))
+    assert np.linalg.matrix_rank(moved.data - plain.data, tol=1e-8) == 3
+    assert moved.truth.equals(plain.truth)
+    result = dgm.fit(moved.data)
+    assert result.info["factors"] == 3 and dgm.compare(result, moved)["f1"] > 0.9
+
+
 def test_the_series_gives_the_inverse_root():
     precision = dgm.simulate(graph="hub", n=1).precision
     root = inverse_root_times(precision, np.linalg.eigvalsh(precision.toarray())[0], np.eye(100))

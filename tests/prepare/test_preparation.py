@@ -316,7 +316,7 @@ def test_mostly_missing_columns_are_warned_of():
 @pytest.mark.parametrize(
     ("method", "options", "cause"),
     [
-        ("glasso", {}, "nominal columns.*'site'.*--method pc"),
+        ("glasso", {}, "nominal columns.*'site'.*--method quasi-bayes"),
         ("quasi-bayes", {"bootstrap": 5}, "no posterior"),
         ("pc", {"covariates": "v0"}, "cannot adjust categories"),
         ("pc", {"covariates": "site", "discretise": 2}, "Use only one"),

@@ -54,7 +54,7 @@ def test_twins_share_an_edge():
 
 def test_separated_rare_and_constant_binary_columns_stay_finite():
     data = pd.DataFrame(np.random.default_rng(0).integers(2, size=(1000, 2)), columns=["a", "b"])
-    edges = fit(data.assign(copy=data.a, rare=np.arange(1000) == 3, never=0)).edges()
+    edges = fit(data.assign(copy=data.a, rare=np.arange(1000) == 3, never=0), as_is=True).edges()
     assert list(zip(edges.source, edges.target, strict=True)) == [("a", "copy")]
     assert 5 < edges.lower[0] < edges.upper[0] < 50
 
