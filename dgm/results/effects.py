@@ -1,18 +1,20 @@
 """Gather from a run what an effect needs: its possible DAGs, its network and the data's moments."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from dgm.errors import DgmWarning, InputError
+from dgm.graphs.adjustment import Adjustment
 from dgm.graphs.equivalence import equivalence_class
 from dgm.graphs.pdag import Pdag
 from dgm.networks.effects.cases import cases_of_class, cases_of_draws
 from dgm.networks.effects.effect import Effect, total_effect
 from dgm.networks.effects.moments import Moments
 from dgm.networks.effects.question import Question
+from dgm.networks.effects.unrolling import Unrolled, steps_back
 from dgm.options import FRACTION, convert
 from dgm.results.record import MOMENTS, Record
 from dgm.spelling import spelled
@@ -33,7 +35,15 @@ def _equivalence_class(run: Record) -> Pdag:
     return Pdag(run.p, pairs[directed], pairs[~directed])
 
 
-def _rows_behind(run: Record, names: list[str]) -> float:
+def _graphs(run: Record) -> Iterator[Pdag]:
+    """A posterior's DAGs, or else the one equivalence class."""
+    if (draws := run.estimate.tables.get("_dags")) is None:
+        return iter([_equivalence_class(run)])
+    arcs, numbers = draws[["source", "target"]].to_numpy(), draws["draw"].to_numpy()
+    return (Pdag(run.p, arcs[numbers == i]) for i in range(run.info["draws"]))
+
+
+def _rows_behind(run: Record, names: Sequence[str]) -> float:
     """Cells that were filled in are no evidence."""
     if (preparation := run.tables.get("preparation")) is None:
         return run.n
@@ -67,16 +77,19 @@ def effect(run: Record, cause: str, outcome: str, start: Any, end: Any, state: A
         )
     summary = tables[MOMENTS]["moment"].to_numpy() if MOMENTS in tables else np.empty(0)
     moments = Moments.of(network, summary) if len(summary) else None
-    ends = network.number[cause], network.number[outcome]
-    if posterior := "_dags" in tables:
-        draws = tables["_dags"]
-        arcs, numbers = draws[["source", "target"]].to_numpy(), draws["draw"].to_numpy()
-        shares = cases_of_draws((Pdag(run.p, arcs[numbers == i]) for i in range(run.info["draws"])), *ends)
+    graphs, posterior, lags = _graphs(run), "_dags" in tables, run.settings["options"].get("lags", 0)
+    when = steps_back(network, lags)
+    variables, (steps, outcome_steps) = zip(when[cause], when[outcome], strict=True)
+    n, ends = _rows_behind(run, variables), (network.number[cause], network.number[outcome])
+    if steps:
+        unrolled = Unrolled(network, lags, steps)
+        network, graphs = unrolled.network, map(unrolled.graph, graphs)
+        moments = moments and unrolled.moments(moments, n)
+    if outcome_steps > steps:
+        shares = {Adjustment(frozenset(), frozenset(), affects=False, follows=True): 1.0}
     else:
-        shares = cases_of_class(_equivalence_class(run), *ends)
-    found = total_effect(
-        network, question, shares, moments, _rows_behind(run, [cause, outcome]), level, posterior
-    )
+        shares = cases_of_draws(graphs, *ends) if posterior else cases_of_class(next(graphs), *ends)
+    found = total_effect(network, question, shares, moments, n, level, posterior)
     found["summary"] = "\n".join([found.summary, *map(spelled, _remarks(run, posterior))])
     if MOMENTS not in tables:
         warnings.warn(OLDER, DgmWarning, stacklevel=3)
