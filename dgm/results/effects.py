@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dgm.errors import DgmWarning, InputError
+from dgm.errors import DgmWarning, InputError, listing
 from dgm.graphs.adjustment import Adjustment
 from dgm.graphs.equivalence import equivalence_class
 from dgm.graphs.pdag import Pdag
@@ -15,6 +15,7 @@ from dgm.networks.effects.effect import Effect, total_effect
 from dgm.networks.effects.moments import Moments
 from dgm.networks.effects.question import Question
 from dgm.networks.effects.unrolling import Unrolled, steps_back
+from dgm.networks.factorisation import Factorisation
 from dgm.options import FRACTION, convert
 from dgm.results.record import MOMENTS, Record
 from dgm.spelling import spelled
@@ -52,8 +53,15 @@ def _rows_behind(run: Record, names: Sequence[str]) -> float:
     )
 
 
-def _remarks(run: Record, posterior: bool) -> Iterator[str]:
+def _remarks(run: Record, variables: Sequence[str], posterior: bool) -> Iterator[str]:
     options = run.settings["options"]
+    for why in run.info.get("misfits", ()):
+        yield f"The model does not fit, so the interval may be too narrow. {why}"
+    if scored := [name for name in variables if getattr(run.network()[name], "knots", None) is not None]:
+        yield (
+            f"It also assumes a regression in the normal scores of {listing(dict.fromkeys(scored))}. For one "
+            "in the recorded values, fit with --transform none."
+        )
     if options.get("covariates"):
         yield "The fit had already adjusted every variable for its --covariates."
     if not posterior and not options.get("knowledge"):
@@ -68,7 +76,8 @@ def effect(run: Record, cause: str, outcome: str, start: Any, end: Any, state: A
             f"This {run.method} run is undirected, so it does not say what causes what. Fit with --method "
             "search, dag-mcmc or pc."
         )
-    level, network, tables = convert("level", FRACTION, level), run.network(), run.estimate.tables
+    network: Factorisation = run.network()
+    level, tables = convert("level", FRACTION, level), run.estimate.tables
     question = Question.of(network, cause, outcome, start, end, state)
     if MOMENTS not in tables and network.discrete and network.gaussian:
         raise InputError(
@@ -79,18 +88,18 @@ def effect(run: Record, cause: str, outcome: str, start: Any, end: Any, state: A
     moments = Moments.of(network, summary) if len(summary) else None
     graphs, posterior, lags = _graphs(run), "_dags" in tables, run.settings["options"].get("lags", 0)
     when = steps_back(network, lags)
-    variables, (steps, outcome_steps) = zip(when[cause], when[outcome], strict=True)
+    variables, steps = [when[cause][0], when[outcome][0]], when[cause][1]
     n, ends = _rows_behind(run, variables), (network.number[cause], network.number[outcome])
     if steps:
         unrolled = Unrolled(network, lags, steps)
         network, graphs = unrolled.network, map(unrolled.graph, graphs)
         moments = moments and unrolled.moments(moments, n)
-    if outcome_steps > steps:
+    if when[outcome][1] > steps:
         shares = {Adjustment(frozenset(), frozenset(), affects=False, follows=True): 1.0}
     else:
         shares = cases_of_draws(graphs, *ends) if posterior else cases_of_class(next(graphs), *ends)
     found = total_effect(network, question, shares, moments, n, level, posterior)
-    found["summary"] = "\n".join([found.summary, *map(spelled, _remarks(run, posterior))])
+    found["summary"] = "\n".join([found.summary, *map(spelled, _remarks(run, variables, posterior))])
     if MOMENTS not in tables:
         warnings.warn(OLDER, DgmWarning, stacklevel=3)
     return found

@@ -60,7 +60,7 @@ class Unrolled:
             ]
         )
         return Pdag(
-            len(self.network.names), *(np.vstack(numbers[:, x]) for x in (graph.arcs(), graph.edges()))
+            len(self.network.names), *(numbers[:, x].reshape(-1, 2) for x in (graph.arcs(), graph.edges()))
         )
 
     def moments(self, moments: Moments, n: float) -> Moments | None:
