@@ -66,6 +66,11 @@ def _rows_of_groups(table: Table, name: str) -> tuple[str, dict[str, np.ndarray]
             f"--groups takes a column with 2 to {MOST_GROUPS} different values, and {column.name!r} has "
             f"{len(values):,}. To adjust for a column instead, use --covariates."
         )
+    if column.content and column.kind == "nominal":
+        raise InputError(
+            f"{column.name!r} was read as {column.content}, whose text is not kept, so its groups would have "
+            "no names. Give --groups a copy of that column or, for a store, import it with --categorical."
+        )
     return column.name, {_label(column, value): np.flatnonzero(cells == value) for value in values}
 
 

@@ -86,3 +86,20 @@ def test_as_is_leaves_nothing_out():
     assert table.names.tolist() == ["a", "b", "c", "k", "id"]
     with pytest.raises(InputError, match="--drop"):
         open_table(FRAME.assign(who=[f"p{k}" for k in range(900)]), ReadOptions(as_is=True))
+
+
+@pytest.mark.parametrize(
+    "cells", [[f"1980-01-{13 + i % 9}" for i in range(899)] + ["about 1931"], ["01/02/31", "03/04/31"] * 450]
+)
+def test_a_note_quotes_no_unreadable_date(cells):
+    notes = " ".join(open_table(FRAME.assign(born=cells), ReadOptions()).notes)
+    assert "cannot serve as --time" in notes and "31" not in notes
+
+
+def test_groups_that_look_like_identifiers_keep_their_names(tmp_path):
+    data = FRAME.assign(site_id=[f"S{12 - i % 12}" for i in range(900)])
+    table = open_table(data, ReadOptions(), roles={"groups": ["site_id"]})
+    assert table.columns[-1].levels[int(table.read()[0, -1])] == "S12"
+    dgm.import_data(data, tmp_path / "data.zarr")
+    with pytest.raises(InputError, match="would have no names"):
+        dgm.fit(tmp_path / "data.zarr", groups="site_id", workers=1)

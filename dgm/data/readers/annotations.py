@@ -52,5 +52,7 @@ def annotations_of(
         except InputError as error:
             if j in needed:
                 raise InputError(f"In the column {name!r} of {sheet.origin}, {error}.") from None
-            sheet.notes.append(f"The column {name!r} cannot serve as --time: {error}.")
+            sheet.notes.append(  # the error quotes a cell, which a note must not
+                f"The column {name!r} cannot serve as --time: some cells are no dates, or need --date-order."
+            )
     return Table(np.column_stack(cells), tuple(columns)) if columns else None

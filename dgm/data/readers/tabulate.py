@@ -50,6 +50,9 @@ def _typed(
         kept = sheet.vocabulary.numbers(options.not_missing)
         sheet.sentinels = find_sentinels(sheet, found, [j for j in chosen if j not in exempt], kept)
         found = survey(sheet) if sheet.sentinels else found
+    # Groups keep their names, even where those look like identifiers.
+    groups = [sheet.names[j] for j in named(roles.get("groups", ()), sheet.names) if j not in sheet.declared]
+    options = replace(options, columns=(*options.columns, *groups))
     return found, decide(sheet, found, chosen, options, _needed(sheet, roles), strict)
 
 
