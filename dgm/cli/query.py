@@ -158,6 +158,7 @@ def effect(run: str, cause: str, outcome: str, as_json: bool, **options: Any) ->
 @click.argument("data")
 @click.argument("variable")
 @click.option("--missing", multiple=True, metavar="VALUE", help="A value that marks a missing cell.")
+@click.option("--not-missing", multiple=True, metavar="VALUE", help="A value that only looks like one.")
 @click.option("--transpose", is_flag=True, default=None, help="The variables are in rows.")
 @click.option("--header", metavar="N", help="The line of the column names.")
 @click.option("--sheet", metavar="NAME", help="The worksheet that holds the table.")

@@ -2,7 +2,7 @@
 
 import codecs
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import click
 
@@ -23,6 +23,8 @@ class AsIs:
 
 @dataclass(frozen=True)
 class ReadOptions(AsIs):
+    keeps_empty_rows: ClassVar[bool] = False
+
     columns: tuple[str, ...] = option((), click.STRING, f"Use only these columns. {NAMES}", many=True)
     drop: tuple[str, ...] = option((), click.STRING, "Leave out these columns.", many=True)
     continuous: tuple[str, ...] = option((), click.STRING, "Read these columns as measurements.", many=True)
@@ -59,6 +61,12 @@ class ReadOptions(AsIs):
             raise InputError(
                 f"Unknown --encoding {self.encoding!r}. Try cp1252, latin-1 or utf-16."
             ) from None
+
+
+class EveryRow(ReadOptions):
+    """For answers that go row by row. A row of empty cells stays, or those after it would shift."""
+
+    keeps_empty_rows = True
 
 
 def changed(options: ReadOptions) -> list[str]:

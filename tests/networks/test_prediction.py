@@ -97,3 +97,19 @@ def test_a_state_never_becomes_a_formula(tmp_path):
     (tmp_path / "new.csv").write_text("x\n1\n")
     printed = CliRunner().invoke(predict, [str(tmp_path / "a.json"), str(tmp_path / "new.csv"), "y"]).stdout
     assert printed == '\'=cmd(),"-1"\n0.5,0.5\n'
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".xlsx"])
+def test_an_empty_row_keeps_its_place(tmp_path, suffix):
+    network = Network([Gaussian("x"), Gaussian("y", coefficients={"x": 2})])
+    data, path = pd.DataFrame({"x": [None, 1.5, None, 2.5], "note": [None, "a", None, "b"]}), tmp_path / "new"
+    (data.to_csv if suffix == ".csv" else data.to_excel)(path.with_suffix(suffix), index=False)
+    assert network.predict(path.with_suffix(suffix), "y")["mean"].tolist() == approx([0, 3, 0, 5])
+
+
+def test_a_code_for_missing_is_no_measurement():
+    network = Network([Gaussian("x", 80, 10), Gaussian("y", coefficients={"x": 1})])
+    data = pd.DataFrame({"x": [-999, 99, 999]})
+    with pytest.warns(dgm.DgmWarning, match="-999, 999 as missing in 'x'"):
+        assert network.predict(data, "y")["mean"].tolist() == approx([80, 99, 80])
+    assert network.predict(data[1:], "y", not_missing="999")["mean"].tolist() == approx([99, 999])

@@ -94,7 +94,7 @@ def from_file(path: Path, options: ReadOptions, scratch: Path | None) -> Sheet:
             "or .npy, or load it in Python and pass it to dgm.fit."
         )
     if suffix in WORKBOOKS:
-        rows, notes = read_worksheet(path, options.sheet)
+        rows, notes = read_worksheet(path, options.sheet, options.keeps_empty_rows)
         sheet = read_text(iter([rows]), "", str(path), options, scratch)
     elif dialect := from_dialect(path, options, scratch):
         return dialect

@@ -17,7 +17,7 @@ FAMILY = np.r_[CODES, _COMPANIONS, np.negative(_COMPANIONS), -7, -8]
 ODDS = 20  # a code must end this many times more columns than its neighbours do
 
 
-def _is_among(numbers: np.ndarray, codes: np.ndarray | Sequence[float]) -> np.ndarray:
+def is_among(numbers: np.ndarray, codes: np.ndarray | Sequence[float]) -> np.ndarray:
     """In single precision, which a source may have."""
     with np.errstate(over="ignore"):
         return np.isin(numbers.astype(np.float32), np.asarray(codes, np.float32))
@@ -25,7 +25,7 @@ def _is_among(numbers: np.ndarray, codes: np.ndarray | Sequence[float]) -> np.nd
 
 def _suspects(ends: np.ndarray) -> np.ndarray:
     """The columns that end in a code. Of many columns of counts, some do by chance."""
-    suspect = _is_among(ends, CODES)
+    suspect = is_among(ends, CODES)
     for code in np.unique(ends[suspect]):
         near = (np.abs(ends - code) <= 0.25 * abs(code)) & (ends != code) & (ends == np.rint(ends))
         if (ends == code).sum() < ODDS * near.sum() / (0.5 * abs(code)):
@@ -44,9 +44,9 @@ def _ends(sheet: Sheet, columns: list[int]) -> list[Counter[float]]:
     return tallies
 
 
-def _far_codes(values: np.ndarray, times: np.ndarray) -> np.ndarray:
+def far_codes(values: np.ndarray, times: np.ndarray) -> np.ndarray:
     """Those of a column's sorted values that are codes, and that the others come nowhere near."""
-    coded = _is_among(values, FAMILY) & (values != 9)
+    coded = is_among(values, FAMILY) & (values != 9)
     if (~coded).sum() < 2:
         return values[:0]
     low, high = values[~coded][[0, -1]]
@@ -77,11 +77,11 @@ def find_sentinels(
     for j, tally in zip(suspects, _ends(sheet, suspects), strict=True):
         values, times = np.array(sorted(tally.items())).T
         among_words = 2 * found.words[j] > sheet.n and len(values) == 1 and not 0 < values[0] < 999
-        codes[j] = values if among_words else _far_codes(values, times)
+        codes[j] = values if among_words else far_codes(values, times)
         if values[-1] == 9:
             scales[j] = _off_the_scale(values[~np.isin(values, codes[j])])
     # A 9 is so small a code that only several columns, with none against them, can show it to be one.
     if len(scales) >= 3 and all(map(len, scales.values())):
         codes |= {j: np.append(codes[j], nines) for j, nines in scales.items()}
-    codes = {j: some[~_is_among(some, kept)] for j, some in codes.items()}
+    codes = {j: some[~is_among(some, kept)] for j, some in codes.items()}
     return {j: some for j, some in codes.items() if len(some)}

@@ -41,7 +41,7 @@ def _sample(rows: Lines) -> tuple[list[int], list[list[str]]]:
     return lines, sample
 
 
-def _rectangle(rows: Lines, width: int, origin: str) -> pa.Array:
+def _rectangle(rows: Lines, width: int, origin: str, keep_empty: bool) -> pa.Array:
     """The trimmed cells of the rows that hold data, `width` to a row."""
     cells = pc.ascii_trim_whitespace(rows.fields.flatten())
     lengths = rows.fields.value_lengths().to_numpy()
@@ -50,7 +50,7 @@ def _rectangle(rows: Lines, width: int, origin: str) -> pa.Array:
         return cells
     starts, so_far = np.cumsum(lengths) - lengths, np.concatenate([[0], np.cumsum(filled)])
     until_end, until_width = so_far[starts + lengths], so_far[starts + np.minimum(lengths, width)]
-    keep = until_end > so_far[starts]
+    keep = (until_end > so_far[starts]) | (keep_empty & (lengths >= width))
     for i in np.flatnonzero(keep & ((lengths < width) | (until_end > until_width))):
         first = cells[starts[i]].as_py()
         if not first.startswith(("#", "```")):
@@ -93,7 +93,7 @@ def read_text(
         notes += [f"Skipped line {line:,}, which holds units or a second header." for line in skipped]
 
     body = _from_line(block, lines[header.body - 1] + 1 if header.body else 0)
-    parts = (_rectangle(rows, width, origin) for rows in chain([body], blocks))
+    parts = (_rectangle(rows, width, origin, options.keeps_empty_rows) for rows in chain([body], blocks))
     first = next(parts)
     decimal = options.decimal or decimal_mark(first, width, separator, origin)
     vocabulary = Vocabulary(replace(options, decimal=decimal))

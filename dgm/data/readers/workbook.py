@@ -53,7 +53,7 @@ def _refuse_far_cells(path: Path, names: list[str]) -> None:
                 )
 
 
-def read_worksheet(path: Path, name: str | None) -> tuple[Lines, list[str]]:
+def read_worksheet(path: Path, name: str | None, keep_empty: bool = False) -> tuple[Lines, list[str]]:
     """The rows of the named worksheet or, by default, of the first that is more than a page of notes."""
     try:
         with CalamineWorkbook.from_path(path) as book:
@@ -71,8 +71,8 @@ def read_worksheet(path: Path, name: str | None) -> tuple[Lines, list[str]]:
     if size > MAX_CELLS:
         raise InputError(f"{path} has {size:,} cells, and the limit is {MAX_CELLS:,}. Save it as CSV.")
     first = sheet.start[0] + 1 if sheet.start else 1
-    filled = ((line, row) for line, row in enumerate(sheet.to_python(), first) if row.count("") < len(row))
-    rows = {line: [_text(cell) for cell in row] for line, row in filled}
+    numbered = enumerate(sheet.to_python(), first)
+    rows = {line: list(map(_text, row)) for line, row in numbered if keep_empty or row.count("") < len(row)}
     others = [one.name for one in sheets if one is not sheet]
     notes = [f"Read the worksheet {sheet.name!r}; --sheet chooses among {listing(others)}."] if others else []
     return Lines.of(list(rows), list(rows.values())), notes

@@ -7,14 +7,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dgm.data.options import ReadOptions
+from dgm.data.options import EveryRow
+from dgm.data.readers.sentinels import CODES, FAMILY, far_codes, is_among
+from dgm.data.readers.vocabulary import Vocabulary
 from dgm.errors import DgmWarning, InputError, listing
 from dgm.networks.factorisation import Factorisation
 from dgm.networks.observations import encode
 from dgm.networks.prediction.rows import predict_rows
+from dgm.networks.sampling import draw
 from dgm.options import parse
 
-READING = ("missing", "transpose", "header", "sheet", "decimal", "encoding", "layer")
+READING = ("missing", "not_missing", "transpose", "header", "sheet", "decimal", "encoding", "layer")
 
 
 def _read(data: Any, reading: Mapping[str, Any]) -> pd.DataFrame:
@@ -24,7 +27,7 @@ def _read(data: Any, reading: Mapping[str, Any]) -> pd.DataFrame:
         return data.rename(columns=str)
     from dgm.data.sources import read_frame
 
-    return read_frame(data, parse(ReadOptions, reading))
+    return read_frame(data, parse(EveryRow, reading))
 
 
 def _respelled(frame: pd.DataFrame, network: Factorisation) -> pd.DataFrame:
@@ -33,6 +36,16 @@ def _respelled(frame: pd.DataFrame, network: Factorisation) -> pd.DataFrame:
     return frame.rename(
         columns=lambda name: name if name in network.nodes else wanted.get(name.strip().casefold(), name)
     )
+
+
+def _sentinels(network: Factorisation, name: str, values: np.ndarray, kept: list[float]) -> np.ndarray:
+    """Codes such as -999, as a fit finds them. The network gives the usual range, since rows may be few."""
+    if name not in network.gaussian or not is_among(values, CODES).any():
+        return values[:0]
+    usual = network.gaussian[name].to_values(draw(network, [name], {}, 1000, seed=0)[0][name])
+    suspects = values[is_among(values, FAMILY) & ~is_among(values, kept)]
+    codes = far_codes(*np.unique(np.append(usual, suspects), return_counts=True))
+    return codes[np.isin(codes, suspects)]
 
 
 def predict(
@@ -50,12 +63,19 @@ def predict(
     cautions = (
         [f"The data have no column for {listing(absent)}, taken as missing in every row."] if absent else []
     )
-    cells = {}
+    options, cells = parse(EveryRow, reading), {}
+    kept = Vocabulary(options).numbers(options.not_missing)
     for name in (name for name in others if name in counts):
         cells[name], unseen = encode(network.nodes[name], frame[name])
         if unseen:
             cautions.append(
                 f"{name!r} has no state {listing(unseen, 3)}, so those cells were taken as missing."
+            )
+        if len(codes := _sentinels(network, name, cells[name], kept)):
+            cells[name] = np.where(np.isin(cells[name], codes), np.nan, cells[name])
+            cautions.append(
+                f"Read {', '.join(f'{x:.9g}' for x in codes)} as missing in {name!r}, whose usual values are "
+                "far from that. --not-missing keeps a value."
             )
     figures, errors = predict_rows(network, target, cells, len(frame), seed)
     if impossible := int(np.isnan(figures[0]).sum()):
