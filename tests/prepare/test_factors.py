@@ -192,3 +192,10 @@ def test_a_category_has_the_loading_of_the_level_that_is_moved_most():
     high = factor + rng.normal(size=600) > 0
     result = dgm.fit(data.assign(kind=np.where(high, "high", rng.choice(["a", "b", "c"], 600))))
     assert abs(result.loadings[-1, 0]) == pytest.approx(np.corrcoef(factor, high)[0, 1], abs=0.05)
+
+
+@pytest.mark.parametrize(("n", "p"), [(3_000, 40), (20_000, 60)])
+def test_many_rows_do_not_leave_part_of_a_factor_in_the_graph(n, p):
+    for seed in range(3):
+        simulation = dgm.simulate(n=n, p=p, factors=2, seed=seed)
+        assert dgm.compare(dgm.fit(simulation.data), simulation)["f1"] > 0.9

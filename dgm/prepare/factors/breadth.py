@@ -5,7 +5,7 @@ import numpy as np
 from dgm.prepare.factors.whitening import LEAST_VARIANCE
 
 FEWEST_MOVED = 30
-_MOST_OF = 0.6  # of a table's columns will do, since even a factor on all of them moves some hardly at all
+_MOST_OF = 0.5  # of a table's columns will do, since even a factor on all of them moves some hardly at all
 _CLEAR = 3.0  # standard errors of a loading that moves its column...
 _SIZEABLE = 0.2  # ...and its least share of the factor's typical loading
 _MEASURED = 2.0  # a column is the factor if it differs from it by no more than this many times its error

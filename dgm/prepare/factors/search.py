@@ -8,6 +8,7 @@ outcome must beat the sparse model alone. "Better" is a lower penalised deviance
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import attrgetter
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from dgm.prepare.options import MAX_FACTORS
 MOST_LINKED = 3_000  # columns in the sparse model: those that the leading components move most
 _FIRST_COUNT = 12  # components computed, until they prove too few
 _MOST_ROUNDS = 24
+_FIRST_ROWS, _ROUNDS_PER_STAGE = 3, 3  # of annealing; the rows are for each column
 _SETTLED = 0.25  # a gain in deviance per column
 # The sparse model is a rough one, so factors describe a dense graph a little better than it does. True
 # factors do far better. They must save this share of what their columns' arcs cost: the first if they leave
@@ -115,11 +117,25 @@ class _Search:
         rest *= self.n / (self.n - loadings.shape[1])
         return rest
 
-    def whitening(self, loadings: np.ndarray) -> Whitening:
-        """The sparse model of what `loadings` leave."""
+    def whitening(self, loadings: np.ndarray, rows: int | None = None) -> Whitening:
+        """The sparse model of what `loadings` leave, with only the arcs that so many `rows` would show."""
         n = self.n - loadings.shape[1]
         variances = (1 - np.sum(loadings**2, axis=1, dtype=float)) * self.n / n
-        return fit_whitening(self._rest(loadings), self.linked, variances, n)
+        return fit_whitening(self._rest(loadings), self.linked, variances, min(rows or n, n))
+
+    def annealed(self, factors: Factors) -> Factors:
+        """Refined under sparse models that take the strong arcs first.
+
+        With many rows, weak arcs soak up any error in the loadings, and the alternation stalls.
+        """
+        rows = _FIRST_ROWS * self.p
+        while rows < self.n and factors.count:
+            for _ in range(_ROUNDS_PER_STAGE):
+                whitening = self.whitening(factors.loadings, rows)
+                found = self.sample.spectrum(whitening.root, factors.count)
+                factors = self.factors(whitening, found, sifted=False)
+            rows *= 3
+        return factors
 
     def concluded(self, factors: Factors) -> Factors:
         """With its inflation: the mean squared correlation that is left, over that of chance."""
@@ -174,15 +190,20 @@ def learn_factors(sample: Sample, p: int) -> Factors | None:
         most = 1 if after.count < before.count else _SPARSER
         return _arcs_moved(after, after.whitening) < most * _arcs_moved(after, graph)
 
-    before, current = current, step(current.loadings, most)
-    best = current
-    for _ in range(_MOST_ROUNDS):
-        if not current.count or not (p <= _QUICK or is_worthwhile(best) or is_promising(before, current)):
-            break
-        before, current = current, step(current.loadings, most)
-        best = min(best, current, key=lambda factors: factors.criterion)
-        if _has_settled(before, current):
-            break
+    def alternate(before: Factors) -> Factors:
+        best = current = step(before.loadings, most)
+        for _ in range(_MOST_ROUNDS):
+            if not current.count or not (p <= _QUICK or is_worthwhile(best) or is_promising(before, current)):
+                break
+            before, current = current, step(current.loadings, most)
+            best = min(best, current, key=attrgetter("criterion"))
+            if _has_settled(before, current):
+                break
+        return best
+
+    best = alternate(current)
+    if best.count and best.criterion < alone and sample.n > _FIRST_ROWS * p:
+        best = min(best, alternate(search.annealed(best)), key=attrgetter("criterion"))
     if not is_worthwhile(best):
         return None
     while best.count > 1:
