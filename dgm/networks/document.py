@@ -1,7 +1,7 @@
 """The JSON format, which holds any network with its labels' types and its uncertainty.
 
 Each node is an object with its `kind` and the arguments of its class. Version 2 added the kinds
-logistic and ordinal, `offsets` and `cuts`.
+logistic and ordinal, `offsets`, `cuts` and `adjusted_for`.
 """
 
 import json
@@ -27,10 +27,12 @@ def format_json(network: Factorisation) -> str:
         )
 
     nodes = ",\n".join(map(line, network.nodes.values()))
-    return f'{{"format": "{FORMAT}", "format_version": {FORMAT_VERSION}, "nodes": [\n{nodes}\n]}}\n'
+    adjusted = f'"adjusted_for": {json.dumps(network.adjusted_for)}, ' if network.adjusted_for else ""
+    return f'{{"format": "{FORMAT}", "format_version": {FORMAT_VERSION}, {adjusted}"nodes": [\n{nodes}\n]}}\n'
 
 
-def parse_nodes(text: str) -> list[Node]:
+def parse_document(text: str) -> tuple[list[Node], tuple[str, ...]]:
+    """The nodes, and what they are adjusted for."""
     try:
         document = json.loads(text)
     except (ValueError, RecursionError) as error:
@@ -43,7 +45,10 @@ def parse_nodes(text: str) -> list[Node]:
         )
     if not isinstance(document.get("nodes"), list):
         raise InputError('It has no list of "nodes".')
-    return [_node(number, entry) for number, entry in enumerate(document["nodes"], 1)]
+    if not isinstance(adjusted := document.get("adjusted_for", []), list):
+        raise InputError('Its "adjusted_for" is not a list of names.')
+    nodes = [_node(number, entry) for number, entry in enumerate(document["nodes"], 1)]
+    return nodes, tuple(map(str, adjusted))
 
 
 def _node(number: int, entry: Any) -> Node:

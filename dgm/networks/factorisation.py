@@ -31,6 +31,7 @@ class Factorisation:
     """A joint distribution: the product of each node's distribution given its parents."""
 
     exact_knots = False  # in a run of dgm 0.1, knots are rows' own values, which are not to be written again
+    adjusted_for: tuple[str, ...] = ()  # the columns whose effects its run took out of every variable
 
     def __init__(self, nodes: Iterable[Node]) -> None:
         nodes = list(nodes)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from dgm.errors import InputError
 from dgm.networks.bif_reader import parse_bif
-from dgm.networks.document import parse_nodes
+from dgm.networks.document import parse_document
 from dgm.networks.foreign import parse_hugin, parse_xdsl, parse_xmlbif
 from dgm.networks.network import Network
 from dgm.networks.writing import format_of, is_compressed
@@ -16,7 +16,10 @@ MAX_CHARACTERS = 500_000_000
 
 
 def parse_json(text: str) -> Network:
-    return Network(parse_nodes(text))
+    nodes, adjusted_for = parse_document(text)
+    network = Network(nodes)
+    network.adjusted_for = adjusted_for
+    return network
 
 
 READERS = {".bif": parse_bif, ".json": parse_json, ".net": parse_hugin, ".xdsl": parse_xdsl}

@@ -78,6 +78,11 @@ class Record:
             result._fit_network()
         return result
 
+    def _adjusted_for(self) -> tuple[str, ...]:
+        options = self.settings["options"]
+        time = None if options.get("lags") else options.get("time")  # with lags it only orders the rows
+        return tuple(filter(None, [*options.get("covariates", ()), options.get("subject"), time]))
+
     def _fit_network(self) -> None:
         if self.pending is None:
             return
@@ -90,6 +95,7 @@ class Record:
         fit = fit_nodes if self.info.get("score") in ("bdeu", "k2") else choose_nodes
         try:
             self.fitted = Network(fit(table, np.asarray(self.estimate.dag)))
+            self.fitted.adjusted_for = self._adjusted_for()
         except InputError as error:  # the graph is still worth having
             self.estimate.notes = [*self.estimate.notes, f"No network was fitted to the graph. {error}"]
         self.pending = None

@@ -113,3 +113,13 @@ def test_a_code_for_missing_is_no_measurement():
     with pytest.warns(dgm.DgmWarning, match="-999, 999 as missing in 'x'"):
         assert network.predict(data, "y")["mean"].tolist() == approx([80, 99, 80])
     assert network.predict(data[1:], "y", not_missing="999")["mean"].tolist() == approx([99, 999])
+
+
+def test_an_adjusted_network_does_not_pass_off_residuals_as_values(tmp_path):
+    data = dgm.simulate("dag", p=4).data.assign(batch=np.arange(500) % 2)
+    data["v0"] += 5 * data.batch
+    fitted = dgm.fit(data, "search", covariates="batch", out=tmp_path / "run").network()
+    for network in (fitted, dgm.read_network(tmp_path / "run"), dgm.load(tmp_path / "run").network()):
+        with pytest.raises(dgm.InputError, match="adjusting for 'batch'"):
+            network.predict(data, "v0")
+    assert len(dgm.fit(data, "search").network().predict(data, "v0")) == 500

@@ -53,6 +53,11 @@ def predict(
 ) -> pd.DataFrame:
     target, frame = network[variable].name, _respelled(_read(data, reading), network)
     counts, others = frame.columns.value_counts(), [name for name in network if name != target]
+    if network.adjusted_for:
+        raise InputError(
+            f"This network is of what is left after adjusting for {listing(network.adjusted_for)}, so it "
+            "cannot predict recorded values. Fit again without --covariates, --subject and --time."
+        )
     if repeated := [name for name in others if counts.get(name, 0) > 1]:
         raise InputError(f"The data have more than one column called {listing(repeated)}. Keep one.")
     if len(absent := [name for name in others if name not in counts]) == len(others) > 0:
