@@ -49,7 +49,7 @@ def findings(result: Record) -> list[str]:
         lines.append(f"Probabilities are shares of {resamples:,} bootstrap resamples.")
     if result.directed and (reversible := int((~edges["directed"]).sum())):
         lines.append(f"The data leave the direction of {counted(reversible, 'edge')} open.")
-    if result.settings["options"].get("targets"):  # the other variables' edges were not looked for
+    if result.settings.get("options", {}).get("targets"):  # the other variables' edges were not looked for
         return lines
     central = result.centrality()
     isolated = f" Without an edge: {count:,}." if (count := int((central["degree"] == 0).sum())) else ""

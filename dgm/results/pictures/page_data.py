@@ -105,7 +105,7 @@ def _arrangement(
 
 def _charts(result: Record) -> dict[str, Any]:
     path = result.tables.get("path", pd.DataFrame()).filter(["penalty", "criterion"]).dropna()
-    errors = result.estimate.edges.get("mc_error", pd.Series()).dropna()
+    errors = result.estimate.edges.get("mc_error", pd.Series(dtype=float)).dropna()
     path_data = _columns(path) if path.shape[1] == 2 and len(path) > 1 else None
     return {"path": path_data, "penalty": result.info.get("penalty"), "errors": _cells(errors.round(4))}
 
