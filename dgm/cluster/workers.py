@@ -38,6 +38,7 @@ class Workers(Fleet):
         self.failed = 0  # how many never were
 
     def __call__(self) -> None:
+        self._greet()  # at every turn, since a job may come and go between two looks at the queue
         self.tend()
         if self.needs_driver and not self.client.cluster.plan:
             self.progress.say("No worker job is running, so the driver works on its own core.")
@@ -50,13 +51,17 @@ class Workers(Fleet):
         workers = self.client.scheduler_info(n_workers=-1)["workers"]
         return {str(worker["name"]): address for address, worker in workers.items()}
 
+    def _greet(self) -> None:
+        if awaited := self.members - self.connected:
+            for id, address in self._present().items():
+                if id in awaited:
+                    self._call_back(id, address)
+                    self.connected.add(id)
+
     def review(self, queue: dict[str, SlurmJob]) -> str | None:
         now, present = time.monotonic(), self._present()
         patience = STARTUP_SECONDS + self.site.job["death_timeout"]
         for id in sorted(self.members):
-            if id in present and id not in self.connected:
-                self._call_back(id, present[id])
-                self.connected.add(id)
             if id in present or not queue[id].running:
                 self.seen[id] = now
             elif now - self.seen.setdefault(id, now) > patience:

@@ -12,7 +12,7 @@ from dgm.data.store import write_store
 from dgm.engine.executors import Threads
 from dgm.engine.progress import Progress
 from dgm.engine.unit import Round
-from dgm.pipeline import stages
+from dgm.pipeline import solving, stages
 from dgm.pipeline.settings import Settings
 
 pytestmark = pytest.mark.filterwarnings("ignore::dgm.DgmWarning")
@@ -58,7 +58,7 @@ def test_tasks_repeat_no_stage_that_the_driver_has_finished(study, tmp_path, mon
     table = write_store(settings.read(study), tmp_path / "data.zarr")
 
     def solve(executor):
-        return stages.solve(settings.job(table, executor, tmp_path / "units", Progress()), settings)
+        return solving.solve(settings.job(table, executor, tmp_path / "units", Progress()), settings)
 
     class Driver(Threads):
         replayed = True
