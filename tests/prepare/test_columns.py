@@ -279,3 +279,13 @@ def test_blocks_give_the_same_graph_as_stored_units(tmp_path, monkeypatch):
     monkeypatch.setattr(units, "SMALL", 0)
     pd.testing.assert_frame_equal(fit(data, out=tmp_path / "run").edges(), direct.edges())
     assert accuracy(direct, truth)["f1"] > 0.97
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_sum_of_a_count_and_a_confounder_stays_as_recorded(seed):
+    rng = np.random.default_rng(seed)
+    age = rng.normal(50, 10, 1500)
+    visits = rng.poisson(np.exp(age / 25))
+    data = pd.DataFrame({"age": age, "visits": visits, "cost": 2 * visits + age + rng.normal(0, 3, 1500)})
+    result = dgm.fit(data, "search", knowledge={"tiers": list(data)})
+    assert result.effect("visits", "cost").effect == pytest.approx(2, abs=0.08)

@@ -7,6 +7,7 @@ other times a slope plus independent noise. So the scales can be compared direct
 """
 
 from functools import partial
+from itertools import product
 
 import numpy as np
 
@@ -58,6 +59,24 @@ def _advantage(own: np.ndarray, other: np.ndarray, tied: np.ndarray) -> np.ndarr
     return np.where(seen.sum(axis=1) >= _FEWEST_ROWS, best[0] - best[1], 0)
 
 
+def _joint_advantage(families: np.ndarray, tied: np.ndarray) -> np.ndarray:
+    """As `_advantage`, with each member of a family regressed on all the others. Its first is the column.
+
+    A sum of several causes can look nearly normal beside any one of them.
+    `families` is scales x families x members x rows.
+    """
+    seen = ~np.isnan(families[0]).any(axis=1, keepdims=True)
+    families, blank = _unit(families, seen), np.where(seen, 0, np.float32(np.nan))
+    ridge, gains = 1e-6 * np.eye(tied.shape[1], dtype=np.float32), []
+    for own, others in product(families, repeat=2):
+        members = np.concatenate([own[:, :1], others[:, 1:]], axis=1)
+        precision = np.linalg.inv(members @ members.mT + ridge)
+        residuals = precision @ members / np.diagonal(precision, axis1=1, axis2=2)[..., None]
+        gains.append(np.where(tied, 0, entropy(members + blank) - entropy(residuals + blank)))
+    best = np.reshape(gains, (2, 2, *tied.shape)).sum(axis=3).max(axis=1)
+    return np.where(seen.sum(axis=(1, 2)) >= _FEWEST_ROWS * tied.shape[1], best[0] - best[1], 0)
+
+
 def _given(x: np.ndarray, covariates: np.ndarray) -> np.ndarray:
     """Residuals along the last axis, on orthonormal covariates."""
     if not covariates.size:
@@ -75,7 +94,9 @@ def _spread_ties(x: np.ndarray, uniform: np.ndarray) -> None:
         x[:, seen] += widths[:, position] * (uniform[seen] - 0.5)
 
 
-def _advantages(covariates: np.ndarray, tied: np.ndarray, table: Table, task: np.ndarray) -> Arrays:
+def _advantages(
+    covariates: np.ndarray, tied: np.ndarray, jointly: bool, table: Table, task: np.ndarray
+) -> Arrays:
     """Each row of `task` is a column and its partners, padded with -1."""
     cells, p = table.cached(cells_of), table.p // 2
     needed = np.unique(task[task >= 0])
@@ -94,6 +115,11 @@ def _advantages(covariates: np.ndarray, tied: np.ndarray, table: Table, task: np
         own, other = (residuals[:, at[rows, end]] for end in (0, k))
         ends_tied = np.array([tied[task[rows, 0]], tied[task[rows, k]]])
         found[rows] += _advantage(own, other, ends_tied) / np.sqrt(usable[rows].sum(axis=1))
+    for size in range(3, task.shape[1] + 1 if jointly else 0):
+        members = task[:, :size]
+        whole = (np.count_nonzero(task >= 0, axis=1) == size) & (members >= 0).all(axis=1)
+        if len(rows := np.flatnonzero(whole & ~tied[members].all(axis=1))):
+            found[rows] += _joint_advantage(residuals[:, at[rows, :size]], tied[members[rows]])
     return {"advantage": found}
 
 
@@ -104,6 +130,7 @@ def linear_as_recorded(
     doubted: np.ndarray,
     tied: np.ndarray,
     covariates: np.ndarray,
+    jointly: bool,
 ) -> np.ndarray:
     """The `doubted` columns whose neighbours and covariates fit `cells` clearly better than `scores`."""
     n, p = cells.shape
@@ -119,6 +146,6 @@ def linear_as_recorded(
     needed = np.unique(rows[rows >= 0])
     tasks = groups_of(np.where(rows >= 0, np.searchsorted(needed, rows), -1))
     both = np.hstack([cells[:, needed], scores[:, needed]])
-    parts = share_out(job, "linearity", both, partial(_advantages, covariates, tied[needed]), tasks)
+    parts = share_out(job, "linearity", both, partial(_advantages, covariates, tied[needed], jointly), tasks)
     advantage = np.concatenate([part["advantage"] for part in parts])
     return rows[advantage > max(_CLEARLY / np.sqrt(n), _LEAST_GAIN), 0]

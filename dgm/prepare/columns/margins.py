@@ -136,7 +136,7 @@ def reshape(context: Context, dataset: Dataset, counts: list[int]) -> tuple[Tabl
             from dgm.prepare.columns.linearity import linear_as_recorded
 
             linear = linear_as_recorded(
-                job, cells, scores, doubted, tied, covariates.basis(sampled_rows(table))
+                job, cells, scores, doubted, tied, covariates.basis(sampled_rows(table)), context.directed
             )
     scores[:, linear], ranked = cells[:, linear], np.setdiff1d(ranked, linear)
     coarse = {j: view for j, view in coarse.items() if j not in linear}
