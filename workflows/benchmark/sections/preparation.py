@@ -75,7 +75,7 @@ def reading_seconds(path: str) -> list[float]:
 
 
 def _robustness(bench: Bench) -> Iterator[str]:
-    rows, targets, spoils = [], [], list(SPOILS)[:-1]
+    rows, targets, spoils = [], [], list(SPOILS)
     for k, case in enumerate(("ggm-hub-1000", "ggm-band-200")):
         figures = bench.call(accuracy, case, bench.seed, [(spoil, {}) for spoil in spoils]).value or []
         for spoil, one in zip(spoils, figures, strict=False):
