@@ -32,13 +32,14 @@ def write_case(folder: str, n: int, p: int, seed: int) -> None:
 
 def stages(data: str) -> dict[str, float]:
     """CPU seconds of the node units and of the reducer, within one fit on one worker."""
-    seconds = {}
+    seconds: dict[str, float] = {}
 
     def time(owner: Any, name: str) -> None:
         function = getattr(owner, name)
 
-        def timed(*arguments: Any) -> Any:
-            seconds[name], result = cpu_seconds(lambda: function(*arguments), warm=False)
+        def timed(*arguments: Any, **keywords: Any) -> Any:
+            spent, result = cpu_seconds(lambda: function(*arguments, **keywords), warm=False)
+            seconds[name] = seconds.get(name, 0) + spent
             return result
 
         setattr(owner, name, timed)
