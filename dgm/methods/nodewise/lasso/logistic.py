@@ -5,6 +5,7 @@ The node minimises -loglik / n + penalty * sum(weight |b|). Row 0 of `design` is
 
 import numpy as np
 
+from dgm.kernels.glm import dot
 from dgm.kernels.jit import fast_kernel
 from dgm.kernels.vectormath import exp, log1p
 from dgm.methods.penalised.quadratic import minimise
@@ -30,10 +31,7 @@ def _deviance(residual: np.ndarray) -> float:
 
 @fast_kernel
 def _mean_product(x: np.ndarray, y: np.ndarray) -> float:
-    total = 0.0
-    for i in range(len(x)):
-        total += x[i] * y[i]
-    return total / len(x)
+    return dot(x, y) / len(x)
 
 
 @fast_kernel

@@ -20,6 +20,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dgm.kernels.cholesky import factorise
+from dgm.kernels.glm import dot
 from dgm.kernels.jit import inner
 
 Cumulant = Callable[[np.ndarray, np.ndarray, np.ndarray], float]
@@ -63,14 +64,6 @@ class Scratch(NamedTuple):
     rows: np.ndarray  # 3 vectors with one entry per observation
     short: np.ndarray  # 4 vectors with one entry per member
     flips: np.ndarray
-
-
-@inner
-def dot(column: np.ndarray, vector: np.ndarray) -> float:
-    total = 0.0
-    for i in range(len(vector)):
-        total += column[i] * vector[i]
-    return total
 
 
 @inner

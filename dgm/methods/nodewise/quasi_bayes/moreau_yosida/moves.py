@@ -3,6 +3,7 @@
 import numpy as np
 
 from dgm.kernels.cholesky import solve_lower, solve_upper
+from dgm.kernels.glm import dot
 from dgm.kernels.jit import inner
 from dgm.methods.nodewise.quasi_bayes.moreau_yosida.envelope import (
     Cumulant,
@@ -12,7 +13,6 @@ from dgm.methods.nodewise.quasi_bayes.moreau_yosida.envelope import (
     Target,
     add,
     copy_point,
-    dot,
     evaluate,
     rebuild,
     ridge,
