@@ -1,4 +1,4 @@
-"""Write api.md from the docstrings: `python docs/make_api.py`."""
+"""Write reference/api.md from the docstrings: `python docs/make_api.py`."""
 
 import inspect
 import re
@@ -82,4 +82,4 @@ def page() -> str:
 
 
 if __name__ == "__main__":
-    Path(__file__).with_name("api.md").write_text(page(), "utf-8")
+    (Path(__file__).parent / "reference" / "api.md").write_text(page(), "utf-8")

@@ -65,7 +65,7 @@ def test_help_shows_every_option():
 
 def test_every_public_name_loads_and_is_in_the_reference():
     names = runpy.run_path(str(ROOT / "docs/make_api.py"))["public_names"]()
-    listed = re.findall(r"^## `([\w.]+)", (ROOT / "docs/api.md").read_text("utf-8"), re.MULTILINE)
+    listed = re.findall(r"^## `([\w.]+)", (ROOT / "docs/reference/api.md").read_text("utf-8"), re.MULTILINE)
     assert set(listed) == set(names), "Run docs/make_api.py."
 
 
