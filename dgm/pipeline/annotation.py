@@ -59,12 +59,12 @@ def annotate(found: Estimate, table: Table, account: Account, directed: bool) ->
     found.warnings[:0] = account.warnings
     _judge_fit(found, account.misfits)
     names = dict.fromkeys([*table.names, *account.treatments])  # and those that were left out
-    if treated := [name for name in names if name in account.treatments or name in account.gaps]:
+    if treated := [name for name in names if name in account.treatments or name in account.missing]:
         found.tables["preparation"] = pd.DataFrame(
             {
                 "name": treated,
                 "treatment": ["; ".join(account.treatments.get(name, ())) for name in treated],
-                "gaps": [account.gaps.get(name, 0.0) for name in treated],
+                "gaps": [account.missing.get(name, 0.0) for name in treated],
             }
         )
     if account.factors:

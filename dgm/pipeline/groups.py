@@ -183,7 +183,7 @@ def _merge(account: Account, accounts: dict[str, Account]) -> None:
     for own in accounts.values():
         account.treatments |= own.treatments
         account.restored += own.restored
-    for field, complete in (("gaps", 0.0), ("information", 1.0)):
+    for field, complete in (("missing", 0.0), ("information", 1.0)):
         figures = [getattr(own, field) for own in accounts.values()]
         names = dict.fromkeys(name for some in figures for name in some)
         setattr(

@@ -16,7 +16,7 @@ class Account:
     # Sentences on how the model plainly does not fit. With any, no rate of false edges is claimed.
     misfits: list[str] = field(default_factory=list)
     treatments: dict[str, list[str]] = field(default_factory=dict)  # by column name
-    gaps: dict[str, float] = field(default_factory=dict)  # the share of a column that was filled in
+    missing: dict[str, float] = field(default_factory=dict)  # the share of a column that was filled in
     # What a column tells of an edge, relative to a complete and exact one. The method sees a partial
     # correlation times the root of both ends' figures, unless the pair was `restored` to full strength.
     information: dict[str, float] = field(default_factory=dict)

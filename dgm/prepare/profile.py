@@ -12,7 +12,7 @@ GLIMPSE = 200, 600  # rows and columns: enough to see a dominant factor
 
 
 class Shape(NamedTuple):
-    """Per column, over the cells that are not gaps. A constant column has skew and kurtosis 0."""
+    """Per column, over the cells that are not missing. A constant column has skew and kurtosis 0."""
 
     seen: np.ndarray  # how many
     mean: np.ndarray

@@ -24,8 +24,8 @@ FEW = 0.02  # of every column: too few missing cells to be worth a search for a 
 
 
 def _report_missing(table: Table, shares: np.ndarray, account: Account) -> None:
-    account.gaps = {table.names[j]: float(shares[j]) for j in np.flatnonzero(shares)}
-    account.information = {name: max(1 - share, 1 / table.n) for name, share in account.gaps.items()}
+    account.missing = {table.names[j]: float(shares[j]) for j in np.flatnonzero(shares)}
+    account.information = {name: max(1 - share, 1 / table.n) for name, share in account.missing.items()}
     account.notes.append(
         f"Missing values, {round(shares.sum() * table.n):,} in all ({shares.mean():.1%}), were inferred from "
         "each column's neighbours. This assumes that whether a cell is missing depends only on what was seen."
