@@ -7,6 +7,11 @@ import sys
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
+
+from dgm.cli.fit import fit
+from dgm.keywords import FitKeywords
+from dgm.options import flag
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -45,3 +50,9 @@ def test_help_and_import_load_no_numerical_library():
     code = "import dgm.cli.main as cli, sys; cli.main(['--help'], standalone_mode=False); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert "fit" in loaded.split() and not {"numpy", "pandas", "numba", "dask"} & set(loaded.split())
+
+
+def test_help_starts_with_the_most_used_options_and_lists_them_all():
+    brief, full = (CliRunner().invoke(fit, [option]).stdout for option in ("-h", "--help"))
+    assert full.startswith(brief) and "--covariates" in brief and "--gamma0" not in brief
+    assert set(map(flag, FitKeywords.__annotations__)) < set(re.findall(r"^  (--\S+)", full, re.MULTILINE))

@@ -17,14 +17,16 @@ from dgm.cli.fit import FitCommand, fit_parameters
 )
 @click.option("--wait", is_flag=True, help="Stay until the run ends, and print its summary.")
 @click.option("--dry-run", is_flag=True, help="Print the job scripts, and submit nothing.")
-@click.option(
-    "--check", is_flag=True, help="Fit nothing, but try the site in --out, and say which modes work."
-)
+@click.option("--check", is_flag=True, help="Fit nothing, but test the cluster with tiny jobs in --out.")
 @fit_parameters(
     workers="How many jobs share the work. The default is the configuration's, or 4.", needs_data=False
 )
 def submit(data: str | None, **options: Any) -> None:
-    """Run a fit as Slurm jobs, which outlive this shell."""
+    """Run a fit on a Slurm cluster.
+
+    Takes DATA and every option of `dgm fit`. The jobs go on after you log out: follow them with `dgm status`.
+    On a new cluster, start with --check.
+    """
     from dgm.cluster import submit
 
     try:
@@ -40,7 +42,7 @@ def submit(data: str | None, **options: Any) -> None:
 @click.command()
 @click.argument("run")
 def status(run: str) -> None:
-    """Show a run's units done, time left and failures."""
+    """Show a run's progress, time left and failures."""
     from dgm.cluster import monitor
     from dgm.engine.run import Run
 
@@ -50,7 +52,10 @@ def status(run: str) -> None:
 @click.command()
 @click.argument("run")
 def cancel(run: str) -> None:
-    """Stop a run's jobs. Finished work is kept."""
+    """Stop a run.
+
+    Finished work is kept, and repeating the fit's command resumes it.
+    """
     from dgm.cluster import monitor
     from dgm.engine.run import Run
 

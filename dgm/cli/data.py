@@ -13,7 +13,11 @@ from dgm.data.options import ReadOptions
 @click.argument("store", metavar="STORE.zarr")
 @flags(ReadOptions)
 def import_(data: str, store: str, **options: Any) -> None:
-    """Check and type a table once, and write it to a chunked store for many fits."""
+    """Convert a large table once, for many fits.
+
+    Reads and checks DATA as `dgm fit` would, and writes it to STORE.zarr. Give that folder to `dgm fit` in
+    place of DATA.
+    """
     from dgm.data.sources import import_data
 
     import_data(data, store, **options)

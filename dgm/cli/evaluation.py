@@ -16,9 +16,10 @@ from dgm.evaluation.options import SimulateOptions
 @click.option("--seed", default=0, help="The seed of all random numbers.")
 @flags(SimulateOptions)
 def simulate(model: str, out: str, **options: Any) -> None:
-    """Draw data from a known graph.
+    """Simulate data from a known graph.
 
-    MODEL is gaussian (the default), ising, mixed, ordinal, counts, dag, or a network's BIF or JSON file.
+    MODEL is the kind of data: gaussian (the default), ising (binary), mixed (both), ordinal, counts, dag
+    (from a directed graph), or a Bayesian network's BIF or JSON file. Writes data.csv and truth.csv.
     """
     from dgm.evaluation.simulate import simulate
 
@@ -32,10 +33,10 @@ def simulate(model: str, out: str, **options: Any) -> None:
 @click.argument("truth")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def compare(run: str, truth: str, as_json: bool) -> None:
-    """Score a run against the true graph.
+    """Compare a run with the true graph, or with another run.
 
-    RUN is a run's folder or a table of edges. TRUTH is a simulation's folder, a table of edges or a
-    network's file.
+    Prints precision, recall and other scores. RUN is a run's folder or a table of edges. TRUTH is either of
+    those, a simulation's folder or a network's file.
     """
     from dgm.evaluation.compare import compare
 

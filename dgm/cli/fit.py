@@ -20,17 +20,31 @@ from dgm.prepare.options import PrepareOptions
 
 GRACE_SECONDS = 3
 INTERRUPTED = "Interrupted. Finished work is kept: repeat the command to resume."
-COMMON_OPTIONS = {"Reading DATA": ReadOptions, "Preparation and prior knowledge": PrepareOptions}
+COMMON_OPTIONS = {"reading DATA": ReadOptions, "the model": PrepareOptions}
 METHOD_OPTIONS = {name: method.options for name, method in METHODS.items()}
+MOST_USED = ("drop", "transpose", "sample_sheet", "most_variable", "covariates", "subject", "groups")
+METHOD_HELP = (
+    "The default, quasi-bayes, learns an undirected graph with a probability for each edge. "
+    "For arrows use search, dag-mcmc or pc. "
+    "The classical undirected estimators are lasso, scaled-lasso, glasso, shrinkage and inverse."
+)
 
 
 class FitCommand(click.Command):
-    """Its many options are listed by topic and by method."""
+    """`--help` lists the most used options, and then the others by topic and method. `-h` stops sooner."""
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         super().format_options(ctx, formatter)
-        write_sections(formatter, "{}", COMMON_OPTIONS)
-        write_sections(formatter, "With --method {}", METHOD_OPTIONS)
+        if not ctx.meta.get("brief"):
+            write_sections(formatter, "More options for {}", COMMON_OPTIONS, but=MOST_USED)
+            write_sections(formatter, "With --method {}", METHOD_OPTIONS)
+
+
+def _brief_help(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
+    if wanted:
+        ctx.meta["brief"] = True
+        click.echo(ctx.get_help())
+        ctx.exit()
 
 
 def fit_parameters(workers: str, *, needs_data: bool = True) -> Callable[[Any], Any]:
@@ -38,23 +52,29 @@ def fit_parameters(workers: str, *, needs_data: bool = True) -> Callable[[Any], 
     parameters = [
         click.argument("data", required=needs_data),
         click.option(
-            "--out", required=True, metavar="RUN", help="The run's folder. Repeat the command to resume it."
+            "--out",
+            required=True,
+            metavar="RUN",
+            help="The folder for the results. Repeating the command resumes an interrupted fit.",
         ),
-        click.option(
-            "--method",
-            default="quasi-bayes",
-            metavar="NAME",
-            help=f"One of: {', '.join(METHODS)}. The first is the default.",
-        ),
+        click.option("--method", default="quasi-bayes", metavar="NAME", help=METHOD_HELP),
+        flags(*COMMON_OPTIONS.values(), *METHOD_OPTIONS.values(), shown=MOST_USED),
         click.option(
             "--seed", default=0, metavar="N", help="The seed of all random numbers. The default is 0."
         ),
         click.option("--workers", type=int, metavar="N", help=workers),
-        click.option("--scheduler", metavar="ADDRESS", help="Use the Dask cluster that is running there."),
+        click.option("--scheduler", metavar="ADDRESS", help="Use the Dask cluster at this address."),
         click.option(
             "--dashboard", is_flag=True, help="Work on a Dask cluster, and print its dashboard's address."
         ),
-        flags(*COMMON_OPTIONS.values(), *METHOD_OPTIONS.values(), hidden=True),
+        click.option(
+            "-h",
+            is_flag=True,
+            is_eager=True,
+            expose_value=False,
+            callback=_brief_help,
+            help="Show only these most used options. --help shows them all.",
+        ),
     ]
 
     def decorate(command: Any) -> Any:
@@ -102,7 +122,15 @@ def _stopping_promptly() -> Iterator[None]:
 def fit(data: str, **options: Any) -> None:
     """Learn a graph from a table, and write RUN/edges.csv.
 
-    DATA is a table whose rows are observations, a .npy file, or a store made by `dgm import`.
+    DATA is a table with a row for each observation and a column for each variable: a CSV, Excel, Parquet,
+    AnnData, SPSS or .npy file, or a store made by `dgm import`. Columns may be measurements, counts,
+    ordinal items or categories, and may have missing values. Most tables need no option but --out.
+
+    \b
+    Examples:
+      dgm fit data.csv --out run
+      dgm fit genes.csv --transpose --sample-sheet samples.csv --covariates batch --out run
+      dgm fit data.csv --method search --out run
     """
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # spares starting a thread per core that would never work
     with _stopping_promptly():
@@ -113,4 +141,4 @@ def fit(data: str, **options: Any) -> None:
         gc.enable()
         result = api.fit(data, **options)
     click.echo(result.summary())
-    click.echo(f"The graph is in {Path(options['out'], 'edges.csv')}.", err=True)
+    click.echo(f"The graph is in {Path(options['out'], 'edges.csv')}. `dgm report` draws it.", err=True)

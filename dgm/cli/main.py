@@ -56,7 +56,16 @@ class Commands(click.Group):
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(__version__, prog_name="dgm")
 def main() -> None:
-    """Learn which variables depend directly on which, and how sure that is."""
+    """Learn which variables depend directly on which, and how sure that is.
+
+    \b
+    To try it:
+      dgm simulate --out example
+      dgm fit example/data.csv --out run
+      dgm report run
+
+    `dgm COMMAND --help` describes each command.
+    """
     log.handlers = [logging.StreamHandler()]
     log.setLevel(logging.INFO)
     warnings.simplefilter("ignore", DgmWarning)  # the summary repeats them

@@ -72,12 +72,12 @@ def _print_joint(names: Sequence[str], joint: dict[Any, Any], as_json: bool) -> 
 @click.argument("model")
 @click.argument("variables", nargs=-1, metavar="[VARIABLE]...")
 @click.option("--given", multiple=True, metavar="NAME=STATE...", help="The states or values observed.")
-@click.option("--do", multiple=True, metavar="NAME=STATE...", help="The states or values imposed.")
+@click.option("--do", multiple=True, metavar="NAME=STATE...", help="Those set by an intervention.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @click.option("--joint", is_flag=True, help="The VARIABLEs' joint distribution.")
 @click.option("--most-probable", is_flag=True, help="The likeliest states of all variables together.")
 @click.option("--probability", is_flag=True, help="The probability of the evidence, and its logarithm.")
-@click.option("--method", metavar="NAME", help="For marginals: exact, weighting or auto (exact if it fits).")
+@click.option("--method", metavar="NAME", help="exact, weighting (sampling), or auto: exact if possible.")
 @click.option("--samples", type=int, help="For likelihood weighting. The default is 100,000.")
 @click.option("--seed", type=int, help="For likelihood weighting. The default is 0.")
 def query(
@@ -91,9 +91,14 @@ def query(
     probability: bool,
     **options: Any,
 ) -> None:
-    """Print posterior marginals from a network.
+    """Compute conditional probabilities in a Bayesian network.
 
-    MODEL is a BIF or JSON file, or the folder of a directed run. No VARIABLE means all.
+    Prints the distribution of each VARIABLE, or of all if none is named. MODEL is a network file, such as BIF
+    or JSON, or the folder of a search, dag-mcmc or pc run.
+
+    \b
+    Example:
+      dgm query run relapse --given smoker=yes age=60
     """
     from dgm.networks.files import read_network
 
@@ -138,12 +143,13 @@ def query(
 )
 @click.option("--end", metavar="STATE", help="The cause's state or value after. By default its second state.")
 @click.option("--state", help="The outcome's state, by default its second; or 'mean' for numbered states.")
-@click.option("--level", default="0.95", metavar="NUMBER", help="Of the interval. The default is 0.95.")
+@click.option("--level", default="0.95", metavar="NUMBER", help="The interval's level, by default 0.95.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def effect(run: str, cause: str, outcome: str, as_json: bool, **options: Any) -> None:
-    """Print the total effect of changing one variable on another, with an interval.
+    """Estimate the causal effect of one variable on another.
 
-    RUN is the folder of a search, dag-mcmc or pc run. A continuous cause's effect is for one unit of it.
+    Prints the total effect of CAUSE on OUTCOME, with an interval and the variables to adjust for. RUN is the
+    folder of a search, dag-mcmc or pc run. The effect of a continuous cause is for one unit of it.
     """
     from dgm.results.result import load
 
@@ -158,7 +164,7 @@ def effect(run: str, cause: str, outcome: str, as_json: bool, **options: Any) ->
 @click.argument("data")
 @click.argument("variable")
 @click.option("--missing", multiple=True, metavar="VALUE", help="A value that marks a missing cell.")
-@click.option("--not-missing", multiple=True, metavar="VALUE", help="A value that only looks like one.")
+@click.option("--not-missing", multiple=True, metavar="VALUE", help="A real value that looks like one.")
 @click.option("--transpose", is_flag=True, default=None, help="The variables are in rows.")
 @click.option("--header", metavar="N", help="The line of the column names.")
 @click.option("--sheet", metavar="NAME", help="The worksheet that holds the table.")
@@ -167,9 +173,10 @@ def effect(run: str, cause: str, outcome: str, as_json: bool, **options: Any) ->
 @click.option("--layer", metavar="NAME", help="The layer of an AnnData file.")
 @click.option("--seed", default="0", metavar="N", help="For the rows that have to be sampled.")
 def predict(model: str, data: str, variable: str, **options: Any) -> None:
-    """Print as CSV the distribution of VARIABLE in each row of DATA, given the row's other cells.
+    """Predict a variable for each row of a table.
 
-    MODEL is a network file, or the folder of a directed run.
+    Prints as CSV the distribution of VARIABLE in each row of DATA, given the row's other values. MODEL is a
+    network file, or the folder of a search, dag-mcmc or pc run.
     """
     from dgm.networks.files import read_network
     from dgm.results.sheets import formulas, write_csv

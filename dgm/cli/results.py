@@ -11,14 +11,12 @@ from dgm.errors import DgmWarning, listing, log
 
 _MOST_WARNINGS = 3  # matplotlib gives one for each letter that its font lacks
 _CUT_FLAGS = (
-    click.option("--threshold", metavar="P", help="The edges with a probability above P."),
-    click.option(
-        "--fdr", metavar="Q", help="The most edges of which a share Q at most is expected to be false."
-    ),
-    click.option("--top", metavar="K", help="The K best edges."),
-    click.option("--rule", metavar="R", help="How a node-wise method's neighbourhoods join: mean, and, or."),
+    click.option("--threshold", metavar="P", help="Select the edges with a probability above P."),
+    click.option("--fdr", metavar="Q", help="Select edges at this false discovery rate, such as 0.05."),
+    click.option("--top", metavar="K", help="Select the K most probable edges, or the K strongest."),
+    click.option("--rule", metavar="R", help="How to combine an edge's two regressions: mean, and, or."),
     click.option("--group", metavar="NAME", help="The graph of this group of rows, in a fit with --groups."),
-    click.option("--differences", is_flag=True, help="The pairs that differ between the groups of rows."),
+    click.option("--differences", is_flag=True, help="The edges that differ, in a fit with --groups."),
     click.option("--around", metavar="NAMES", multiple=True, help="Only the edges of these variables."),
 )
 _modules_flag = click.option(
@@ -37,7 +35,11 @@ def cut_flags(command: Any) -> Any:
 @cut_flags
 @click.option("--details", is_flag=True, help="Add the method's own columns, such as p-values.")
 def edges(run: str, details: bool, **cut: Any) -> None:
-    """Print another cut of a finished run as CSV, with no refit."""
+    """List the edges of a finished run, as CSV.
+
+    RUN is the folder that `dgm fit` wrote. With no option this prints RUN/edges.csv. The options select a
+    stricter or a looser list, without fitting again.
+    """
     from dgm.results.cuts import Cut
     from dgm.results.result import load
     from dgm.results.sheets import formulas, write_csv
@@ -57,7 +59,7 @@ def edges(run: str, details: bool, **cut: Any) -> None:
 @click.argument("a")
 @click.argument("b")
 def why(run: str, a: str, b: str) -> None:
-    """Say why a pc run did or did not join the variables A and B."""
+    """Explain why a pc run has or lacks the edge between A and B."""
     from dgm.results.result import load
 
     click.echo(load(run).why(a, b))
@@ -68,7 +70,11 @@ def why(run: str, a: str, b: str) -> None:
 @cut_flags
 @_modules_flag
 def report(run: str, **options: Any) -> None:
-    """Write RUN/report.html, an interactive page that works offline."""
+    """Write an interactive page that draws a run's graph.
+
+    The page is RUN/report.html. It works offline, and can be mailed. The options choose the edges that it
+    shows at first.
+    """
     from dgm.results.result import REPORT_FILE, load
 
     path = Path(run).expanduser() / REPORT_FILE
@@ -88,7 +94,9 @@ def report(run: str, **options: Any) -> None:
     "precision, or refit, the positive definite precision matrix on the selected graph.",
 )
 def export(run: str, file: str, **options: Any) -> None:
-    """Write a run in another format, chosen by FILE's extension.
+    """Write a run as a graph file, table, matrix or figure.
+
+    FILE's extension chooses the format:
 
     \b
     Graphs    .graphml .dot .gv .json

@@ -17,7 +17,10 @@ class AsIs:
     """The one option that both the reading and the preparation obey."""
 
     as_is: bool = option(
-        False, click.BOOL, "Turn off every automatic step, and refuse what cannot be fitted without one."
+        False,
+        click.BOOL,
+        "Turn off every automatic step, such as transformations and hidden factors. A table that cannot be "
+        "fitted without one is refused.",
     )
 
 
@@ -26,32 +29,63 @@ class ReadOptions(AsIs):
     keeps_empty_rows: ClassVar[bool] = False
 
     columns: tuple[str, ...] = option((), click.STRING, f"Use only these columns. {NAMES}", many=True)
-    drop: tuple[str, ...] = option((), click.STRING, "Leave out these columns.", many=True)
-    continuous: tuple[str, ...] = option((), click.STRING, "Read these columns as measurements.", many=True)
-    categorical: tuple[str, ...] = option((), click.STRING, "Read these columns as categories.", many=True)
-    levels: tuple[str, ...] = option(
-        (), click.STRING, "The order of some labels, such as 'low,medium,high' or 'control,case'.", many=True
+    drop: tuple[str, ...] = option((), click.STRING, f"Leave out these columns. {NAMES}", many=True)
+    continuous: tuple[str, ...] = option(
+        (),
+        click.STRING,
+        "Read these columns as continuous, even if they have few distinct values.",
+        many=True,
     )
-    missing: tuple[str, ...] = option((), click.STRING, "A marker of missing values, such as -1.", many=True)
+    categorical: tuple[str, ...] = option(
+        (), click.STRING, "Read these columns as unordered categories, even if they hold numbers.", many=True
+    )
+    levels: tuple[str, ...] = option(
+        (),
+        click.STRING,
+        "The order of a set of labels, such as 'low,medium,high'. Of two, such as 'control,case', the "
+        "second counts as 1.",
+        many=True,
+    )
+    missing: tuple[str, ...] = option(
+        (),
+        click.STRING,
+        "A value that means missing, such as -1, besides the usual ones such as NA.",
+        many=True,
+    )
     not_missing: tuple[str, ...] = option(
-        (), click.STRING, "A value that only looks like such a marker, such as NA or 99.", many=True
+        (), click.STRING, "A real value that would be taken for missing, such as NA or 99.", many=True
     )
     zero: tuple[str, ...] = option((), click.STRING, "A word that means 0, such as None.", many=True)
-    transpose: bool = option(False, click.BOOL, "The variables are in rows, and the observations in columns.")
-    sample_sheet: Any = option(None, FILE, "A table about the rows, joined to the data by their names.")
-    layer: str | None = option(None, click.STRING, "The layer of an AnnData to read in place of X, or raw.")
-    most_variable: int | None = option(
-        None, click.IntRange(min=2), "Keep only this many columns, those that vary most."
+    transpose: bool = option(
+        False, click.BOOL, "The variables (such as genes) are in rows, and the observations in columns."
     )
-    labels: Any = option(None, FILE, "A table of variables' names, each with a label to show for it.")
-    header: int | None = option(None, click.IntRange(min=0), "The line of the column names; 0 for none.")
+    sample_sheet: Any = option(
+        None,
+        FILE,
+        "A table that describes the observations, such as their batch or group. It is joined to the data by "
+        "their names.",
+    )
+    layer: str | None = option(
+        None, click.STRING, "For AnnData: the layer to read in place of X, or raw for raw.X."
+    )
+    most_variable: int | None = option(
+        None, click.IntRange(min=2), "Keep only this many variables: those that vary most."
+    )
+    labels: Any = option(
+        None, FILE, "A table of variable names and the labels to show for them, such as gene symbols."
+    )
+    header: int | None = option(
+        None,
+        click.IntRange(min=0),
+        "The line that holds the column names, counting from 1; 0 if there are none.",
+    )
     sheet: str | None = option(None, click.STRING, "The name of the worksheet that holds the table.")
-    decimal: str | None = option(None, choice("point", "comma"), "The decimal mark of numbers in text.")
+    decimal: str | None = option(None, choice("point", "comma"), "The decimal mark in a text file.")
     percent: str | None = option(None, choice("fraction", "whole"), "Whether 12% is 0.12 or 12.")
     date_order: str | None = option(None, choice("dmy", "mdy", "ymd"), "How to read dates such as 01/02/24.")
     encoding: str | None = option(None, click.STRING, "The encoding of a text file that is not UTF-8.")
     covariance: int | None = option(
-        None, COUNT, "DATA is a covariance or correlation matrix, computed from this many observations."
+        None, COUNT, "The data is a covariance or correlation matrix, computed from this many observations."
     )
 
     def __post_init__(self) -> None:

@@ -50,7 +50,7 @@ def _judge_fit(found: Estimate, misfits: list[str]) -> None:
         found.misfit, found.info["misfits"] = True, misfits
     if "calibrated" in found.info:
         found.info["calibrated"] = found.info["calibrated"] and not misfits
-        kind = "calibrated" if found.info["calibrated"] else "the quasi-posterior's own"
+        kind = "calibrated" if found.info["calibrated"] else "the quasi-posterior's own, with no calibration"
         found.notes.append(f"Probabilities {'only rank the edges' if misfits else f'are {kind}'}.")
 
 

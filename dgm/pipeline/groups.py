@@ -147,7 +147,8 @@ def _prepare(
         elif lost := set.union(*kept) - set.intersection(*kept):
             tables = {label: without(table, lost) for label, table in tables.items()}
             context.account.notes.append(
-                f"Left out, as in some group they are derived or give the time: {listing(sorted(lost))}."
+                "Left out, as in some group they are computed from other columns or record the time: "
+                f"{listing(sorted(lost))}."
             )
         elif any(counted) and not all(counted):
             preparation = replace(preparation, transform="rank")
@@ -165,7 +166,8 @@ def _in_common(fits: list[Fitted], account: Account) -> list[Dataset]:
         return parts
     numbers = [replace(part.table, columns=tuple(as_continuous(part.table, Account()))) for part in parts]
     account.notes.append(
-        "Binary columns count as numbers, as some groups need. So weights are not couplings."
+        "Some groups need their binary columns treated as numbers, so all do. Their weights are partial "
+        "correlations and not log odds ratios."
     )
     return list(map(Dataset.of, numbers))
 

@@ -89,7 +89,7 @@ def _not_taken(method: str, names: list[str], known: list[str]) -> str:
     refusal = f"The method {method} does not take {', '.join(map(flag, names))}."
     if (name := names[0]) in CUTS:
         how = either(f"`dgm edges RUN --{name} VALUE`", f"`result.edges({name}=...)`")
-        return f"{refusal} Fit without it, and then cut the result with {how}."
+        return f"{refusal} Fit without it, and then select the edges with {how}."
     own = f"Its own options are {', '.join(map(flag, specs(METHODS[method].options)))}."
     if takers := [other for other in METHODS if set(names) <= set(specs(METHODS[other].options))]:
         return f"{refusal} {own} Use --method {' or '.join(takers)}."

@@ -26,14 +26,15 @@ def as_continuous(table: Table, account: Account) -> list[Column]:
     if binary := [column.name for column in table.columns if column.kind == "binary" and not column.level_of]:
         account.treat(binary, "adjusted as a number")
         account.notes.append(
-            f"Adjusting made binary columns continuous, so weights are not couplings: {listing(binary)}."
+            "These binary columns were adjusted as numbers, so their weights are partial correlations and "
+            f"not log odds ratios: {listing(binary)}."
         )
     return [c if c.kind == "nominal" else replace(c, kind="continuous", levels=()) for c in table.columns]
 
 
 def _say_adjusted(dataset: Dataset, account: Account) -> None:
     if names := [name for name in dataset.covariates.names if name]:
-        cost = f"That costs {dataset.covariates.rank:,} of the {dataset.nodes.n:,} rows."
+        cost = f"That uses {dataset.covariates.rank:,} of the {dataset.nodes.n:,} degrees of freedom."
         account.notes.append(f"Adjusted every column for {listing(names)} by regression. {cost}")
 
 
@@ -42,8 +43,8 @@ def make_independent(context: Context, dataset: Dataset) -> Dataset:
     account, table = context.account, dataset.nodes
     if len(nominal := table.names[table.kinds == "nominal"]):
         raise InputError(
-            f"--subject and --time compare numbers, and {listing(nominal)} hold unordered categories. "
-            "Order their labels with --levels, or leave them out with --drop."
+            f"With a directed method, --subject and --time need numbers, and {listing(nominal)} hold "
+            "unordered categories. Order their labels with --levels, or leave them out with --drop."
         )
     _say_adjusted(dataset, account)
     numbers = replace(table, columns=tuple(as_continuous(table, account)))
@@ -54,11 +55,13 @@ def make_independent(context: Context, dataset: Dataset) -> Dataset:
         by = f"in order of {account.time!r}" if account.time else "in the table's order"
         past = "the last row" if lags == 1 else f"the last {lags} rows"
         account.notes.append(
-            f"The rows are a series {by}, so the graph is of what {past} and a trend do not predict."
+            f"The rows are a series {by}, so a linear trend and the effect of {past} were removed before the "
+            "graph was learned."
         )
         if serial_inflation(independent) > MOST_INFLATION:
             account.misfits.append(
-                "The rows stay autocorrelated. If they have a season, name it in --covariates."
+                "The rows stay autocorrelated after that. If they follow a seasonal cycle, add a column for "
+                "the season and name it in --covariates."
             )
     return independent
 
@@ -105,12 +108,16 @@ def _weighted(context: Context, dataset: Dataset) -> Dataset:
         return dataset
     if not context.mends:
         account.misfits.append(
-            "The rows differ in scale, but count alike. An undirected method weights them."
+            "The rows differ in scale: some are much noisier than others. This method gives them all the "
+            "same weight; an undirected one would not."
         )
         return dataset
     weight = row_weights(table, dataset.covariates, measured)
     low, high = np.quantile(weight / np.median(weight), [0.05, 0.95])
-    account.notes.append(f"The rows differ in scale, so they got weights, most from {low:.2g} to {high:.2g}.")
+    account.notes.append(
+        "The rows differ in scale, so the noisier ones count for less. Most rows' weights lie between "
+        f"{low:.2g} and {high:.2g}."
+    )
     return replace(dataset, rows=replace(dataset.rows, weight=weight))
 
 

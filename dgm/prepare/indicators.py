@@ -49,7 +49,8 @@ def expand_categories(context: Context, dataset: Dataset) -> Dataset:
         return block
 
     context.account.notes.append(
-        f"The edges of unordered categories have a strength and no sign: {listing(table.names[nominal])}."
+        f"The edges of unordered categories have a strength and no sign: {listing(table.names[nominal])}. If "
+        "their labels have an order, give it with --levels."
     )
     if merged:
         context.account.treat(merged, "rare levels pooled")

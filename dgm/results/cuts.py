@@ -122,7 +122,10 @@ def candidates(estimate: Estimate, cut: Cut) -> pd.DataFrame:
     """The whole list that `cut` chooses from."""
     if cut.rule is not None:
         if not estimate.rules:
-            raise InputError("--rule joins the neighbourhoods of a node-wise method, and this run has none.")
+            raise InputError(
+                "--rule applies only to methods that regress each variable on the others: quasi-bayes, "
+                "lasso and scaled-lasso."
+            )
         return estimate.rules[convert("rule", choice(*estimate.rules), cut.rule)]
     if cut.group is None and not cut.differences:
         return estimate.edges
@@ -141,7 +144,9 @@ def _within_limit(estimate: Estimate, names: np.ndarray, cut: Cut) -> pd.DataFra
     edges = candidates(estimate, cut)
     if cut.top is not None:
         if len(edges) and edges.filter(["probability", "weight", "p_value"]).isna().all(axis=None):
-            log.warning("This run has no figure to rank its edges by, so --top takes them by name.")
+            log.warning(
+                "This run has no probability or weight to rank its edges by, so --top takes them by name."
+            )
         return ranked(ranked(edges, names, best_first=True).head(cut.top), names)
     if cut.threshold is None and cut.fdr is None:
         return ranked(edges[edges["selected"]], names)

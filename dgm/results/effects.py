@@ -65,7 +65,10 @@ def _remarks(run: Record, variables: Sequence[str], posterior: bool) -> Iterator
     if options.get("covariates"):
         yield "The fit had already adjusted every variable for its --covariates."
     if not posterior and not options.get("knowledge"):
-        yield "The data alone chose the arrows. Give tiers with --knowledge, or let dag-mcmc weigh them."
+        yield (
+            "The data alone chose the arrows, and the interval does not allow for wrong ones. Give the "
+            "order of events as tiers in --knowledge, or use --method dag-mcmc."
+        )
     if MOMENTS not in run.estimate.tables:
         yield OLDER
 

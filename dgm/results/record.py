@@ -31,8 +31,8 @@ if TYPE_CHECKING:
     from dgm.networks.network import Network
 
 INDEFINITE = (
-    "The precision matrix is not positive definite. The graph stands; "
-    "`precision(refit=True)` or `dgm export --matrix refit` gives a matrix that is."
+    "The precision matrix is not positive definite, which does not affect the edges. If you need a matrix "
+    "that is, use `precision(refit=True)` or `dgm export --matrix refit`."
 )
 MOMENTS = "_moments"  # the table from which effects are estimated
 _LIBRARIES = ("dgm", "numpy", "scipy", "numba", "pandas", "dask", "zarr")
@@ -273,8 +273,8 @@ class Record:
     def _unit_precision(self) -> Any:
         if self.estimate.precision is None:
             raise InputError(
-                "This run has no precision matrix, which takes a Gaussian model of continuous columns. "
-                "The edges' weights are in `edges()`."
+                "This run has no precision matrix, which exists only when all columns are modelled as "
+                "continuous. The edges' weights are in `edges()`."
             )
         return self.estimate.precision
 
@@ -344,7 +344,9 @@ class Record:
 
     def _uncut(self, cut: CutKeywords) -> Any:
         if Cut.parse(cut).given:
-            raise InputError("The method's own matrix cannot be cut again. Ask for the refit as well.")
+            raise InputError(
+                "Only the refitted matrix can follow another selection of edges. Ask for the refit as well."
+            )
         return self._unit_precision()
 
     def network(self) -> "Network":

@@ -28,12 +28,12 @@ def _hubs(central: pd.DataFrame) -> str:
         named = ", ".join(
             f"{name!r} ({degree})" for name, degree in zip(best["name"], best["degree"], strict=True)
         )
-        return f"Most connected: {named}; this run does not say how surely."
+        return f"Most connected: {named}. This run gives no uncertainty for that ranking."
     sure = central[central["hub_probability"] >= SURE_HUB].sort_values(
         "strength", ascending=False, kind="stable"
     )
-    among = f"surely among the {HUB_SHARE:.0%} with the strongest edges"
-    return f"Hubs, {among}: {listing(sure['name'], 3)}." if len(sure) else f"No variable is {among}."
+    among = f"among the {HUB_SHARE:.0%} most strongly connected with probability {SURE_HUB} or more"
+    return f"Hubs, {among}: {listing(sure['name'], 3)}." if len(sure) else "No variable stands out as a hub."
 
 
 def findings(result: Record) -> list[str]:
@@ -61,8 +61,8 @@ def structure(result: Record) -> list[str]:
     if len(modules.titles) > 1:
         sizes = np.bincount(modules.number + 1)[1:]
         span = f"{sizes[-1]:,}" if sizes[0] == sizes[-1] else f"{sizes[-1]:,} to {sizes[0]:,}"
-        held = f" Hidden factors hold {count:,} together." if (count := modules.by_factor.sum()) else ""
-        lines.append(f"Modules: {len(sizes):,}, of {span} variables.{held}")
+        held = f" Hidden factors account for {count:,} of them." if (count := modules.by_factor.sum()) else ""
+        lines.append(f"Modules (groups of related variables): {len(sizes):,}, of {span} variables.{held}")
     if estimate.differences is not None:
         counts = ", ".join(f"{name!r} {edges['selected'].sum():,}" for name, edges in estimate.groups.items())
         lines.append(

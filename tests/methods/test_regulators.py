@@ -59,7 +59,7 @@ def test_only_the_targets_are_fitted(method):
     assert found >= {frozenset(arc) for arc in ARCS if arc[1] in targets}
     with pytest.raises(InputError):
         result.precision()
-    assert "strongest edges" not in result.summary() and "Most connected" not in result.summary()
+    assert "hub" not in result.summary().lower() and "Most connected" not in result.summary()
 
 
 @pytest.mark.parametrize("method", ["quasi-bayes", "lasso"])

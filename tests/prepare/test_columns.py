@@ -154,7 +154,7 @@ def test_levels_are_a_view_or_the_cause_as_their_neighbours_show(is_cause):
     data, truth = caused(rng, levels if is_cause else z, 1.0, 5)
     result = fit(data.assign(v0=levels))
     assert accuracy(result, truth)["f1"] > 0.9
-    assert treatments(result)["v0"].startswith("coarse") != is_cause
+    assert treatments(result)["v0"].startswith("latent normal") != is_cause
 
 
 @pytest.mark.parametrize("model, options", [("ordinal", {"levels": 3}), ("counts", {"rate": 1})])

@@ -309,7 +309,7 @@ def test_any_table_ends_up_complete_and_valid(kinds, n, share, options, method, 
 def test_mostly_missing_columns_are_warned_of():
     x = chain(p=3)
     x[5:, 0] = np.nan
-    with pytest.warns(DgmWarning, match="More than half is missing of 'v0'"):
+    with pytest.warns(DgmWarning, match="half of the values are missing in 'v0'"):
         dgm.fit(x, "inverse", workers=1)
 
 

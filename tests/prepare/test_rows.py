@@ -126,7 +126,7 @@ def test_a_column_that_is_constant_within_subjects_is_judged_between_them(method
     edges = result.edges(details=True)
     assert edges[edges.between][["source", "target"]].to_numpy().tolist() == [["v4", "treated"]]
     assert pairs(result) >= {frozenset((f"v{j}", f"v{j + 1}")) for j in range(4)}
-    assert "judged between them: 'treated', 'age', 'height'" in result.summary()
+    assert "the subjects' means: 'treated', 'age', 'height'" in result.summary()
     assert "Constant columns" not in result.summary()
 
 

@@ -120,9 +120,7 @@ def test_predictability_is_the_r_squared_of_a_regression():
     assert nodes[["strength_lower", "hub_probability"]].isna().all(axis=None)  # it has no probabilities
 
 
-@pytest.mark.parametrize(
-    ("probability", "said"), [(0.999, "Hubs, surely among"), (0.51, "No variable is surely")]
-)
+@pytest.mark.parametrize(("probability", "said"), [(0.999, "Hubs, among"), (0.51, "No variable stands out")])
 def test_a_hub_is_named_only_if_it_is_sure(make_result, probability, said):
     pairs = [(j, j + 1) for j in range(39)] + [(0, j) for j in (5, 10, 15, 20)]
     chances = [0.999] * 39 + [probability] * 4
@@ -135,7 +133,7 @@ def test_a_hub_is_named_only_if_it_is_sure(make_result, probability, said):
 def test_a_model_that_does_not_fit_gives_no_intervals(hostile):
     assert hostile.nodes["strength_upper"].notna().all()
     hostile.estimate.misfit = True
-    assert hostile.nodes["strength_upper"].isna().all() and "does not say how surely" in hostile.summary()
+    assert hostile.nodes["strength_upper"].isna().all() and "gives no uncertainty" in hostile.summary()
 
 
 def test_every_run_writes_its_nodes(result, tmp_path):

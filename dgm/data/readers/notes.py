@@ -29,7 +29,10 @@ def table_notes(table: Table) -> list[str]:
         shown = [f"{one!r} (not {zero!r}) in {listing(names, 3)}" for (zero, one), names in ones.items()]
         notes.append(f"The value that counts as 1 is {_first(shown, '; ')}.")
     if unseen := [column.name for column in table.columns if column.declared_levels]:
-        notes.append(f"Some declared categories of {listing(unseen)} are in no row. A network keeps them.")
+        notes.append(
+            f"Some declared categories of {listing(unseen)} occur in no row. A Bayesian network still has "
+            "them as states."
+        )
     return notes
 
 
@@ -51,7 +54,8 @@ def typing_notes(sheet: Sheet, typing: Typing, transposed: bool) -> list[str]:
     ordinal = [j for j, column in typing.columns.items() if column.kind == "ordinal"]
     if counted := [sheet.names[j] for j in ordinal if max(typing.codes[j]) < WORD]:
         notes.append(
-            f"Few whole numbers, so ordered categories: {listing(counted)}. --continuous overrides this."
+            f"Ordinal, since they hold only a few distinct whole numbers: {listing(counted)}. --continuous "
+            "overrides this."
         )
     notes += sheet.notes
     left_out = defaultdict(list)
@@ -61,7 +65,10 @@ def typing_notes(sheet: Sheet, typing: Typing, transposed: bool) -> list[str]:
     if set(left_out) - {"empty", "row names"}:
         notes[-1] += " To keep a column, name it in --continuous or --categorical."
     if typing.has_named_rows and not transposed:
-        notes.append("The named rows are observations. If they are the variables, use --transpose.")
+        notes.append(
+            "Each named row was read as an observation. If the rows are the variables, such as genes, use "
+            "--transpose."
+        )
     notes += missing_notes(sheet, typing)
     if typing.merged:
         notes.append(f"Read {_first([f'{a!r} as {b!r}' for a, b in typing.merged.items()], ', ')}.")

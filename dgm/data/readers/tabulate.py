@@ -103,7 +103,9 @@ def _annotations(sheet: Sheet, options: ReadOptions, roles: Roles) -> tuple[Tabl
     about = annotations_of(sheet, typing.left_out, _needed(sheet, roles), options.date_order)
     sheet.notes += missing_notes(sheet, typing)
     if typing.unreadable:
-        sheet.notes.append(f"Could not read {listing(typing.unreadable)}, among the facts about the rows.")
+        sheet.notes.append(
+            f"Could not read {listing(typing.unreadable)}, among the columns that describe the rows."
+        )
     return side_by_side(_encoded(sheet, found, typing) if typing.columns else None, about), typing
 
 

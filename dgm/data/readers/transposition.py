@@ -52,7 +52,10 @@ def transposed(sheet: Sheet, options: ReadOptions) -> tuple[Sheet, tuple[str, ..
     kept, names = among[~describes], sheet.row_names or numbered(sheet.n)
     notes = [*sheet.notes, "Transposed the table: each of its rows is a variable."]
     if describes.any():
-        notes.append(f"These describe the variables: {listing(map(sheet.title, among[describes]))}.")
+        notes.append(
+            "These columns describe the variables, and are not observations: "
+            f"{listing(map(sheet.title, among[describes]))}."
+        )
     if sheet.is_sparse:
         cells = sheet.cells[:, :].T.tocsr()[kept]
     else:

@@ -82,4 +82,6 @@ def why(estimate: Estimate, names: np.ndarray, a: Any, b: Any) -> Explanation:
     conflicts = tables["conflicts"]
     if len(rows := _rows(conflicts := conflicts[conflicts["wanted"] == "edge"], a, b)):
         return Explanation(False, f"{both} are dependent, but {conflicts['problem'].iloc[rows[0]]}.")
-    return Explanation(False, f"{both} test as independent given nothing (p above {alpha}).", ())
+    return Explanation(
+        False, f"{both} test as independent with no other variable held fixed (p above {alpha}).", ()
+    )

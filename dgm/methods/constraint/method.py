@@ -81,9 +81,10 @@ def _report_untested(estimate: Estimate, names: np.ndarray, skeleton: Skeleton) 
     hubs = names[nodes[np.lexsort((skeleton.rank[nodes], -degrees[nodes]))]]
     depth, doubtful = skeleton.bounded[nodes].min(), (~edges["fully_tested"]).sum()
     (estimate.warnings if depth <= SHALLOW else estimate.notes).append(
-        f"There were too many conditioning sets around {listing(hubs, 3)}. From depth {depth} on, only those "
-        f"of the most dependent neighbours were tried, so {doubtful:,} of the {len(edges):,} edges may be "
-        f"indirect: see the detail 'fully_tested'. A new run with --max-depth {depth} tries all to that size."
+        f"There were too many conditioning sets around {listing(hubs, 3)}. From depth {depth} on, only sets "
+        f"of the most strongly associated neighbours were tried, so {doubtful:,} of the {len(edges):,} edges "
+        "may be indirect: see the column 'fully_tested' of `dgm edges --details`. A new run with "
+        f"--max-depth {depth} tries all to that size."
     )
 
 
@@ -103,8 +104,8 @@ def _orient(job: Job, options: PcOptions, tester: Tester, skeleton: Skeleton, es
     conflicts = estimate.tables["conflicts"] = orientation.conflict_table(job.table.names, skeleton.rank)
     if len(conflicts):
         estimate.notes.append(
-            f"Conflicts between arrows: {len(conflicts):,}. The stronger evidence was followed; "
-            "the table 'conflicts' lists what gave way."
+            f"Conflicts between arrows: {len(conflicts):,}. The stronger evidence was followed; the table "
+            "'conflicts' lists the arrows that were overruled."
         )
     return orientation.graph
 
@@ -116,7 +117,9 @@ def _add_model(job: Job, options: PcOptions, graph: Pdag, skeleton: Skeleton, es
     dag, consistent = extension(table.p, arcs, edges, skeleton.rank + table.p * continuous)
     estimate.dag, estimate.info["extendable"] = dag, consistent
     if not consistent:
-        estimate.notes.append("No DAG has exactly these v-structures, so the network's DAG has a few more.")
+        estimate.notes.append(
+            "No DAG has exactly these v-structures (a -> m <- b), so the fitted network has a few more."
+        )
     redundant = np.bincount(skeleton.original)[skeleton.original] > 1
     weighted = estimate.edges.assign(weight=edge_weights(table, graph))
     estimate.edges = in_data_units(table, weighted, rows=weighted["directed"])

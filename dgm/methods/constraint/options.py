@@ -11,12 +11,16 @@ from dgm.options import FRACTION, choice, option
 @dataclass(frozen=True)
 class PcOptions(IndependenceOptions):
     alpha: float = option(
-        None, FRACTION, "A p-value above this removes an edge. The default is 0.01, or 1 / p if that is less."
+        None,
+        FRACTION,
+        "The tests' significance level: a p-value above it removes an edge. The default is 0.01, or 1 / p "
+        "for more than 100 variables.",
     )
     max_depth: int | None = option(
         None,
         click.IntRange(min=0),
-        "Try every conditioning set up to this size. By default any size, but not all of a hub's sets.",
+        "Try every conditioning set of up to this many variables. By default sets may have any size, but "
+        "some are skipped around variables with many neighbours.",
         extends=True,
     )
     variant: str = option(
@@ -27,5 +31,6 @@ class PcOptions(IndependenceOptions):
     colliders: str = option(
         "max-p",
         choice("max-p", "majority", "conservative", "first"),
-        "Which separating sets decide a collider. The default is max-p, the one with the largest p-value.",
+        "Which separating sets decide whether a - m - b becomes a -> m <- b. The default is max-p, the one "
+        "with the largest p-value.",
     )

@@ -12,9 +12,16 @@ _SERVES = {"ebic_gamma": "ebic", "folds": "cv", "subsamples": "stars", "instabil
 
 @dataclass(frozen=True)
 class PenaltyOptions:
-    penalty: float | None = option(None, POSITIVE, "The penalty. The default is to choose it from the data.")
+    penalty: float | None = option(
+        None,
+        POSITIVE,
+        "The penalty (lambda): a larger one gives fewer edges. The default is to choose it from the data.",
+    )
     selection: str | None = option(
-        None, choice("ebic", "cv", "stars"), "How to choose the penalty. The default is the extended BIC."
+        None,
+        choice("ebic", "cv", "stars"),
+        "How to choose the penalty: by the extended BIC (the default), cross-validation or stability "
+        "(StARS).",
     )
     ebic_gamma: float | None = option(
         None, click.FloatRange(0, 10), "The extended BIC's gamma: 0 is the plain BIC, and 1 is strict."

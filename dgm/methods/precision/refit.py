@@ -123,8 +123,9 @@ def refit(own: Any, source: np.ndarray, target: np.ndarray, correlation: np.ndar
         plan = Elimination(rows, columns, size)
         if plan.dense_size > LARGEST_PART:
             _warn(
-                f"{plan.dense_size:,} variables are densely linked, and the refit solves {LARGEST_PART:,}. "
-                "Their part keeps the method's estimate, shrunk until it is positive definite."
+                f"{plan.dense_size:,} variables are densely linked, and the refit can handle at most "
+                f"{LARGEST_PART:,}. That part of the matrix keeps the method's estimate, shrunk until it is "
+                "positive definite."
             )
             kept = _damped(symmetric(own[nodes[rows], nodes[columns]], rows, columns, size))
             theta = kept[rows, columns]

@@ -41,11 +41,13 @@ def describe(table: Table, problem: Problem, scorer: Scorer, dag: Dag, edges: pd
     if (table.kinds == "continuous").all():
         estimate.precision = dag_precision(table, arcs)[0]
     if problem.score.name == "mixed" and (ordered := table.cached(ordered_columns)).any():
-        estimate.notes.append(f"Scored in their order, as equal steps: {listing(table.names[ordered])}.")
+        estimate.notes.append(
+            f"Treated as ratings, with ordered and equally spaced levels: {listing(table.names[ordered])}."
+        )
     if (cramped := cramped_nodes(scorer, arcs)).any():
         estimate.warnings.append(
-            f"Arcs into {listing(table.names[cramped])} may be missing, since another parent would need "
-            "more parameters than a family may have. Merge the rare categories of columns that have many."
+            f"Arcs into {listing(table.names[cramped])} may be missing, since another parent would exceed "
+            "the limit on a variable's parameters. Merge the rare categories of columns that have many."
         )
     limit = default_max_parents(table.n)
     if (full := dag.sizes == limit).any() and problem.max_parents == limit < table.p - 1:

@@ -15,11 +15,15 @@ class ScoreOptions:
     graph_prior: str = option(
         "sparse",
         choice("sparse", "uniform"),
-        "The prior over DAGs. The default is sparse: each arc divides it by p.",
+        "The prior over DAGs. The default is sparse: each arc divides a DAG's prior by the number of "
+        "variables.",
     )
     prior_rows: float | None = option(
         None, POSITIVE, "The prior's equivalent sample size. By default 1, or more for many-level columns."
     )
     max_parents: int | None = option(
-        None, COUNT, "The most parents that a node may have. By default n / 10, from 32 to 100."
+        None,
+        COUNT,
+        "The most parents that a node may have. By default a tenth of the rows, but at least 32 and at most "
+        "100.",
     )

@@ -56,7 +56,10 @@ def _sentences(effect: Effect, cases: Sequence[Case], posterior: bool) -> Iterab
     if effect.sign == "none":
         yield "In the graph the outcome comes before the cause, so there is no effect."
     elif not affected:
-        yield "No arcs lead from the cause to the outcome. The interval holds what the data could hide."
+        yield (
+            "No arcs lead from the cause to the outcome. The interval covers an effect too weak to have "
+            "shown as an arc."
+        )
     elif posterior:
         yield f"This averages over the posterior's DAGs. In {affected:.0%} of them there is a causal path."
     elif len(cases) > 1:

@@ -71,7 +71,7 @@ class Engine:
             from dgm.networks.inference.mode import climb_to_mode
 
             best = climb_to_mode(self.exact, evidence)
-            _estimated(error.cause, "The answer is the highest peak that a search found.")
+            _estimated(error.cause, "The answer is the best that a search found, and may be a local maximum.")
             return best
 
 

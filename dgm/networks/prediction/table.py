@@ -55,7 +55,7 @@ def predict(
     counts, others = frame.columns.value_counts(), [name for name in network if name != target]
     if network.adjusted_for:
         raise InputError(
-            f"This network is of what is left after adjusting for {listing(network.adjusted_for)}, so it "
+            f"This network describes residuals after adjusting for {listing(network.adjusted_for)}, so it "
             "cannot predict recorded values. Fit again without --covariates, --subject and --time."
         )
     if repeated := [name for name in others if counts.get(name, 0) > 1]:

@@ -27,12 +27,13 @@ def _report_missing(table: Table, shares: np.ndarray, account: Account) -> None:
     account.missing = {table.names[j]: float(shares[j]) for j in np.flatnonzero(shares)}
     account.information = {name: max(1 - share, 1 / table.n) for name, share in account.missing.items()}
     account.notes.append(
-        f"Missing values, {round(shares.sum() * table.n):,} in all ({shares.mean():.1%}), were inferred from "
-        "each column's neighbours. This assumes that whether a cell is missing depends only on what was seen."
+        f"Missing values, {round(shares.sum() * table.n):,} in all ({shares.mean():.1%}), were imputed from "
+        "related columns. This assumes that they are missing at random."
     )
     if (shares > 0.5).any():
         account.warnings.append(
-            f"More than half is missing of {listing(table.names[shares > 0.5])}. Their edges are uncertain."
+            f"More than half of the values are missing in {listing(table.names[shares > 0.5])}, so their "
+            "edges are uncertain."
         )
 
 
@@ -48,14 +49,15 @@ def _record(model: Model, table: Table, owner: np.ndarray, items: list[int], acc
     describe(
         account,
         table.names[items][noisy],
-        "coarse view of a normal variable",
-        "Taken as coarse views of normal variables, being ordinal, rare or heavily tied",
+        "latent normal variable cut into levels",
+        "Modelled as latent normal variables cut into levels (polychoric correlations), since they are "
+        "ordinal or have many ties",
     )
     describe(
         account,
         table.names[items][~noisy],
         "exact levels",
-        "Taken as exact, since their neighbours are independent given their levels",
+        "Modelled by their recorded levels, which fit better than a latent normal variable",
     )
 
 

@@ -157,14 +157,18 @@ def reshape(context: Context, dataset: Dataset, counts: list[int]) -> tuple[Tabl
         return block
 
     reshaped, names = rewrite(job, table, columns, change), table.names
-    why = "" if transform == "rank" else ", as clearly not normal (--transform none keeps the values)"
+    why = (
+        ""
+        if transform == "rank"
+        else ", since they are clearly not normal (--transform none keeps the values)"
+    )
     exact = [j for j in ranked if j not in coarse]
-    describe(account, names[exact], "normal scores", f"Mapped to normal scores{why}")
+    describe(account, names[exact], "normal scores", f"Transformed to normal scores{why}")
     describe(
         account,
         names[linear],
         "linear as recorded",
-        "Kept as recorded, since their neighbours or covariates fit that better than normal scores",
+        "Not normal, but kept as recorded, since they relate to other columns more linearly that way",
     )
     if fences:
         outliers = round((shape.seen - reshaped.cached(profile).shape.seen).sum())

@@ -53,18 +53,24 @@ def _undo_constant_sum(context: Context, table: Table, names: list[str]) -> Tabl
     account, parts = context.account, pd.Index(table.names).get_indexer(names)
     if not context.mends:
         if len(parts) < table.n / 2:
-            account.misfits.append(f"{listing(names)} have a constant sum, which joins them. See --drop.")
+            account.misfits.append(
+                f"{listing(names)} have a constant sum, which makes them depend on each other. Leave one of "
+                "them out with --drop."
+            )
         return table
     if (table.kinds[parts] == "binary").all():
         if table.p > len(parts) + sum(map(len, account.dummies)):
             account.dummies.append(names)
-            sentence = "A full set of dummies, each taken as a number with its own edges"
+            sentence = (
+                "These are a full set of dummies (0/1 indicators of one category). Each is kept, with its "
+                "own edges"
+            )
             describe(account, table.names[parts], "one of a full set of dummies", sentence)
         return table
     restored, logarithms = as_log_amounts(context.job, table, parts)
     if restored is not table:
-        what = "logarithms of the amounts behind them" if logarithms else "values before that was imposed"
-        sentence = f"These have a constant sum, so the graph is of the {what}"
+        what = "logarithms of the underlying amounts" if logarithms else "values before the sum was fixed"
+        sentence = f"These have a constant sum, as proportions do, so the graph describes the {what}"
         describe(account, table.names[parts], "part of a constant sum", sentence)
     return restored
 

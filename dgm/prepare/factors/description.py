@@ -37,19 +37,23 @@ def _record(account: Account, table: Table, loadings: np.ndarray) -> str:
     for number, (share, column) in enumerate(zip(shares.tolist(), loadings.T, strict=True), 1):
         names = table.cached(variables).names[np.argsort(-np.abs(column), kind="stable")[:10]]
         account.factors.append({"factor": number, "variance": share, "strongest": ", ".join(names)})
-        parts.append(f"factor {number} ({share:.0%}) most in {listing(names[:3])}")
+        parts.append(f"factor {number} ({share:.0%}) is strongest in {listing(names[:3])}")
     if len(parts) == 1:
-        return f"1 hidden factor, with {shares[0]:.0%} of the variance, most in {listing(names[:3])}"
+        return (
+            f"1 hidden factor, which explains {shares[0]:.0%} of the variance and is strongest in "
+            f"{listing(names[:3])}"
+        )
     return (
-        f"{len(parts)} hidden factors, with {shares.sum():.0%} of the variance: {'; '.join(parts[:_NAMED])}"
+        f"{len(parts)} hidden factors, which explain {shares.sum():.0%} of the variance: "
+        f"{'; '.join(parts[:_NAMED])}"
     )
 
 
 def warn(account: Account, table: Table, loadings: np.ndarray) -> None:
     account.warnings.append(
-        f"Found {_record(account, table, _principal_axes(table, loadings))}. This method's edges include "
-        "what the factors bring about. For those that remain, use --remove-factors auto, or name the "
-        "factors' causes in --covariates."
+        f"Found {_record(account, table, _principal_axes(table, loadings))}. This method does not adjust for "
+        "hidden factors, so many edges may only reflect them. Use --remove-factors auto, or name their "
+        "causes, such as batch, in --covariates."
     )
 
 
@@ -58,15 +62,15 @@ def describe(
 ) -> None:
     loadings = _principal_axes(table, loadings)
     account.notes.append(
-        f"{'Found' if learned else 'Fitted'} {_record(account, table, loadings)}. Edges, weights and the "
-        "precision matrix are given the factors; --remove-factors 0 gives those of the columns alone."
+        f"{'Found' if learned else 'Fitted'} {_record(account, table, loadings)}. The graph is adjusted for "
+        "these factors; --remove-factors 0 turns that off."
     )
     account.loadings = dict(zip(table.cached(variables).names, loadings.round(5).tolist(), strict=True))
     account.inflation = max(inflation, 1.0)
     if inflation > MISFIT:
         account.misfits.append(
-            "Given the factors, the columns still move together more than a sparse graph "
-            "explains. Name known causes in --covariates, or check that the rows are independent."
+            "After adjusting for the hidden factors, the columns are still more correlated than a sparse "
+            "graph explains. Name known causes in --covariates, or check that the rows are independent."
         )
 
 

@@ -120,7 +120,7 @@ def model_factors(context: Context, dataset: Dataset) -> Dataset:
     found = find_factors(context, dataset)
     if unasked_series and not found:
         context.account.misfits.append(
-            "The series share hidden shocks, which could not be told from their past. Name their causes in "
-            "--covariates, or set --remove-factors."
+            "Hidden factors seem to move many of the series at once, but could not be separated from the "
+            "series' own past. Name their causes in --covariates, or set --remove-factors."
         )
     return conditioned(context, dataset, found) if found else dataset

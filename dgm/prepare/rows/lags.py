@@ -93,8 +93,8 @@ def _levelled(subject: np.ndarray | None, windows: np.ndarray, account: Account)
     sizes = np.bincount(subject)[subject[windows[0]]]
     if (sizes > len(windows)).sum() < len(sizes) / 2:
         account.warnings.append(
-            f"Most subjects have no more than {len(windows)} rows, too few to tell their own levels. So the "
-            "lagged arcs may only reflect lasting differences between subjects."
+            f"Most subjects have no more than {len(windows)} rows, too few to estimate each subject's mean. "
+            "So the lagged arcs may only reflect lasting differences between subjects."
         )
         return None
     if np.sqrt(len(sizes)) * np.mean(1 / sizes) > SHORT_SERIES:
@@ -109,8 +109,8 @@ def _describe(account: Account, columns: list[Column], lags: int, kept: int, n: 
     by = f"in order of {account.time!r}" if account.time else "in the table's order"
     account.notes.append(
         f"Time series {by}: {lagged_name(columns[0].name, lags)!r} is {columns[0].name!r} {lags} "
-        f"{'step' if lags == 1 else 'steps'} earlier. {kept:,} of the {n:,} rows have so long a past, within "
-        "one subject and with no gap in time."
+        f"{'step' if lags == 1 else 'steps'} earlier. {kept:,} of the {n:,} rows were used: those with "
+        "enough earlier rows of the same subject and no gap in time."
     )
 
 
@@ -138,8 +138,8 @@ def add_lags(context: Context, dataset: Dataset) -> Dataset:
             columns = as_continuous(table, account)
         if not numbers.all():
             account.warnings.append(
-                f"The categories {listing(table.names[~numbers])} keep each subject's own level, so their "
-                "arcs may reflect lasting differences between subjects."
+                f"The categories {listing(table.names[~numbers])} cannot be centred on each subject's mean, "
+                "so their arcs may reflect lasting differences between subjects."
             )
 
     shape = table.cached(profile).shape

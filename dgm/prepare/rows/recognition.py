@@ -114,7 +114,8 @@ def _recognise_subjects(context: Context, dataset: Dataset, series: bool) -> Dat
     (name, subject), n, account = found, dataset.nodes.n, context.account
     if not (context.mends or series):
         account.misfits.append(
-            f"Rows with the same {name!r} are alike, but count as independent. See --subject."
+            f"Rows with the same {name!r} are alike, but were treated as independent. If they are repeated "
+            "measures, name that column in --subject."
         )
         return dataset
     if (later := n - subject.max() - 1) >= REPEATED * n:
@@ -137,7 +138,8 @@ def _recognise_time(context: Context, dataset: Dataset, series: bool) -> Dataset
         return _with(dataset, name, replace(dataset.rows, time=time))
     by = f"in order of {name!r}" if name else "in the table's order"
     context.account.misfits.append(
-        f"The rows are autocorrelated {by}, but count as independent. See --lags and --time."
+        f"The rows are autocorrelated {by}, but were treated as independent. Use --lags to model what "
+        "follows what, or --time to remove the autocorrelation."
     )
     return dataset
 

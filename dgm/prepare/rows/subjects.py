@@ -63,13 +63,16 @@ def describe_subjects(context: Context, dataset: Dataset) -> Dataset:
             "within subjects. Keep one row for each subject."
         )
     account.notes.append(
-        f"Repeated measures: {account.subject!r} names {count:,} subjects, and the graph is within subjects."
+        f"Repeated measures: {account.subject!r} names {count:,} subjects. The graph is within subjects: "
+        "each subject's means were removed, which leaves fewer independent rows."
     )
     if constant.any():
         account.between = table.names[constant].tolist()
         account.treat(account.between, "judged between subjects")
         judged = (
-            "judged between them" if count >= FEWEST_SUBJECTS else "left without edges, as they are too few"
+            "linked by comparing the subjects' means"
+            if count >= FEWEST_SUBJECTS
+            else "left without edges, as there are too few subjects to compare"
         )
         account.notes.append(f"{BETWEEN}, and so {judged}: {listing(account.between)}.")
         columns = [Column(c.name, label=c.label) if constant[j] else c for j, c in enumerate(table.columns)]

@@ -69,7 +69,7 @@ def test_a_lone_strong_edge_is_found(seed):
 
 def test_a_null_that_swallows_a_dense_graph_is_reported(fit):
     rng = np.random.default_rng(0)
-    with pytest.warns(dgm.DgmWarning, match="wider than sampling error"):
+    with pytest.warns(dgm.DgmWarning, match="far more than sampling error"):
         fit(rng.standard_normal((5000, 30)) @ rng.standard_normal((30, 30)), "shrinkage")
 
 

@@ -8,4 +8,8 @@ from dgm.options import choice, option
 
 @dataclass(frozen=True)
 class LassoOptions(PenaltyOptions):
-    rule: str = option("and", choice("and", "or"), "Whether both nodes must choose an edge, or either.")
+    rule: str = option(
+        "and",
+        choice("and", "or"),
+        "Keep an edge if the regressions of both its variables select it, or if either does.",
+    )

@@ -45,14 +45,14 @@ def _convergence(found: Neighbourhoods, table: Table, estimate: Estimate) -> Non
     nodes = found.nodes
     rhat = f"; the largest R-hat is {nodes.rhat.max():.2f}" if nodes.rhat.notna().any() else ""
     if nodes.settled.all():
-        estimate.notes.append(f"All nodes settled{rhat}.")
+        estimate.notes.append(f"All nodes settled (their Markov chains converged){rhat}.")
     else:
         layout = table.cached(variables)
         names = layout.names[~nodes.settled.to_numpy()[layout.starts[:-1]]]
         estimate.warnings.append(
-            f"{len(names):,} of {len(layout.names):,} nodes did not settle: {listing(names)}. Their edges' "
-            f"probabilities have Monte Carlo errors up to {nodes.mc_error.max():.2f}{rhat}. "
-            f"Try --iterations {10 * int(nodes.iterations.max())}."
+            f"{len(names):,} of {len(layout.names):,} nodes did not settle (their Markov chains did not "
+            f"converge): {listing(names)}. Their edges' probabilities have Monte Carlo errors up to "
+            f"{nodes.mc_error.max():.2f}{rhat}. Try --iterations {10 * int(nodes.iterations.max())}."
         )
 
 

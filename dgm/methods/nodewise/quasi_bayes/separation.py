@@ -40,7 +40,8 @@ def binary_warnings(table: Table, pairs: pd.DataFrame) -> list[str]:
     ]
     if separated:
         warnings.append(
-            f"Binary columns that their neighbours separate perfectly: {listing(table.names[separated])}. "
-            "The edges stand, but only the prior keeps their weights finite."
+            "Binary columns that their neighbours separate perfectly (predict without error): "
+            f"{listing(table.names[separated])}. Their edges are valid, but the size of their weights comes "
+            "from the prior."
         )
     return warnings

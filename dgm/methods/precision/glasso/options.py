@@ -19,7 +19,7 @@ class GlassoOptions(PenaltyOptions):
     penalty_factors: Any = option(
         None, FILE, "A table of source, target and factor, which multiplies that edge's penalty."
     )
-    tolerance: float = option(1e-8, FRACTION, "The largest optimality residual to accept.")
+    tolerance: float = option(1e-8, FRACTION, "Stop when the optimality conditions hold to within this.")
     iterations: int = option(2000, COUNT, "The most passes over the variables.", extends=True)
 
     def __post_init__(self) -> None:

@@ -129,12 +129,14 @@ def fit(job: Job, options: ShrinkageOptions) -> Estimate:
         info |= asdict(null) | {"least_weight": float(selected.min(initial=sure))}
         origin = "from theory, as there are few pairs" if null.cutoff is None else "fitted to the data"
         notes.append(
-            f"The null is {origin}: kappa is {null.kappa:.4g}, and {null.eta0:.1%} of pairs are null."
+            f"The null distribution is {origin}: kappa is {null.kappa:.4g}, and {null.eta0:.1%} of pairs are "
+            "estimated to have no edge."
         )
         if table.n > table.p and null.kappa < theory / 4:
             warnings.append(
-                "The fitted null is far wider than sampling error. Either most pairs are edges, and many "
-                "were missed, or the rows are not independent. Compare with the method inverse."
+                "The partial correlations of pairs with no edge vary far more than sampling error explains. "
+                "Either most pairs are edges, and many were missed, or the rows are not independent. "
+                "Compare with the method inverse."
             )
     figures = {"probability": 1 - rates.local, "selected": rates.local < options.local_fdr}
     figures |= {"p_value": rates.p_value, "q_value": rates.q_value}

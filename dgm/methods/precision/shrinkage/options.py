@@ -12,4 +12,6 @@ class InverseOptions:
 
 @dataclass(frozen=True)
 class ShrinkageOptions:
-    local_fdr: float = option(0.2, FRACTION, "Select edges whose chance of being false is below this.")
+    local_fdr: float = option(
+        0.2, FRACTION, "Select the edges whose local false discovery rate is below this."
+    )

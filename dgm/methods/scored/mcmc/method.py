@@ -96,9 +96,10 @@ def _report(estimate: Estimate, table: Table, arcs: pd.DataFrame) -> None:
         source, target = table.names[[int(worst["source"]), int(worst["target"])]]
         count = int((arcs["mc_error"] > DOUBTFUL).sum())
         estimate.warnings.append(
-            f"The chains disagree on {count:,} of {len(arcs):,} arcs visited: the probability of "
-            f"{source!r} -> {target!r} runs from {worst['lowest']:.2f} to {worst['highest']:.2f}. Each arc's "
-            f"mc_error says how far to trust it. To go on, repeat the fit with --iterations {8 * iterations}."
+            f"The chains disagree on {count:,} of {len(arcs):,} arcs visited: the probability of {source!r} "
+            f"-> {target!r} runs from {worst['lowest']:.2f} to {worst['highest']:.2f}. `dgm edges --details` "
+            "gives each arc's Monte Carlo error, mc_error. To sample for longer, repeat the fit with "
+            f"--iterations {8 * iterations}."
         )
 
 

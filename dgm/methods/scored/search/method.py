@@ -89,8 +89,8 @@ def _compare(estimate: Estimate, dag: Dag, found: list[Arrays]) -> None:
         estimate.warnings.append(
             f"The {count} restarts disagree, so a better DAG may exist. The second nearest differs from this "
             f"one of {len(pairs):,} edges in {differing[second]:,} pairs, and scores "
-            f"{shortfall[second]:,.1f} less. Each edge's detail 'restarts' counts those that found it. "
-            f"To go on, repeat the fit with --restarts {4 * count}."
+            f"{shortfall[second]:,.1f} less. `dgm edges --details` shows how many restarts found each edge. "
+            f"To search for longer, repeat the fit with --restarts {4 * count}."
         )
     else:
         everywhere = int(shared.all(axis=0).sum())

@@ -95,8 +95,7 @@ def score_counts(context: Context, table: Table, covariates: Terms, found: Count
         context.account,
         table.names[found.columns],
         COUNT,
-        f"{origin}Modelled as counts of lognormal rates, with a depth for each row "
-        "(--transform none keeps the values)",
+        f"{origin}Modelled as counts (Poisson-lognormal), allowing for each row's depth or library size",
     )
     scored, scorer = rewrite(context.job, table, columns, change), model.scorer
     rare = caution.for_rare_values(
@@ -105,8 +104,9 @@ def score_counts(context: Context, table: Table, covariates: Terms, found: Count
     hermite = scorer.series(scored.cached(profile).shape.sd[found.columns])
     if table.n > _MOST_EXTRAPOLATED * sample_size(table) and np.median(hermite[:, 0]) ** 2 < 0.5:
         context.account.misfits.append(
-            f"The noise of these low counts was learned from {sample_size(table):,} of the {table.n:,} rows, "
-            "and its errors can join a column's neighbours. Trust the strongest edges, or use fewer columns."
+            f"The model for these low counts was estimated from only {sample_size(table):,} of the "
+            f"{table.n:,} rows, and its errors can add false edges. Trust only the strongest edges, or use "
+            "fewer columns."
         )
     views = map(View, hermite, 1 - (1 - rare) * (1 - scorer.unevenness))
     return scored, dict(zip(found.columns.tolist(), views, strict=True))

@@ -50,16 +50,22 @@ class MoreauYosidaOptions:
     gamma0: float | None = option(
         None,
         click.FloatRange(0, 0.25, min_open=True),
-        "moreau-yosida: the envelope's smoothing, in (0, 0.25]. Smaller is closer to the exact posterior.",
+        "For the moreau-yosida sampler, the envelope's smoothing, in (0, 0.25]. Smaller is closer to the "
+        "exact posterior.",
     )
     rho: float | str | None = option(
         None,
         Either("a positive number, learned or theory", choice("learned", "theory"), POSITIVE),
-        "moreau-yosida: the rate of the Laplace slab: learned (the default), theory or a number.",
+        "For the moreau-yosida sampler, the rate of the Laplace slab: learned (the default), theory or a "
+        "number.",
     )
     diagonal: tuple[float, ...] | None = option(
-        None, Diagonal(), "moreau-yosida: a file with the precision matrix's diagonal, if it is known."
+        None,
+        Diagonal(),
+        "For the moreau-yosida sampler, a file with the precision matrix's diagonal, if it is known.",
     )
     start: str | None = option(
-        None, choice("lasso", "empty"), "moreau-yosida: where the first chain starts. The default is lasso."
+        None,
+        choice("lasso", "empty"),
+        "For the moreau-yosida sampler, where the first chain starts. The default is lasso.",
     )
