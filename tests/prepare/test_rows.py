@@ -49,7 +49,7 @@ def scatter(table):
         ("subjects-uneven", "within subjects"),
         ("subjects-in-time", "series in order of 'date'"),
         ("subjects-missing", "within subjects"),
-        ("before-and-after", "a trend"),
+        ("before-and-after", "a linear trend"),
         ("heavy-rows", "differ in scale"),
     ],
 )
