@@ -7,12 +7,16 @@ import numba
 from numba.extending import overload, register_jitable
 
 from dgm.errors import say_once
+from dgm.kernels.compilers import InnerCompiler, KernelCompiler
 from dgm.kernels.provenance import noted
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Reordering sums lets loops vectorise. NaN and infinity keep their meaning.
 _REORDER = {"reassoc", "contract", "arcp", "nsz"}
+# No function is called through a C pointer, and a wrapper for that would be compiled as a second copy.
+_ALWAYS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_INNER = _ALWAYS | {"pipeline_class": InnerCompiler}
 
 
 def _cached(compiled: Any, function: Callable[..., Any], options: dict[str, Any]) -> Any:
@@ -28,9 +32,8 @@ def _cached(compiled: Any, function: Callable[..., Any], options: dict[str, Any]
 
 
 def _compile(function: F, **options: Any) -> F:
-    return cast(
-        F, _cached(numba.njit(nogil=True, error_model="numpy", **options)(function), function, options)
-    )
+    compiled = numba.njit(nogil=True, pipeline_class=KernelCompiler, **_ALWAYS, **options)(function)
+    return cast(F, _cached(compiled, function, options))
 
 
 def kernel(function: F) -> F:
@@ -50,7 +53,7 @@ def lean_kernel(function: F) -> F:
 
 def jitable(**options: Any) -> Callable[[F], F]:
     """For a function that only kernels call. It is compiled into them with Numba's `options`."""
-    return lambda function: register_jitable(error_model="numpy", **options)(noted(function))
+    return lambda function: register_jitable(**_INNER, **options)(noted(function))
 
 
 def inner(function: F) -> F:
@@ -73,7 +76,7 @@ def by_first_type(functions: dict[type, Callable[..., Any]]) -> Any:
         chosen = functions[first.instance_class]
         return lambda first, *rest: chosen(first, *rest)
 
-    options: Any = {"forceinline": True, "_nrt": False}
+    options: Any = _INNER | {"forceinline": True, "_nrt": False}
     overload(function, jit_options=options, strict=False)(choose)
     return function
 
