@@ -69,7 +69,7 @@ class Tasks(Fleet):
 class Dispatcher(Threads):
     """The driver's executor."""
 
-    replayed = True
+    distributed = True
 
     def __init__(self, jobs: Jobs, site: Site) -> None:
         super().__init__(site.cores, site.memory)

@@ -9,13 +9,14 @@ import json
 import os
 import shutil
 import uuid
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from dgm.data.spool import HELD_CELLS
 from dgm.data.table import BATCH_CELLS, Column, Digest, Table
 from dgm.errors import InputError
 
@@ -37,12 +38,13 @@ class DamagedStore(InputError):
 
 @dataclass
 class Stored:
-    """The cells of a store. It pickles as a handle."""
+    """The cells of a store. Unless they are many, they are read only once. It pickles as a handle."""
 
     path: Path
     shape: tuple[int, int]
     digest: str
     part: str = "values"
+    held: np.ndarray | None = field(default=None, init=False, repr=False, compare=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Stored, (self.path, self.shape, self.digest, self.part)
@@ -54,6 +56,11 @@ class Stored:
         return zarr.open_array(self.path / self.part, mode="r")
 
     def __getitem__(self, key: tuple[slice, slice]) -> np.ndarray:
+        if self.held is None and self.shape[0] * self.shape[1] <= HELD_CELLS:
+            self.held = self._read(np.s_[:, :])
+        return self._read(key) if self.held is None else self.held[key]
+
+    def _read(self, key: tuple[slice, slice]) -> np.ndarray:
         try:
             cells = self._array[key]
         except (ValueError, TypeError, KeyError, FileNotFoundError) as error:
@@ -108,9 +115,9 @@ def open_store(path: Path) -> Table:
         columns[j] = Column(names[j], kind, tuple(levels), tuple(map(tuple, knots)))
     for j, label in about.get("labels", ()):
         columns[j] = replace(columns[j], label=label)
-    for field in _PREPARED:
-        for j, value in about.get(field, ()):
-            columns[j] = replace(columns[j], **{field: value})
+    for name in _PREPARED:
+        for j, value in about.get(name, ()):
+            columns[j] = replace(columns[j], **{name: value})
     for j, levels in about.get("declared_levels", ()):
         columns[j] = replace(columns[j], declared_levels=tuple(levels))
     cells = Stored(path.absolute(), (shape[0], shape[1]), about["digest"])

@@ -18,7 +18,7 @@ Deliver = Callable[[int, Arrays], None]
 
 class Executor(Protocol):
     workers: int  # how many units share one process's memory
-    replayed: bool  # whether other processes come to a round by running the fit from the top
+    distributed: bool  # whether other processes run them
 
     def reserve(self, shared: float, per_unit: float) -> tuple[float, float]:
         """The bytes that such work needs in one process, and the bytes that there are."""
@@ -42,7 +42,7 @@ def unit_bag(name: str, function: Callable[..., Any], indices: Sequence[int], *s
 class Threads:
     """This process's threads. Kernels release the GIL, so no worker process has to start."""
 
-    replayed = False
+    distributed = False
 
     def __init__(self, workers: int, memory: float | None = None) -> None:
         self.workers, self.memory = workers, memory

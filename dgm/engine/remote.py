@@ -117,7 +117,7 @@ def _marker(folder: Path | None) -> Iterator[str]:
 class Remote:
     """An executor on a `client`. `watch` is called about once a second during a round, and may raise."""
 
-    replayed = False
+    distributed = True
 
     def __init__(self, client: Client, workers: int, memory: float, watch: Callable[[], None]) -> None:
         self.client, self.workers, self.memory, self.watch = client, workers, memory, watch

@@ -1,6 +1,6 @@
 """A stored table is prepared once. Resumed runs and array tasks read back what the stages made of it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from dgm.data.store import is_store, open_store
@@ -15,6 +15,8 @@ from dgm.prepare.context import Context
 from dgm.prepare.rewriting import shareable
 
 PREPARED = "prepared"  # the commit that follows the last stage
+
+Stage = Callable[[Context, Dataset], Dataset]
 
 
 class Commits:
@@ -61,13 +63,12 @@ class Commits:
         tables = {field: self.tables[store] for field, store in stores.items()}
         return replace(dataset, nodes=tables["nodes"], residuals=tables.get("residuals")), account
 
-    def run(
-        self, stage: Callable[[Context, Dataset], Dataset], context: Context, dataset: Dataset
-    ) -> Dataset:
-        """`stage(context, dataset)`, unless it is committed. That is done where tasks replay the fit."""
-        name = f"after-{stage.__name__}"
+    def run(self, stages: Sequence[Stage], context: Context, dataset: Dataset) -> Dataset:
+        """Each stage in turn, unless their outcome is committed. That is done if other processes need it."""
+        name = f"after-{stages[-1].__name__}"
         if committed := self.load(name):
             vars(context.account).update(vars(committed[1]))
             return committed[0]
-        dataset = stage(context, dataset)
-        return self.save(dataset, context.account, name)[0] if self.job.executor.replayed else dataset
+        for stage in stages:
+            dataset = stage(context, dataset)
+        return self.save(dataset, context.account, name)[0] if self.job.executor.distributed else dataset

@@ -35,6 +35,20 @@ from dgm.prepare.rows.subjects import between_subjects
 
 PREPARATION_PART = 0.3  # of the work that is left, as progress reckons a long round of preparation
 
+RECOGNISING = (
+    count_repeats_once,
+    recognise_rows,  # subjects and time
+    model_derived,  # totals, copies, proportions and dummies
+)
+MODELLING = (
+    model_columns,  # scales, outliers, missing values, ties
+    bring_back,  # the dummies, which waited aside
+    add_lags,  # each row's past, as further columns
+    expand_categories,  # a column for each level
+    adjust,  # covariates, dependence and scales
+    uncouple_dummies,
+)
+
 
 class Fitted(NamedTuple):
     estimate: Estimate
@@ -64,17 +78,10 @@ def run_stages(
     if (prepared := commits.load()) is None:
         context = replace(context_of(job, preparation, method), ranked=ranked)
         if not job.table.covariance_of:
-            dataset = commits.run(count_repeats_once, context, dataset)
-            dataset = commits.run(recognise_rows, context, dataset)  # subjects and time
-            dataset = commits.run(model_derived, context, dataset)  # totals, copies, proportions and dummies
+            dataset = commits.run(RECOGNISING, context, dataset)
             linear = dataset.rows.subject is not None if preparation.lags else dataset.rows.are_dependent
             context = replace(context, logistic=method.logistic and not linear)
-            dataset = commits.run(model_columns, context, dataset)  # scales, outliers, missing values, ties
-            dataset = commits.run(bring_back, context, dataset)  # the dummies, which waited aside
-            dataset = commits.run(add_lags, context, dataset)  # each row's past, as further columns
-            dataset = commits.run(expand_categories, context, dataset)  # a column for each level
-            dataset = commits.run(adjust, context, dataset)  # covariates, dependence and scales
-            dataset = commits.run(uncouple_dummies, context, dataset)
+            dataset = commits.run(MODELLING, context, dataset)
         dataset = model_factors(context, dataset)  # hidden causes that move many columns
         check_variation(dataset.table, context.account)
         prepared = commits.save(dataset, context.account)

@@ -51,9 +51,10 @@ def test_tasks_repeat_no_stage_that_the_driver_has_finished(study, tmp_path, mon
 
         return run
 
-    names = ("count_repeats_once", "model_derived", "model_columns", "adjust", "model_factors")
-    for name in names:
-        monkeypatch.setattr(stages, name, counted(getattr(stages, name)))
+    names = [stage.__name__ for stage in (*stages.RECOGNISING, *stages.MODELLING, stages.model_factors)]
+    for group in ("RECOGNISING", "MODELLING"):
+        monkeypatch.setattr(stages, group, tuple(map(counted, getattr(stages, group))))
+    monkeypatch.setattr(stages, "model_factors", counted(stages.model_factors))
     settings, rounds = Settings.parse(study, "quasi-bayes", 0, {"covariates": "batch"}), []
     table = write_store(settings.read(study), tmp_path / "data.zarr")
 
@@ -61,7 +62,7 @@ def test_tasks_repeat_no_stage_that_the_driver_has_finished(study, tmp_path, mon
         return solving.solve(settings.job(table, executor, tmp_path / "units", Progress()), settings)
 
     class Driver(Threads):
-        replayed = True
+        distributed = True
 
         def run(self, round, missing, deliver):
             with pytest.raises(Arrived):
