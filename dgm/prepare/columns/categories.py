@@ -42,18 +42,26 @@ def fill_categories(job: Job, table: Table, covariates: Terms, targets: np.ndarr
     """Fill the `targets`. The other columns keep their missing cells."""
     owner, cells = owners(table.columns), table.cached(sample)
     model = learn_model(
-        job, "categories", table, covariates, Columns.exact(len(owner)), np.isin(owner, targets)
+        job,
+        "categories",
+        table,
+        covariates,
+        Columns.exact(len(owner)),
+        np.isin(owner, targets),
+        recolour=False,
     )
-    shares = {}
+    shares, every = {}, np.arange(len(owner))
     for j in targets:
         seen = cells[cells[:, j] >= 0, j].astype(np.intp)
         counts = np.bincount(seen, minlength=max(len(table.columns[j].levels), 2)) + 1e-12
         shares[j] = counts / counts.sum()
 
     def change(block: np.ndarray, rows: slice) -> np.ndarray:
-        expected = model.expected(predictors(block, table.columns), covariates.basis(rows))
+        cells = predictors(block, table.columns)
+        expected = np.where(np.isnan(cells), model.standard.mean, cells)
+        model.rebuild(cells, covariates.basis(rows), expected, every)
         # Rows of like chances are put in an order that follows from their cells, and differs by column.
-        content = model.standard.scaled(expected) @ np.sin(np.arange(1, len(owner) + 1))
+        content = model.standard.scaled(expected, every) @ np.sin(every + 1)
         block = block.copy()
         for j in targets:
             if (missing := np.isnan(block[:, j])).any():

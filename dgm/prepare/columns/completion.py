@@ -16,6 +16,7 @@ from dgm.prepare.columns.latent.block import Columns
 from dgm.prepare.columns.latent.graph import sure_deviate
 from dgm.prepare.columns.latent.model import Model, learn_model, owners, predictors
 from dgm.prepare.columns.scales import Coarse, describe
+from dgm.prepare.columns.units import once
 from dgm.prepare.context import Context
 from dgm.prepare.profile import profile
 from dgm.prepare.rewriting import rewrite
@@ -66,23 +67,25 @@ def _recolour(context: Context, table: Table, covariates: Terms, items: Coarse, 
     known = Columns.exact(len(owner))
     at = np.searchsorted(owner, list(coarse))
     known.doubted[at[: len(items)]] = True
-    known.caution[:] = caution.for_shared_missing(np.isnan(table.cached(sample)))[owner]
+    cells = table.cached(sample)
+    shared = once(context.job, "caution", cells, lambda: {"own": caution.for_shared_missing(np.isnan(cells))})
+    known.caution[:] = shared["own"][owner]
     if coarse:
         known.hermite[at], own = map(np.array, zip(*coarse.values(), strict=True))
         own[: len(items)] = caution.for_rare_values(caution.rarity(shape)[list(items)], sure_deviate(table.p))
         known.caution[at] = 1 - (1 - known.caution[at]) * (1 - own)
     wanted = (shape.seen < table.n)[owner] | (known.hermite[:, 0] < 1)
-    model = learn_model(context.job, "latent", table, covariates, known, wanted)
+    model = learn_model(context.job, "latent", table, covariates, known, wanted, recolour=True)
     _record(model, table, owner, list(items), context.account)
     columns, unseen = list(table.columns), model.figure("unseen", 0)
     for k in np.flatnonzero(unseen):
         columns[owner[k]] = replace(columns[owner[k]], unseen=float(unseen[k]))
 
     def change(block: np.ndarray, rows: slice) -> np.ndarray:
-        block = block.copy()
-        found = model.rows(predictors(block, table.columns), covariates.basis(rows))
-        block[:, owner[wanted]] = found[:, wanted]
-        return block
+        complete = np.where(np.isnan(block), shape.mean, block)  # for a constant column, which no block has
+        places = np.where(wanted, owner, -1)
+        model.rebuild(predictors(block, table.columns), covariates.basis(rows), complete, places)
+        return complete
 
     return rewrite(context.job, table, columns, change)
 

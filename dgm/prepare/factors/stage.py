@@ -25,7 +25,6 @@ from dgm.prepare.factors.search import fit_factors, learn_factors
 from dgm.prepare.factors.spectrum import has_gap
 from dgm.prepare.profile import profile
 from dgm.prepare.residuals import residuals
-from dgm.prepare.rewriting import shared
 
 
 def _find(count: int | None, scored: bool, unit: Unit, _: int) -> Arrays:
@@ -47,7 +46,7 @@ def _find(count: int | None, scored: bool, unit: Unit, _: int) -> Arrays:
 
 
 def _search(job: Job, dataset: Dataset, count: int | None, *, scored: bool) -> Arrays:
-    return shared(job, dataset, "before-factors").map("factors", partial(_find, count, scored), [0])[0]
+    return replace(job, dataset=dataset).map("factors", partial(_find, count, scored), [0])[0]
 
 
 def score_terms(scores: np.ndarray) -> Terms:

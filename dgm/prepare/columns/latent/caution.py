@@ -39,13 +39,20 @@ def for_rare_values(rarities: np.ndarray, z: float) -> np.ndarray:
 
 def for_shared_missing(missing: np.ndarray) -> np.ndarray:
     """Columns that are seen in the same rows have more rows in common than their own shares suggest."""
-    caution, partial = np.zeros(missing.shape[1]), np.flatnonzero(missing.mean(axis=0) > 0.02)
+    n, share = len(missing), 1 - np.count_nonzero(missing, axis=0) / len(missing)
+    caution, partial = np.zeros(len(share)), np.flatnonzero(share < 0.98)
     if len(partial) < 2:
         return caution
-    seen, some = (~missing[:, partial]).astype(np.float32), spread_over(len(partial), _PARTNERS)
-    share = seen.mean(axis=0, dtype=float)
-    ratio = seen.T @ seen[:, some] / (len(seen) * np.outer(share, share[some]))
-    ratio -= 3 * np.sqrt(np.outer(1 / share - 1, 1 / share[some] - 1) / len(seen))  # what chance gives
-    ratio[some, np.arange(len(some))] = 1
-    caution[partial] = 1 - np.quantile(ratio, 0.98, axis=1, method="higher").clip(min=1) ** -0.5
+    some = partial[spread_over(len(partial), _PARTNERS)]
+    odds, weights = np.sqrt(1 / share.clip(1 / n) - 1, dtype=np.float32), ~missing[:, some] / np.float32(n)
+    weights /= share[some].clip(1 / n)
+    for which in np.array_split(partial, 1 + len(partial) // _PARTNERS):
+        ratio = (
+            (~missing[:, which]).T.astype(np.float32) @ weights / np.float32(share[which, None].clip(1 / n))
+        )
+        ratio -= np.outer(odds[which], odds[some] * (3 / n**0.5))  # what chance gives
+        ratio[which[:, None] == some] = 1
+        # The quantile is slow, and for most columns plainly no more than 1.
+        high = np.count_nonzero(ratio > 1, axis=1) >= max(1, len(some) // 50)
+        caution[which[high]] = 1 - np.quantile(ratio[high], 0.98, axis=1, method="higher").clip(min=1) ** -0.5
     return caution

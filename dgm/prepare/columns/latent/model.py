@@ -6,21 +6,33 @@ from functools import partial
 
 import numpy as np
 
-from dgm.data.subsets import sample, sample_size, sampled_rows
+from dgm.data.subsets import sample, sample_size, sampled_rows, spread_over
 from dgm.data.table import Column, Table, row_batches
 from dgm.engine.files import Arrays
 from dgm.engine.job import Job
+from dgm.kernels.jit import kernel
+from dgm.model.dataset import Dataset
 from dgm.model.terms import Terms, indicators
 from dgm.prepare.columns.latent import factors
 from dgm.prepare.columns.latent.block import Block, Columns, learn, relearn
 from dgm.prepare.columns.latent.graph import least_correlation, sure_deviate
-from dgm.prepare.columns.units import GROUP, cells_of, once, share_out, strongest_partners
-from dgm.prepare.profile import shape_of
+from dgm.prepare.columns.units import (
+    GROUP,
+    cells_of,
+    groups_of,
+    nameless,
+    once,
+    share_out,
+    strongest_partners,
+)
+from dgm.prepare.glimpse import centred, unit_length
+from dgm.prepare.profile import Shape, profile, shape_of
 
-Part = tuple[np.ndarray, np.ndarray]  # some rows' cells, and their covariates or design
+Part = tuple[np.ndarray, np.ndarray]  # some rows' cells, and their design
 
 _PAIRED_CELLS = 32_000_000  # of a tall table, in which partners are looked for
 _PARTNERS = 5
+_GUIDES = 2_048  # columns: enough to tell each row's factors
 _PACKED = 96  # small groups are joined up to this size: a block costs the cube of its size
 
 
@@ -31,6 +43,8 @@ def owners(columns: Sequence[Column]) -> np.ndarray:
 
 def predictors(cells: np.ndarray, columns: Sequence[Column]) -> np.ndarray:
     """`indicators` that are missing where their column is."""
+    if all(len(column.levels) <= 2 for column in columns):
+        return cells
     return np.where(np.isnan(cells)[:, owners(columns)], np.nan, indicators(cells, columns))
 
 
@@ -51,68 +65,105 @@ def partition(p: int, wanted: np.ndarray, links: np.ndarray) -> np.ndarray:
     return blocks
 
 
-def _blocks(job: Job, name: str, parts: Iterable[Part], wanted: np.ndarray) -> Arrays:
-    """The number of each column's block, or -1."""
-    found = []
-    for cells, design in parts:
-        filled = np.nan_to_num(cells)
-        found.append(
-            ((filled - design @ (np.linalg.pinv(design) @ filled)) * (cells == cells)).astype(np.float32)
-        )
-    residuals = np.vstack(found)
-    n, p = residuals.shape
-    partners, strengths = strongest_partners(job, f"{name}-partners", residuals, wanted, _PARTNERS)
-    order = np.argsort(-strengths, axis=None, kind="stable")
-    order = order[strengths.flat[order] > least_correlation(sure_deviate(p) - 0.5, n)]
-    return {
-        "block": partition(p, wanted, np.column_stack([wanted[order // _PARTNERS], partners.flat[order]]))
-    }
-
-
-def _learn(design: np.ndarray, shares: np.ndarray, table: Table, task: tuple[np.ndarray, Columns]) -> Arrays:
-    cells = np.ascontiguousarray(table.cached(cells_of)[:, task[0]])
-    return learn(cells, design, shares, task[1], sure_deviate(table.p))._asdict()
-
-
 @dataclass(frozen=True)
 class Standard:
     """What all blocks share: the columns' units, and the predictors that are not in the graph."""
 
     mean: np.ndarray
     sd: np.ndarray
-    effects: np.ndarray  # of the covariates
+    guides: np.ndarray  # the columns from which the factors are estimated
+    effects: np.ndarray  # of the covariates, on those
     loadings: np.ndarray
     shares: np.ndarray  # of each predictor's effect, that is taken out
 
-    def scaled(self, cells: np.ndarray) -> np.ndarray:
-        return (cells - self.mean) / np.where(self.sd > 0, self.sd, np.inf)
+    def scaled(self, cells: np.ndarray, which: np.ndarray) -> np.ndarray:
+        """Some of the columns of these rows."""
+        scaled, sd = cells.take(which, axis=1), self.sd[which]
+        scaled -= self.mean[which]
+        scaled /= np.where(sd > 0, sd, np.inf)
+        return scaled
 
-    def design(self, scaled: np.ndarray, covariates: np.ndarray) -> np.ndarray:
-        missing = np.isnan(scaled)
+    def design(self, cells: np.ndarray, covariates: np.ndarray) -> np.ndarray:
+        missing = np.isnan(scaled := self.scaled(cells, self.guides))
         scores = factors.scores(
             np.where(missing, 0, scaled - covariates @ self.effects), missing, self.loadings
         )
         return np.column_stack([np.ones(len(scaled)), covariates, scores])
 
 
-def _standard(cells: np.ndarray, covariates: np.ndarray) -> Arrays:
+def _standard(cells: np.ndarray, shape: Shape, covariates: np.ndarray) -> Arrays:
     """The fields of `Standard`, and the design of these rows."""
-    shape = shape_of(cells)
-    units = Standard(shape.mean, shape.sd * (shape.high > shape.low), *np.empty((3, 0)))
-    scaled = units.scaled(cells)
+    guides = spread_over(cells.shape[1], _GUIDES)
+    units = Standard(shape.mean, shape.sd * (shape.high > shape.low), guides, *np.empty((3, 0)))
+    scaled = units.scaled(cells, guides)
     filled = np.where(np.isnan(scaled), 0, scaled)
     effects = np.linalg.pinv(covariates) @ filled
     loadings, shares = factors.loadings(filled - covariates @ effects)
     found = replace(
         units, effects=effects, loadings=loadings, shares=np.r_[np.ones(1 + len(effects)), shares]
     )
-    return vars(found) | {"design": found.design(scaled, covariates)}
+    return vars(found) | {"design": found.design(cells, covariates)}
+
+
+def _residual_directions(standard: Standard, design: np.ndarray, table: Table) -> np.ndarray:
+    """What the design leaves of each column, as a row of length 1."""
+    directions, solve = np.empty((table.p, table.n), np.float32), np.linalg.pinv(design)
+    for which in groups_of(np.arange(table.p)):
+        seen = ~np.isnan(scaled := standard.scaled(table.cached(cells_of), which))
+        filled = np.where(seen, scaled, 0)
+        directions[which] = unit_length(centred((filled - design @ (solve @ filled)) * seen)).T
+    return directions
+
+
+def _blocks(
+    job: Job, name: str, data: Dataset, standard: Standard, design: np.ndarray, wanted: np.ndarray
+) -> np.ndarray:
+    """The number of each column's block, or -1."""
+    n, p, directions = data.table.n, data.table.p, partial(_residual_directions, standard, design)
+    partners, strengths = strongest_partners(job, f"{name}-partners", data, wanted, _PARTNERS, directions)
+    order = np.argsort(-strengths, axis=None, kind="stable")
+    order = order[strengths.flat[order] > least_correlation(sure_deviate(p) - 0.5, n)]
+    return partition(p, wanted, np.column_stack([wanted[order // _PARTNERS], partners.flat[order]]))
+
+
+def _rebuilt(standard: Standard, which: np.ndarray, block: Block, part: Part, recolour: bool) -> np.ndarray:
+    fitted, residuals, _ = block.parts(standard.scaled(part[0], which), part[1])
+    if not recolour:
+        return standard.mean[which] + standard.sd[which] * (fitted + residuals)
+    scale = np.where(block.signal < 1, 1, standard.sd[which])
+    return standard.mean[which] + scale * (fitted + residuals @ block.colouring)
+
+
+def _learn(
+    standard: Standard,
+    design: np.ndarray,
+    recolour: bool | None,
+    table: Table,
+    task: tuple[np.ndarray, Columns],
+) -> Arrays:
+    """A block's fields and, unless `recolour` is None, its rebuilt cells."""
+    cells, (which, columns) = table.cached(cells_of), task
+    block = learn(standard.scaled(cells, which), design, standard.shares, columns, sure_deviate(table.p))
+    if recolour is None:
+        return block._asdict()
+    return block._asdict() | {"cells": _rebuilt(standard, which, block, (cells, design), recolour)}
+
+
+@kernel
+def _scatter(values: np.ndarray, places: np.ndarray, out: np.ndarray) -> None:
+    """NumPy would go down the columns, and miss the cache at every cell."""
+    for i in range(len(values)):
+        for j in range(len(places)):
+            if places[j] >= 0:
+                out[i, places[j]] = values[i, j]
 
 
 @dataclass(frozen=True)
 class Model:
     standard: Standard
     blocks: list[tuple[np.ndarray, Block]]  # each with its column numbers
+    recolour: bool
+    cells: list[np.ndarray]  # each block's, rebuilt by the unit that learned it, unless the table is tall
 
     def figure(self, name: str, default: float) -> np.ndarray:
         """One of the blocks' figures per column."""
@@ -121,64 +172,87 @@ class Model:
             figures[which] = getattr(block, name)
         return figures
 
-    def _rebuilt(self, cells: np.ndarray, covariates: np.ndarray, recolour: bool) -> np.ndarray:
-        scaled = self.standard.scaled(cells)
-        design = self.standard.design(scaled, covariates)
+    def _rebuilt_blocks(
+        self, cells: np.ndarray, covariates: np.ndarray
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        if self.cells:
+            yield from zip((which for which, _ in self.blocks), self.cells, strict=True)
+            return
+        part = cells, self.standard.design(cells, covariates)
         for which, block in self.blocks:
-            fitted, residuals, _ = block.parts(scaled[:, which], design)
-            scaled[:, which] = fitted + (residuals @ block.colouring if recolour else residuals)
-        return np.where(np.isnan(scaled), 0, scaled)
+            yield which, _rebuilt(self.standard, which, block, part, self.recolour)
 
-    def expected(self, cells: np.ndarray, covariates: np.ndarray) -> np.ndarray:
-        """The cells, with conditional means in place of those that are missing."""
-        return self.standard.mean + self.standard.sd * self._rebuilt(cells, covariates, recolour=False)
+    def rebuild(self, cells: np.ndarray, covariates: np.ndarray, out: np.ndarray, places: np.ndarray) -> None:
+        """Write each block's columns to their `places` in `out`, or not if that is -1.
 
-    def rows(self, cells: np.ndarray, covariates: np.ndarray) -> np.ndarray:
-        """Rows with the covariance of the variables behind the cells. One behind a score has variance 1."""
-        scale = np.where(self.figure("signal", 1) < 1, 1, self.standard.sd)
-        return self.standard.mean + scale * self._rebuilt(cells, covariates, recolour=True)
+        The rows are those that `rewrite` hands over. Conditional means stand in for missing cells. With
+        `recolour`, the rows get the covariance of the variables behind the cells; one behind a score has
+        variance 1.
+        """
+        for which, values in self._rebuilt_blocks(cells, covariates):
+            _scatter(np.ascontiguousarray(values), places[which], out)
 
 
-def _moments(blocks: list[tuple[np.ndarray, Block]], parts: Iterable[Part], n: int) -> Arrays:
+def _moments(
+    standard: Standard, blocks: list[tuple[np.ndarray, Block]], parts: Iterable[Part], n: int
+) -> Arrays:
     sums = {str(k): np.zeros((2, len(which), len(which))) for k, (which, _) in enumerate(blocks)}
     for cells, design in parts:
         for total, (which, block) in zip(sums.values(), blocks, strict=True):
-            _, residuals, hidden = block.parts(cells[:, which], design)
+            _, residuals, hidden = block.parts(standard.scaled(cells, which), design)
             total[0] += residuals.T @ residuals / n
             total[1] += hidden * len(cells) / n
     return sums
 
 
 def learn_model(
-    job: Job, name: str, table: Table, covariates: Terms, columns: Columns, wanted: np.ndarray
+    job: Job,
+    name: str,
+    table: Table,
+    covariates: Terms,
+    columns: Columns,
+    wanted: np.ndarray,
+    *,
+    recolour: bool,
 ) -> Model:
     """Of the table's `predictors`. The blocks hold the `wanted` that vary, and their neighbours."""
     cells, known = predictors(table.cached(sample), table.columns), covariates.basis(sampled_rows(table))
-    figures = once(job, f"{name}-standard", cells, partial(_standard, cells, known))
+    tall, is_table = sample_size(table) < table.n, cells.shape == table.values.shape
+    data = nameless(table.values if is_table and table.path else cells)
+
+    def standardise() -> Arrays:
+        return _standard(cells, table.cached(profile).shape if is_table else shape_of(cells), known)
+
+    figures = once(job, f"{name}-standard", cells, standardise)
     design, standard = figures.pop("design"), Standard(**figures)
-    scaled, varies, tall = standard.scaled(cells), standard.sd > 0, sample_size(table) < table.n
+    varies = standard.sd > 0
 
     def parts(most: int) -> Iterator[Part]:
         """About so many cells, from batches all over the table."""
         for rows in row_batches(table.n, table.p)[:: -(-table.n * table.p // most)]:
-            batch = standard.scaled(predictors(table.read(rows), table.columns))
+            batch = predictors(table.read(rows), table.columns)
             yield batch, standard.design(batch, covariates.basis(rows))
+
+    def divide() -> Arrays:
+        paired, given = data, design
+        if tall:
+            more, given = map(np.vstack, zip(*parts(_PAIRED_CELLS), strict=True))
+            paired = nameless(more)
+        return {"block": _blocks(job, name, paired, standard, given, np.flatnonzero(wanted & varies))}
 
     block = np.where(varies & (wanted & varies).any(), 0, -1)
     if np.count_nonzero(block == 0) > GROUP:
-        paired = parts(_PAIRED_CELLS) if tall else [(scaled, design)]
-        divide = partial(_blocks, job, name, paired, np.flatnonzero(wanted & varies))
         block = once(job, f"{name}-blocks", cells, divide)["block"]
     members = [np.flatnonzero(block == number) for number in range(block.max() + 1)]
     tasks = [(which, columns.take(which)) for which in members]
-    found = share_out(job, name, scaled, partial(_learn, design, standard.shares), tasks)
+    found = share_out(job, name, data, partial(_learn, standard, design, None if tall else recolour), tasks)
+    rebuilt = [] if tall else [part.pop("cells") for part in found]
     blocks = [(which, Block(**part)) for which, part in zip(members, found, strict=True)]
     if tall:  # the method sees all the rows, and would find the errors of a model of some of them
-        moments = once(
-            job, f"{name}-moments", cells, partial(_moments, blocks, parts(table.n * table.p), table.n)
-        )
+        gather = partial(_moments, standard, blocks, parts(table.n * table.p), table.n)
+        moments = once(job, f"{name}-moments", cells, gather)
         blocks = [
             (which, relearn(block, moments[str(k)], table.n, columns.take(which), sure_deviate(len(varies))))
             for k, (which, block) in enumerate(blocks)
         ]
-    return Model(standard, blocks)
+    return Model(standard, blocks, recolour, rebuilt)
