@@ -30,31 +30,49 @@ def refuse_symmetric(sheet: Sheet) -> None:
     )
 
 
-def _check(matrix: np.ndarray, names: list[str], origin: str) -> None:
+def _is_clearly_definite(scaled: np.ndarray, margin: float) -> bool:
+    """By a Cholesky factor in single precision, which is quick. The matrix is overwritten."""
+    from scipy.linalg import lapack
+
+    scaled.flat[:: len(scaled) + 1] += margin
+    return not lapack.spotrf(scaled.T, clean=False, overwrite_a=True)[1]
+
+
+def _checked(matrix: np.ndarray, names: list[str], origin: str) -> np.ndarray:
+    """The matrix, made exactly symmetric."""
+
     def cell(wrong: np.ndarray) -> tuple[int, int, str]:
         i, j = np.unravel_index(np.argmax(wrong), wrong.shape)
         return int(i), int(j), f"row {names[i]!r}, column {names[j]!r}"
 
-    if (unfit := ~(np.abs(matrix) < LARGEST)).any():
-        raise InputError(f"{origin} has no finite number in {cell(unfit)[2]}. Give the whole matrix.")
-    if (negative := np.diag(matrix.diagonal() < 0)).any():
-        raise InputError(f"{origin} is not a covariance matrix: {cell(negative)[2]} is a negative variance.")
-    spread = np.sqrt(np.where(matrix.diagonal() > 0, matrix.diagonal(), 1))
-    scaled = matrix / np.outer(spread, spread)
-    if (asymmetry := np.abs(scaled - scaled.T)).max() > TOLERANCE:
-        i, j, where = cell(asymmetry)
+    if not -LARGEST < matrix.min() <= matrix.max() < LARGEST:
+        where = cell(~(np.abs(matrix) < LARGEST))[2]
+        raise InputError(f"{origin} has no finite number in {where}. Give the whole matrix.")
+    if (negative := matrix.diagonal() < 0).any():
+        where = cell(np.diag(negative))[2]
+        raise InputError(f"{origin} is not a covariance matrix: {where} is a negative variance.")
+    scale = np.where(matrix.diagonal() > 0, matrix.diagonal(), 1) ** -0.5
+    scaled = matrix * scale
+    scaled *= scale[:, None]
+    single = scaled.clip(-2, 2, out=scaled).astype(np.float32)
+    if (asymmetry := single - single.T).max() > TOLERANCE:
+        i, j, where = cell(np.abs(asymmetry))
         raise InputError(
             f"{origin} is not symmetric, so it is not a covariance matrix: {where} is {matrix[i, j]:g}, "
             f"and its mirror image is {matrix[j, i]:g}."
         )
-    try:
-        np.linalg.cholesky(scaled + TOLERANCE * np.sqrt(len(names)) * np.eye(len(names)))
-    except np.linalg.LinAlgError:
-        raise InputError(
-            f"{origin} is indefinite (not positive semi-definite), so it is not a covariance matrix: as "
-            f"correlations, it has the eigenvalue {np.linalg.eigvalsh(scaled)[0]:.3g}. Rounding and pairwise "
-            "deletion of missing values do this. Give the data itself, or a matrix with all its digits."
-        ) from None
+    margin = TOLERANCE * np.sqrt(len(names))
+    if not _is_clearly_definite(single, margin):
+        least = np.linalg.eigvalsh(matrix * np.outer(scale, scale))[0]
+        if least < -margin:
+            raise InputError(
+                f"{origin} is indefinite (not positive semi-definite), so it is not a covariance matrix: as "
+                f"correlations, it has the eigenvalue {least:.3g}. Rounding and pairwise deletion of missing "
+                "values do this. Give the data itself, or a matrix with all its digits."
+            )
+    symmetric = np.add(matrix, matrix.T, out=scaled)
+    symmetric /= 2
+    return symmetric
 
 
 def read_covariance(sheet: Sheet, chosen: list[int], n: int) -> Table:
@@ -66,7 +84,7 @@ def read_covariance(sheet: Sheet, chosen: list[int], n: int) -> Table:
         )
     kept = np.array([j for j in chosen if j >= extra], np.intp)
     names = [sheet.names[j] for j in kept]
-    matrix = sheet.read(slice(None))[np.ix_(kept - extra, kept)]
-    if len(names):
-        _check(matrix, names, sheet.origin)
-    return Table((matrix + matrix.T) / 2, tuple(map(Column, names)), n)
+    matrix = sheet.read(slice(None))
+    if len(kept) < matrix.shape[1] or (np.diff(kept) < 0).any():
+        matrix = matrix[np.ix_(kept - extra, kept)]
+    return Table(_checked(matrix, names, sheet.origin) if names else matrix, tuple(map(Column, names)), n)
