@@ -60,7 +60,7 @@ METHODS = {
     ),
     "lasso": Method("nodewise.lasso.method", LassoOptions, logistic=True),
     "scaled-lasso": Method("nodewise.lasso.scaled", LassoOptions),
-    "glasso": Method("precision.glasso.method", GlassoOptions),
+    "glasso": Method("precision.glasso.method", GlassoOptions, version=2),
     "shrinkage": Method("precision.shrinkage.method", ShrinkageOptions),
     "inverse": Method("precision.shrinkage.inverse", InverseOptions),
     "pc": Method("constraint.method", PcOptions, directed=True),

@@ -3,15 +3,15 @@
 import numpy as np
 
 from dgm.kernels import cholesky
-from dgm.kernels.jit import fast_kernel
+from dgm.kernels.jit import fast_kernel, inlined
 
 
-@fast_kernel
-def _move(row: np.ndarray, a: int, value: float, beta: np.ndarray, gradient: np.ndarray, size: int) -> None:
+@inlined
+def _move(gram: np.ndarray, a: int, value: float, beta: np.ndarray, gradient: np.ndarray, size: int) -> None:
     step = value - beta[a]
     beta[a] = value
     for c in range(size):
-        gradient[c] -= step * row[c]
+        gradient[c] -= step * gram[a, c]
 
 
 @fast_kernel
@@ -36,7 +36,7 @@ def _newton(gram: np.ndarray, gradient: np.ndarray, l1: np.ndarray, beta: np.nda
             length, first = -beta[a] / step[i], i
     for i in range(count):
         a = support[i]
-        _move(gram[a], a, 0.0 if i == first else beta[a] + length * step[i], beta, gradient, size)
+        _move(gram, a, 0.0 if i == first else beta[a] + length * step[i], beta, gradient, size)
     return first < 0
 
 
@@ -55,10 +55,10 @@ def minimise(
             for a in range(size):
                 curvature = gram[a, a]
                 unpenalised = gradient[a] + curvature * beta[a]
-                value = np.sign(unpenalised) * max(abs(unpenalised) - l1[a], 0.0) / curvature
+                value = (unpenalised - max(min(unpenalised, l1[a]), -l1[a])) / curvature
                 if value != beta[a]:
                     largest = max(largest, abs(value - beta[a]) * curvature)
-                    _move(gram[a], a, value, beta, gradient, size)
+                    _move(gram, a, value, beta, gradient, size)
             if largest <= tolerance:
                 return
         while not _newton(gram, gradient, l1, beta, size):

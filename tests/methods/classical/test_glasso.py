@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import dgm
+from dgm.methods.precision.glasso.inversion import invert
 from dgm.methods.precision.glasso.solver import Penalty, solve
 
 
@@ -61,10 +62,11 @@ def test_the_ridge_matches_its_closed_form(fit, chain):
     np.testing.assert_allclose(standardised(result, x), expected, atol=1e-7)
 
 
-@pytest.mark.parametrize("case", ["wide", "copies", "scales"])
+@pytest.mark.parametrize("case", ["wide", "copies", "scales", "walk"])
 def test_converges_on_awkward_input(fit, chain, case):
     x, penalty = {
         "wide": (chain(30, 2000), 0.55),
+        "walk": (chain(20, 300, strength=1), 0.1),
         "copies": (np.tile(chain(40, 20), 3), 0.05),
         "scales": (chain(40, 20) * np.logspace(-6, 6, 20), 0.05),
     }[case]
@@ -81,15 +83,28 @@ def test_not_converging_is_reported_and_still_definite(fit, chain):
     assert result.info["optimality_residual"] == pytest.approx(found, rel=1e-6)
 
 
-def test_resuming_from_any_checkpoint_gives_the_same_bytes(chain):
-    correlation, saved = np.corrcoef(chain(20, 30).T), []
+@pytest.mark.parametrize(("n", "p", "penalty"), [(20, 30, 0.1), (100, 300, 0.3)])
+def test_resuming_from_any_checkpoint_gives_the_same_bytes(chain, n, p, penalty):
+    correlation, saved = np.corrcoef(chain(n, p).T), []
     keep = lambda state: saved.append({name: array.copy() for name, array in state.items()})  # noqa: E731
-    whole = solve(correlation, Penalty(0.1), 1e-8, 500, checkpoint=keep)
+    whole = solve(correlation, Penalty(penalty), 1e-8, 500, checkpoint=keep)
     assert len(saved) > 5
     for state in saved:
-        np.testing.assert_array_equal(
-            solve(correlation, Penalty(0.1), 1e-8, 500, state).precision, whole.precision
-        )
+        np.testing.assert_equal(solve(correlation, Penalty(penalty), 1e-8, 500, state), whole)
+
+
+@given(p=st.integers(1, 80), density=st.floats(0, 0.2), least=st.sampled_from([-0.01, 0.01, 1]))
+def test_the_sparse_inverse_is_the_dense_one(p, density, least):
+    rng = np.random.default_rng(p)
+    matrix = np.triu(rng.standard_normal((p, p)) * (rng.random((p, p)) < density), 1)
+    matrix += matrix.T
+    degrees = np.count_nonzero(matrix, axis=1)
+    matrix += (least - np.linalg.eigvalsh(matrix)[0]) * np.eye(p)
+    found = invert(matrix.copy(), degrees)
+    assert (found is None) == (least < 0)
+    if found:
+        inverse, order = found
+        np.testing.assert_allclose(inverse, np.linalg.inv(matrix)[np.ix_(order, order)], atol=1e-9)
 
 
 def test_knowledge_frees_and_bars_edges_with_fewer_rows_than_columns(fit, chain):

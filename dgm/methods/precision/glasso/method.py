@@ -16,47 +16,24 @@ from dgm.methods.penalised.selection import NAMES, GraphPath, choose_penalty
 from dgm.methods.precision.glasso.factors import edge_factors
 from dgm.methods.precision.glasso.options import GlassoOptions
 from dgm.methods.precision.glasso.path import follow
-from dgm.methods.precision.glasso.solver import Penalty, independent_blocks, solve
+from dgm.methods.precision.glasso.solver import Penalty, independent_blocks, restricted, solve, subproblems
 from dgm.model.estimate import Estimate, edge_table, sparse_precision
 
 EBIC = 0.2, 0.5  # gamma and slack
-UNIT_COLUMNS = 200  # smaller blocks share a unit, up to this many columns
 
 
-def _tasks(blocks: list[np.ndarray]) -> list[list[np.ndarray]]:
-    tasks: list[list[np.ndarray]] = []
-    room = 0
-    for block in sorted(blocks, key=len, reverse=True):
-        if len(block) > room:
-            tasks.append([])
-            room = UNIT_COLUMNS
-        tasks[-1].append(block)
-        room -= len(block)
-    return tasks
-
-
-def _solve_blocks(
-    penalty: Penalty, tolerance: float, sweeps: int, unit: Unit, blocks: list[np.ndarray]
-) -> Arrays:
-    correlation, found = unit.table.cached(correlation_matrix), []
-    for block in blocks:
-        resuming = (unit.restore(), unit.checkpoint) if len(blocks) == 1 else ()
-        own = correlation if len(block) == len(correlation) else correlation[block].take(block, axis=1)
-        solution = solve(own, penalty.among(block), tolerance, sweeps, *resuming)
-        row, column = np.divmod(np.flatnonzero(solution.precision != 0), len(block))
-        row, column = row[row <= column], column[row <= column]
-        entries = block[row], block[column], solution.precision[row, column]
-        found.append((*entries, [solution.residual], [solution.sweeps]))
-    names = "source", "target", "value", "residual", "sweeps"
-    return dict(zip(names, map(np.concatenate, zip(*found, strict=True)), strict=True))
+def _solve(penalty: Penalty, tolerance: float, sweeps: int, unit: Unit, columns: np.ndarray) -> Arrays:
+    problem = restricted(unit.table.cached(correlation_matrix), penalty, columns)
+    found = solve(*problem, tolerance, sweeps, unit.restore(), unit.checkpoint)
+    return found._replace(source=columns[found.source], target=columns[found.target])._asdict()
 
 
 def _emptying_level(correlation: np.ndarray, penalty: Penalty) -> float:
     """The least penalty that leaves no penalised edge, near enough if some edges are free."""
     l1 = penalty.weights(len(correlation))[0]
-    ratios = np.divide(np.abs(correlation), l1, out=np.zeros_like(correlation), where=l1 > 0)
+    ratios = correlation / np.where(l1 > 0, l1, np.inf)
     np.fill_diagonal(ratios, 0)
-    return float(ratios.max()) * (1 + 1e-9) or 1.0
+    return float(max(ratios.max(), -ratios.min())) * (1 + 1e-9) or 1.0
 
 
 def _chance_edges(penalty: Penalty, n: int, p: int, levels: np.ndarray) -> np.ndarray:
@@ -89,18 +66,16 @@ def fit(job: Job, options: GlassoOptions) -> Estimate:
     penalty = replace(penalty, level=level)
 
     blocks = independent_blocks(correlation, penalty)
-    unit = partial(_solve_blocks, penalty, options.tolerance, options.iterations)
-    tasks = _tasks([block for block in blocks if len(block) > 1])
+    unit, tasks = partial(_solve, penalty, options.tolerance, options.iterations), subproblems(blocks)
     parts = job.map("blocks", unit, tasks, stamp=str(options.iterations), last=True)
     source, target, value, residual, sweeps = (
-        np.concatenate([np.empty(0, int), *(part[name] for part in parts)])
+        np.hstack([np.empty(0, int), *(part[name] for part in parts)])
         for name in ("source", "target", "value", "residual", "sweeps")
     )
     lasso, ridge = penalty.own
     diagonal = np.full(p, 2 / (1 + lasso + np.sqrt((1 + lasso) ** 2 + 4 * ridge)))  # of an isolated node
-    own = source == target
-    diagonal[source[own]] = value[own]
-    source, target, value = source[~own], target[~own], value[~own]
+    for columns, part in zip(tasks, parts, strict=True):
+        diagonal[columns] = part["diagonal"]
     edges = edge_table(source, target, weight=-value / np.sqrt(diagonal[source] * diagonal[target]))
 
     worst, passes = float(residual.max(initial=0)), int(sweeps.max(initial=0))
@@ -113,7 +88,8 @@ def fit(job: Job, options: GlassoOptions) -> Estimate:
     estimate.notes.append(f"The optimality residual is {worst:.1e}.")
     if not info["converged"]:
         change = "--iterations" if passes >= options.iterations else "--tolerance"
-        change += ", or leave fewer edges unpenalised" * bool(len(free))
+        if len(free):
+            change += ", or leave fewer edges unpenalised"
         estimate.warnings.append(
             f"The graphical lasso did not converge: after {passes:,} iterations its optimality residual is "
             f"{worst:.1e}, above the tolerance {options.tolerance:g}. Use a larger --penalty or {change}."

@@ -1,4 +1,4 @@
-"""The graphs along a warm-started path, refitted node by node for choosing among them."""
+"""The graphs along a path of penalties, refitted node by node for choosing among them."""
 
 from dataclasses import replace
 
@@ -11,7 +11,15 @@ from dgm.kernels import cholesky
 from dgm.kernels.cholesky import ROUNDING
 from dgm.kernels.jit import fast_kernel
 from dgm.methods.penalised.regressions import NodeFits, gaussian_deviance
-from dgm.methods.precision.glasso.solver import Penalty, advance, carry_over, independent_blocks, start
+from dgm.methods.precision.glasso.solver import (
+    Penalty,
+    advance,
+    independent_blocks,
+    regressions,
+    restricted,
+    start,
+    subproblems,
+)
 
 _TOLERANCE = 1e-3  # as a share of the penalty: enough to settle which entries are 0
 _MOST_SWEEPS = 100
@@ -39,30 +47,22 @@ def _refit(
     return deviances, coefficients
 
 
-def _regressions(table: Table, level: float, node: np.ndarray, other: np.ndarray, beta: np.ndarray) -> Arrays:
+def _fits(table: Table, penalty: Penalty) -> Arrays:
+    correlation, found = table.cached(correlation_matrix), [(np.empty(0, int), np.empty(0, int), np.empty(0))]
+    for columns in subproblems(independent_blocks(correlation, penalty)):
+        problem = restricted(correlation, penalty, columns)
+        state = start(*problem)
+        advance(state, *problem, _TOLERANCE * penalty.level, _MOST_SWEEPS)
+        node, other, beta = regressions(state)
+        found.append((columns[node], columns[other], beta))
+    node, other, beta = map(np.concatenate, zip(*found, strict=True))
     order = np.lexsort((-np.abs(beta), node))
     other, sizes, zeros = other[order], np.bincount(node, minlength=table.p), np.zeros(table.p)
-    deviance, refitted = _refit(table.cached(correlation_matrix), other, sizes, table.n)
-    per_node = np.arange(table.p), sizes, zeros + level, deviance, zeros, zeros, zeros, zeros + 1
+    deviance, refitted = _refit(correlation, other, sizes, table.n)
+    per_node = np.arange(table.p), sizes, zeros + penalty.level, deviance, zeros, zeros, zeros, zeros + 1
     return vars(NodeFits(*per_node, other, beta[order], refitted))
 
 
 def follow(penalty: Penalty, table: Table, levels: np.ndarray) -> NodeFits:
-    """Each node's neighbours at each of the falling `levels`."""
-    correlation = table.cached(correlation_matrix)
-    found = [[(np.empty(0, int), np.empty(0, int), np.empty(0))] for _ in levels]
-    for block in independent_blocks(correlation, replace(penalty, level=levels[-1])):
-        if len(block) == 1:
-            continue
-        own, local = correlation[np.ix_(block, block)], penalty.among(block)
-        state = start(own, replace(local, level=levels[0]))
-        for k, level in enumerate(levels):
-            if k:
-                carry_over(state, own, level / levels[k - 1])
-            advance(state, own, replace(local, level=level), _TOLERANCE * level, _MOST_SWEEPS)
-            node, other = np.divmod(np.flatnonzero(state["coefficients"] != 0), len(block))
-            found[k].append((block[node], block[other], state["coefficients"][node, other]))
-    columns = (map(np.concatenate, zip(*pieces, strict=True)) for pieces in found)
-    return NodeFits.join(
-        [_regressions(table, level, *arrays) for level, arrays in zip(levels, columns, strict=True)]
-    )
+    """Each node's neighbours at each of the `levels`."""
+    return NodeFits.join([_fits(table, replace(penalty, level=level)) for level in levels])

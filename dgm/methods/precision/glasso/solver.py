@@ -5,14 +5,17 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
 from dgm.engine.files import Arrays
 from dgm.kernels.jit import fast_kernel
+from dgm.kernels.pairs import edge_keys, pair_ends
+from dgm.methods.precision.glasso.inversion import invert
 from dgm.methods.precision.glasso.sweep import sweep
 
-RELAXATION = 1.3  # successive over-relaxation, which saves a slow problem about a third of its sweeps
-PLAIN_SWEEPS = 8  # it would only delay a problem that is solved in so few
+SHARED_COLUMNS = 200
+INNER = 0.02  # each regression is solved to this share of the last sweep's change
+# A large W is held in float32 at first, since reading it is most of a sweep.
+SINGLE_FROM, SINGLE_SWEEPS, SINGLE_CHANGE = 300, 20, 1e-5  # columns; and for how long
 
 
 @dataclass(frozen=True)
@@ -42,14 +45,14 @@ class Penalty:
             l2[where] *= np.where(barred, 0, self.factors)
         return l1, l2
 
-    def among(self, block: np.ndarray) -> "Penalty":
-        """For the sub-problem on these columns, which are in rising order."""
-        inside = np.isin(self.pairs, block).all(axis=1)
-        return replace(self, pairs=np.searchsorted(block, self.pairs[inside]), factors=self.factors[inside])
-
 
 class Solution(NamedTuple):
-    precision: np.ndarray  # symmetric and positive definite
+    """A positive definite precision matrix, as its diagonal and its entries above that."""
+
+    diagonal: np.ndarray
+    source: np.ndarray
+    target: np.ndarray
+    value: np.ndarray
     residual: float  # the largest violation of the optimality conditions
     sweeps: int
 
@@ -78,21 +81,45 @@ def independent_blocks(correlation: np.ndarray, penalty: Penalty) -> list[np.nda
     return np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)
 
 
+def subproblems(blocks: list[np.ndarray]) -> list[np.ndarray]:
+    """The sorted columns of each problem to solve. Small blocks share one, and lone columns need none."""
+    blocks, p = sorted(blocks, key=len, reverse=True), sum(map(len, blocks))
+    if len(blocks[0]) > 0.9 * p:  # which spares a copy of the correlations
+        return [np.arange(p)]
+    shared: list[list[np.ndarray]] = []
+    room = 0
+    for block in (block for block in blocks if len(block) > 1):
+        if len(block) > room:
+            shared.append([])
+            room = SHARED_COLUMNS
+        shared[-1].append(block)
+        room -= len(block)
+    return [np.sort(np.concatenate(some)) for some in shared]
+
+
+def restricted(correlation: np.ndarray, penalty: Penalty, columns: np.ndarray) -> tuple[np.ndarray, Penalty]:
+    """The problem on these columns, which are in rising order."""
+    if len(columns) == len(correlation):
+        return correlation, penalty
+    inside = np.isin(penalty.pairs, columns).all(axis=1)
+    pairs, factors = np.searchsorted(columns, penalty.pairs[inside]), penalty.factors[inside]
+    return correlation[np.ix_(columns, columns)], replace(penalty, pairs=pairs, factors=factors)
+
+
 def start(correlation: np.ndarray, penalty: Penalty) -> Arrays:
     """A state to sweep from: R moved towards the identity as far as the penalty lets it."""
     p = len(correlation)
     share = min(penalty.level * penalty.factors.min(initial=1), 1)
-    covariance = (1 - share) * correlation
+    is_single = p >= SINGLE_FROM and share > 100 * SINGLE_CHANGE
+    covariance = np.multiply(correlation, 1 - share, dtype=np.float32 if is_single else float)
     np.fill_diagonal(covariance, 1 + penalty.own[0])
-    progress = np.array([0, 0.1 * penalty.level])  # sweeps done, and the last one's change
-    return {"w": covariance, "coefficients": np.zeros((p, p)), "thetas": np.ones(p), "progress": progress}
-
-
-def carry_over(state: Arrays, correlation: np.ndarray, ratio: float) -> None:
-    """Make a solution the start for `ratio` times its penalty. Moving towards R keeps W definite."""
-    state["w"] *= ratio
-    state["w"] += (1 - ratio) * correlation
-    state["progress"][:] = 0, 0.01
+    regressions = {
+        "sizes": np.zeros(p, int),
+        "neighbours": np.empty(0, np.int32),
+        "coefficients": np.empty(0),
+    }
+    progress = np.array([0, np.inf, 1])  # sweeps done, the last one's change, and the relaxation
+    return {"w": covariance, "thetas": np.ones(p), "progress": progress} | regressions
 
 
 def advance(
@@ -104,71 +131,69 @@ def advance(
     checkpoint: Callable[[Arrays], None] = lambda state: None,
 ) -> None:
     """Sweep until W changes by less than `tolerance`."""
-    l1, l2 = penalty.weights(len(correlation))
-    progress = state["progress"]
-    while progress[0] < most_sweeps and (progress[1] > tolerance or progress[0] == 0):
+    problem = correlation, *penalty.weights(len(correlation)), penalty.own
+    sweeps, change, relaxation = state["progress"]
+    while sweeps < most_sweeps and change > tolerance:
+        if change < SINGLE_CHANGE or sweeps >= SINGLE_SWEEPS:
+            state["w"] = state["w"].astype(float, copy=False)
         # Early columns need not be exact, but an error near the penalty could cost W its definiteness.
-        inner = max(0.003 * min(progress[1], 0.1 * penalty.level), 1e-15)
-        relaxation = 1.0 if progress[0] < PLAIN_SWEEPS else RELAXATION
-        change = sweep(
-            correlation,
-            l1,
-            l2,
-            penalty.own,
-            state["w"],
-            state["coefficients"],
-            state["thetas"],
-            inner,
-            relaxation,
-        )
-        progress[:] = progress[0] + 1, max(change, inner)
+        inner, before = max(INNER * min(change, penalty.level), 1e-15), change
+        arrays = (state[name] for name in ("w", "thetas", "sizes", "neighbours", "coefficients"))
+        change, state["neighbours"], state["coefficients"] = sweep(*problem, *arrays, inner, relaxation)
+        sweeps, change = sweeps + 1, max(change, inner)
+        # Over-relaxing by x lets the change shrink by x^2 at best, so stay short of the rate's root.
+        relaxation = (relaxation + 1 + 0.75 * min(change / before, 1) ** 0.5) / 2
+        state["progress"][:] = sweeps, change, relaxation
         checkpoint(state)
 
 
-@fast_kernel
-def _assemble(coefficients: np.ndarray, thetas: np.ndarray) -> np.ndarray:
-    precision = np.zeros(coefficients.shape)
-    for j in range(len(thetas)):
-        precision[j, j] = thetas[j]
-        for i in range(len(thetas)):
-            if coefficients[j, i] != 0:
-                precision[j, i] = precision[i, j] = precision[i, j] - thetas[j] * coefficients[j, i] / 2
-    return precision
+def regressions(state: Arrays) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The node, the neighbour and the value of each coefficient."""
+    return (
+        np.repeat(np.arange(len(state["sizes"])), state["sizes"]),
+        state["neighbours"],
+        state["coefficients"],
+    )
 
 
 @fast_kernel
-def _residual(
-    covariance: np.ndarray,
-    correlation: np.ndarray,
-    precision: np.ndarray,
-    l1: np.ndarray,
-    l2: np.ndarray,
-    own: tuple[float, float],
-) -> float:
-    """The distance of 0 from the objective's subdifferential, by the lower triangle."""
+def _largest_excess(inverse: np.ndarray, order: np.ndarray, correlation: np.ndarray, l1: np.ndarray) -> float:
+    """How far an entry below the diagonal strays from its correlation, beyond what the penalty allows."""
     largest = 0.0
-    for j in range(len(precision)):
-        largest = max(largest, abs(covariance[j, j] - 1 - own[0] - own[1] * precision[j, j]))
-        lasso, ridge = l1[j % len(l1)], l2[j % len(l2)]
-        for i in range(j):
-            gap, value = covariance[j, i] - correlation[j, i], precision[j, i]
-            if value == 0:
-                largest = max(largest, abs(gap) - lasso[i])
-            else:
-                largest = max(largest, abs(gap - lasso[i] * np.sign(value) - ridge[i] * value))
+    for a in range(len(order)):
+        row, bound = correlation[order[a]], l1[order[a] % len(l1)]
+        for b in range(a):
+            other = np.uint64(order[b])
+            largest = max(largest, abs(inverse[a, b] - row[other]) - bound[other])
     return largest
 
 
 def _certify(state: Arrays, correlation: np.ndarray, penalty: Penalty) -> Solution:
     """Check the symmetrised estimate against its own inverse, which owes nothing to the sweeps' W."""
-    precision = _assemble(state["coefficients"], state["thetas"])
-    factor, failed = lapack.dpotrf(precision.T, clean=False)
-    if failed:  # only far from convergence
-        precision += (1e-3 - 1.001 * np.linalg.eigvalsh(precision)[0]) * np.eye(len(precision))
-        factor, _ = lapack.dpotrf(precision.T, clean=False)
-    covariance = lapack.dpotri(factor, overwrite_c=True)[0].T
-    residual = _residual(covariance, correlation, precision, *penalty.weights(len(precision)), penalty.own)
-    return Solution(precision, residual, int(state["progress"][0]))
+    p, diagonal, (node, other, beta) = len(correlation), state["thetas"].copy(), regressions(state)
+    keys, edge = np.unique(edge_keys(node, other), return_inverse=True)
+    (source, target), value = pair_ends(keys), np.bincount(edge, -diagonal[node] * beta / 2)
+
+    def dense() -> np.ndarray:
+        matrix = np.diag(diagonal)
+        matrix[source, target] = matrix[target, source] = value
+        return matrix
+
+    while (found := invert(dense(), np.bincount(np.r_[source, target], minlength=p))) is None:
+        diagonal += 1e-3 - 1.001 * np.linalg.eigvalsh(dense())[0]  # only far from convergence
+    inverse, order = found
+    place, (l1, l2), own = np.argsort(order), penalty.weights(p), penalty.own
+    rows, columns, weights = place[source], place[target], (source % len(l1), target)
+    gaps = (
+        inverse[rows, columns]
+        - correlation[source, target]
+        - l1[weights] * np.sign(value)
+        - l2[weights] * value
+    )
+    gaps = np.r_[gaps, inverse[place, place] - 1 - own[0] - own[1] * diagonal]
+    inverse[rows, columns] = inverse[columns, rows] = correlation[source, target]  # the edges are judged
+    residual = max(np.abs(gaps).max(), _largest_excess(inverse, order, correlation, l1))
+    return Solution(diagonal, source, target, value, float(residual), int(state["progress"][0]))
 
 
 def solve(
@@ -181,7 +206,7 @@ def solve(
 ) -> Solution:
     """Sweep until the optimality residual is within `tolerance`, or the sweeps or the digits run out."""
     state = state or start(correlation, penalty)
-    goal = state.setdefault("goal", np.array([tolerance / 16]))
+    goal = state.setdefault("goal", np.array([tolerance / 2]))
     while True:
         advance(state, correlation, penalty, goal[0], most_sweeps, checkpoint)
         solution = _certify(state, correlation, penalty)

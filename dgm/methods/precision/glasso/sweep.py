@@ -8,8 +8,30 @@ with theta_j (Kovács et al., 2021), so theta_j is the root of an equation in on
 import numpy as np
 
 from dgm.kernels.cholesky import ROUNDING
-from dgm.kernels.jit import fast_kernel
+from dgm.kernels.jit import fast_kernel, inner
 from dgm.methods.penalised.quadratic import minimise
+
+PANEL = 32  # so many new rows of W are copied into its columns at once, which is far kinder to the cache
+
+
+@inner
+def combine_rows(w: np.ndarray, rows: np.ndarray, weights: np.ndarray, size: int, total: np.ndarray) -> None:
+    """Set `total` to the weighted sum of `size` rows of `w`, taking four in each pass."""
+    if size == 0:
+        total[:] = 0.0
+    for a in range(0, size, 4):
+        b, c, d = min(a + 1, size - 1), min(a + 2, size - 1), min(a + 3, size - 1)
+        first, second, third, fourth = w[rows[a]], w[rows[b]], w[rows[c]], w[rows[d]]
+        x, y, z, t = weights[a], weights[b] * (b > a), weights[c] * (c > b), weights[d] * (d > c)
+        for i in range(len(total)):
+            part = x * first[i] + y * second[i] + z * third[i] + t * fourth[i]
+            total[i] = total[i] + part if a else part
+
+
+@inner
+def _mirror(w: np.ndarray, row: int, first: int, last: int) -> None:
+    for j in range(np.uint64(first), np.uint64(last)):
+        w[np.uint64(row), j] = w[j, np.uint64(row)]
 
 
 @fast_kernel
@@ -31,7 +53,8 @@ def _regress(
     for a in range(size):
         row, value = w[members[a]], s[members[a]]
         for b in range(size):
-            gram[a, b] = row[members[b]]
+            gram[a, b] = row[np.uint32(members[b])]
+        for b in range(size):
             value -= gram[a, b] * beta[b]
         gradient[a], own_l1[a] = value, l1[members[a]]
         ridged = ridged or l2[members[a]] > 0
@@ -58,6 +81,25 @@ def _regress(
     return applied
 
 
+@inner
+def _admit(excess: np.ndarray, tolerance: float, members: np.ndarray, beta: np.ndarray, size: int) -> int:
+    """Add the columns that violate their bounds the most, since they explain most of the others away."""
+    floor = tolerance
+    while True:
+        count, total = 0, 0.0
+        for i in range(len(excess)):
+            count += excess[i] > floor
+            total += excess[i] if excess[i] > floor else 0.0
+        if count <= 16 + 3 * size or total / count <= floor * (1 + 1e-9):
+            break
+        floor = total / count * (1 - 1e-10)
+    for i in range(len(excess)):
+        if excess[i] > floor:
+            members[size], beta[size] = i, 0.0
+            size += 1
+    return size
+
+
 @fast_kernel
 def sweep(
     correlation: np.ndarray,
@@ -65,68 +107,77 @@ def sweep(
     l2: np.ndarray,
     own: tuple[float, float],
     w: np.ndarray,
-    coefficients: np.ndarray,
     thetas: np.ndarray,
+    sizes: np.ndarray,
+    neighbours: np.ndarray,
+    coefficients: np.ndarray,
     tolerance: float,
     relaxation: float,
-) -> float:
-    """Update each column of `w`, row of `coefficients` and theta in turn. Returns the largest change in W.
+) -> tuple[float, np.ndarray, np.ndarray]:
+    """Update each column of `w`, its theta and its regression in turn.
+
+    The regressions' `neighbours` and `coefficients` lie end to end, with these `sizes`. They are returned
+    anew, after the largest change in W.
 
     `l1` and `l2` are p x p, or one row that serves for all; `own` is the pair on the diagonal.
     A column moves `relaxation` times its step. Below 2, that too raises det W, a concave quadratic in it.
     """
     p = len(w)
-    members, beta, column, excess = np.empty(p, np.int64), np.empty(p), np.empty(p), np.empty(p)
-    change = np.zeros(p)
+    members, beta, column, excess = np.empty(p, np.int32), np.empty(p), np.empty(p), np.empty(p)
+    change, read, written = np.zeros(p), 0, 0
+    new_neighbours, new_coefficients = np.empty(len(neighbours) + p, np.int32), np.empty(len(neighbours) + p)
     for j in range(p):
-        s, row, bound, old = correlation[j], coefficients[j], l1[j % len(l1)], w[j]
-        size = 0
-        for i in range(p):
-            if row[i] != 0:
-                members[size], beta[size] = i, row[i]
-                size += 1
+        s, bound, old, size, panel = correlation[j], l1[j % len(l1)], w[j], sizes[j], j - j % PANEL
+        for a in range(size):
+            members[a], beta[a] = neighbours[read + a], coefficients[read + a]
+        read += size
+        _mirror(w, j, panel, j)
+        known = 0
         while True:
+            for a in range(known, size):
+                _mirror(w, members[a], members[a] if panel <= members[a] < j else panel, j)
             theta = _regress(w, s, bound, l2[j % len(l2)], members, beta, size, thetas[j], own, tolerance)
-            column.fill(0)
-            for a in range(size):
-                other, value = w[members[a]], beta[a]
-                if value != 0:
-                    for i in range(p):
-                        column[i] += value * other[i]
+            combine_rows(w, members, beta, size, column)
+            members[size], violations = j, 0
             for i in range(p):
-                excess[i] = abs(s[i] - column[i]) - bound[i]
-            excess[j] = 0.0
-            for a in range(size):
-                excess[members[a]] = 0.0
-            # The worst violations enter first: they explain most of the others away.
-            floor = tolerance
-            while True:
-                count, total = 0, 0.0
-                for i in range(p):
-                    count += excess[i] > floor
-                    total += excess[i] if excess[i] > floor else 0.0
-                if count <= 16 + size or total / count <= floor * (1 + 1e-9):
-                    break
-                floor = total / count * (1 - 1e-10)
-            if count == 0:
+                violations += abs(s[i] - column[i]) - bound[i] > tolerance
+            for i in members[: size + 1]:
+                violations -= abs(s[i] - column[i]) - bound[i] > tolerance
+            if violations == 0:
                 break
             for i in range(p):
-                if excess[i] > floor:
-                    members[size], beta[size] = i, 0.0
-                    size += 1
-        if theta == 0:
-            continue
-        thetas[j], column[j] = theta, 1 / theta
+                excess[i] = abs(s[i] - column[i]) - bound[i]
+            for i in members[: size + 1]:
+                excess[i] = 0.0
+            known, size = size, _admit(excess, tolerance, members, beta, size)
+            if size == known:
+                break
+        if theta > 0:
+            thetas[j], column[j] = theta, 1 / theta
+            for a in range(size):
+                column[j] += beta[a] * column[members[a]]
+            for i in range(p):
+                step = column[i] - old[i]
+                change[i] = abs(step) if abs(step) > change[i] else change[i]
+                old[i] += relaxation * step
+        else:  # the column stays as it was
+            size = sizes[j]
+            for a in range(size):
+                beta[a] = coefficients[read - size + a]
+
+        if written + size > len(new_neighbours):
+            new_neighbours = np.concatenate((new_neighbours, new_neighbours))
+            new_coefficients = np.concatenate((new_coefficients, new_coefficients))
+        sizes[j] = 0
         for a in range(size):
-            row[members[a]] = beta[a]
-            column[j] += beta[a] * column[members[a]]
-        for i in range(p):
-            step = abs(column[i] - old[i])
-            change[i] = step if step > change[i] else change[i]
-            old[i] += relaxation * (column[i] - old[i])
-        for i in range(p):
-            w[i, j] = old[i]
+            if beta[a] != 0:
+                new_neighbours[written], new_coefficients[written] = members[a], beta[a]
+                written += 1
+                sizes[j] += 1
+        if j % PANEL == PANEL - 1 or j == p - 1:
+            for i in range(p):
+                _mirror(w, i, i if panel <= i <= j else panel, j + 1)
     largest = 0.0
     for i in range(p):
         largest = max(largest, change[i])
-    return largest
+    return largest, new_neighbours[:written], new_coefficients[:written]
