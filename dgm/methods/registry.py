@@ -61,7 +61,7 @@ METHODS = {
     "lasso": Method("nodewise.lasso.method", LassoOptions, logistic=True),
     "scaled-lasso": Method("nodewise.lasso.scaled", LassoOptions),
     "glasso": Method("precision.glasso.method", GlassoOptions, version=2),
-    "shrinkage": Method("precision.shrinkage.method", ShrinkageOptions),
+    "shrinkage": Method("precision.shrinkage.method", ShrinkageOptions, version=2),
     "inverse": Method("precision.shrinkage.inverse", InverseOptions),
     "pc": Method("constraint.method", PcOptions, directed=True),
     "search": Method("scored.search.method", SearchOptions, directed=True),

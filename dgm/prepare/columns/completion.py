@@ -72,7 +72,7 @@ def _recolour(context: Context, table: Table, covariates: Terms, items: Coarse, 
     known.caution[:] = shared["own"][owner]
     if coarse:
         known.hermite[at], own = map(np.array, zip(*coarse.values(), strict=True))
-        own[: len(items)] = caution.for_rare_values(caution.rarity(shape)[list(items)], sure_deviate(table.p))
+        own[: len(items)] = caution.for_items(shape, list(items), sure_deviate(table.p))
         known.caution[at] = 1 - (1 - known.caution[at]) * (1 - own)
     wanted = (shape.seen < table.n)[owner] | (known.hermite[:, 0] < 1)
     model = learn_model(context.job, "latent", table, covariates, known, wanted, recolour=True)

@@ -29,6 +29,23 @@ def test_noise_gives_almost_no_edges(fit, method):
     assert len(fit(np.random.default_rng(1).standard_normal((300, 150)), method).edges()) <= 5
 
 
+@every_method
+@pytest.mark.filterwarnings("ignore::dgm.DgmWarning")
+@pytest.mark.parametrize(("n", "p", "share"), [(10, 100, 0.5), (20, 200, 0.5), (100, 100, 0.03)])
+def test_binary_columns_that_agree_by_chance_are_not_joined(fit, method, n, p, share):
+    x = np.random.default_rng(0).random((n, p)) < share
+    assert len(fit(x, method, transform="auto").edges()) <= 1
+
+
+@pytest.mark.parametrize("method", [*PENALISED, "shrinkage"])
+def test_binary_columns_that_agree_beyond_chance_are_joined(fit, pairs, method):
+    rng = np.random.default_rng(0)
+    x = rng.random((40, 100)) < 0.5
+    x[2:, :5] = x[2:, 5:10]
+    found = pairs(fit(x, method, transform="auto"))
+    assert {(j, j + 5) for j in range(5)} <= found and len(found) <= 7
+
+
 @pytest.mark.parametrize("method", PENALISED)
 @pytest.mark.parametrize("n", [30, 250])
 def test_a_few_edges_are_not_buried_by_many_columns_of_noise(fit, pairs, method, n):

@@ -62,7 +62,7 @@ def test_few_pairs_get_a_null_from_theory(fit, reference):
 @pytest.mark.parametrize("seed", range(4))
 def test_a_lone_strong_edge_is_found(seed):
     values = np.r_[0.3, np.random.default_rng(seed).normal(0, 0.04, 20_000)]
-    _, rates = false_discovery_rates(values, np.nan, 0.2)
+    _, rates = false_discovery_rates(values, np.nan, np.inf, 0.2)
     assert 0 in rates.kept
     assert len(rates.kept) <= 3
 
@@ -77,7 +77,7 @@ def test_the_rates_are_calibrated():
     rng = np.random.default_rng(0)
     real = np.arange(200_000) < 4000
     values = np.tanh(0.03 * (rng.standard_normal(len(real)) + 3.5 * real * rng.choice([-1, 1], len(real))))
-    null, rates = false_discovery_rates(values, np.nan, 0.9)
+    null, rates = false_discovery_rates(values, np.nan, np.inf, 0.9)
     assert null.kappa == pytest.approx(1 / 0.03**2, rel=0.1)
     for low, high in ((0, 0.1), (0.1, 0.9)):
         band = (rates.local >= low) & (rates.local < high)
@@ -88,7 +88,7 @@ def test_the_rates_are_calibrated():
 def test_the_rates_of_a_few_pairs_are_calibrated():
     rng, real, claimed, realised = np.random.default_rng(0), np.arange(45) < 10, 0, 0
     for _ in range(300):
-        _, rates = false_discovery_rates(np.tanh(0.05 * (rng.standard_normal(45) + 4 * real)), 400, 0.5)
+        _, rates = false_discovery_rates(np.tanh(0.05 * (rng.standard_normal(45) + 4 * real)), 400, 400, 0.5)
         claimed, realised = claimed + rates.local.sum(), realised + (~real[rates.kept]).sum()
     assert 0.6 < realised / claimed < 1.4
 

@@ -97,16 +97,19 @@ def _shrink(table: Table, intensity: float | None = None) -> _Shrunk:
     return _Shrunk(precision, scale, intensity, pooling)
 
 
-def _sampling_kappa(precision: np.ndarray, varying: np.ndarray, intensity: float, n: int) -> float:
-    """The null's kappa from theory. With no shrinkage it is exactly n - p + 1.
+def _sampling_kappas(
+    precision: np.ndarray, varying: np.ndarray, intensity: float, n: int
+) -> tuple[float, float]:
+    """The null's kappa from theory, and the largest that it can be. With no shrinkage both are n - p + 1.
 
     By the delta method, shrinking multiplies the variance of pair ij by a_i a_j, where
     a_i = 1 - intensity (Theta^2)_ii / Theta_ii. It also conditions less on the other columns, which
-    lets indirect dependence through. To allow for that, one factor is taken at its bound, 1 - intensity.
+    lets indirect dependence through. So the first kappa takes one factor at its bound, 1 - intensity.
     """
     narrowing = 1 - intensity * np.einsum("ij,ij->i", precision, precision) / precision.diagonal()
-    mean = max(narrowing[varying].mean(), 1e-6)
-    return float(max(n - 1 - mean * (varying.sum() - 2), 2) / (mean * (1 - intensity)))
+    mean = float(max(narrowing[varying].mean(), 1e-6))
+    unshrunk = float(max(n - 1 - mean * (varying.sum() - 2), 2))
+    return unshrunk / (mean * (1 - intensity)), unshrunk / mean**2
 
 
 def fit(job: Job, options: ShrinkageOptions) -> Estimate:
@@ -121,9 +124,9 @@ def fit(job: Job, options: ShrinkageOptions) -> Estimate:
     partial, marks = partial_correlations(precision), open_pairs(scale > 0, job.knowledge)
     rates, warnings = Rates(np.empty(0, int), *np.empty((3, 0))), []
     if intensity < 1 and marks.any():
-        theory = _sampling_kappa(precision, scale > 0, intensity, table.n)
+        theory, narrowest = _sampling_kappas(precision, scale > 0, intensity, table.n)
         values = partial[marks]
-        null, rates = false_discovery_rates(values, theory, 1 - SMALLEST_PROBABILITY)
+        null, rates = false_discovery_rates(values, theory, narrowest, 1 - SMALLEST_PROBABILITY)
         sure = magnitude_at(null.kappa, 1 - 0.05 / np.count_nonzero(marks))  # Bonferroni's bound
         selected = np.abs(values[rates.kept[rates.local < options.local_fdr]])
         info |= asdict(null) | {"least_weight": float(selected.min(initial=sure))}

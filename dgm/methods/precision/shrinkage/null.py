@@ -65,9 +65,10 @@ def _cutoff(values: np.ndarray, magnitudes: np.ndarray) -> float:
     return cutoff
 
 
-def _fitted(values: np.ndarray, magnitudes: np.ndarray) -> Null:
+def _fitted(values: np.ndarray, magnitudes: np.ndarray, narrowest: float) -> Null:
     """Truncated maximum likelihood, for which one sum over the values is sufficient."""
-    cutoff = float(np.clip(_cutoff(values, magnitudes), 1e-12, 1 - 1e-12))
+    narrowest = float(np.clip(narrowest, *np.exp(_KAPPAS)))
+    cutoff = float(np.clip(_cutoff(values, magnitudes), magnitude_at(narrowest, 0.5), 1 - 1e-12))
     small = magnitudes[: np.searchsorted(magnitudes, cutoff, "right")]
     mean_log = np.log1p(-(small**2)).sum() / max(len(small), 1)
 
@@ -77,7 +78,8 @@ def _fitted(values: np.ndarray, magnitudes: np.ndarray) -> Null:
             np.log(_mass(kappa, cutoff)) + special.betaln(0.5, (kappa - 1) / 2) - (kappa - 3) / 2 * mean_log
         )
 
-    kappa = float(np.exp(optimize.minimize_scalar(misfit, bounds=_KAPPAS, options={"xatol": 1e-9}).x))
+    best = optimize.minimize_scalar(misfit, bounds=_KAPPAS, options={"xatol": 1e-9}).x
+    kappa = float(min(np.exp(best), narrowest))
     return Null(kappa, len(small) / len(values) / _mass(kappa, cutoff), cutoff)
 
 
@@ -100,17 +102,21 @@ def _few_rates(values: np.ndarray, kappa: float) -> tuple[Null, np.ndarray, np.n
     return Null(kappa, float((posterior * eta0).sum())), p_value, below @ local / below.sum(axis=1), local
 
 
-def false_discovery_rates(values: np.ndarray, theory: float, most: float) -> tuple[Null, Rates]:
+def false_discovery_rates(
+    values: np.ndarray, theory: float, narrowest: float, most: float
+) -> tuple[Null, Rates]:
     """The null, and the rates of the values whose local rate is at `most` this.
 
-    `theory` is the kappa to use if there are too few values to fit it.
+    `theory` is the kappa to use if there are too few values to fit it. A fitted one is at most `narrowest`,
+    that of sampling error alone. Columns of rare values crowd most pairs near 0, which makes no edges of
+    the others.
     """
     if len(values) < FEWEST_TO_FIT:
         null, p_value, q_value, rate = _few_rates(values, theory)
         kept = np.flatnonzero(rate <= most)
         return null, Rates(kept, p_value[kept], q_value[kept], rate[kept])
     magnitudes, count = np.sort(np.abs(values)), len(values)
-    null = _fitted(values, magnitudes)
+    null = _fitted(values, magnitudes, narrowest)
     # P-values at every extreme value, and at a fine sample of the rest.
     ranks = np.union1d(np.arange(1, min(count, 6000) + 1), np.rint(np.geomspace(1, count, 6000)).astype(int))
     rising = _p_values(null.kappa, magnitudes[count - ranks])

@@ -37,6 +37,20 @@ def for_rare_values(rarities: np.ndarray, z: float) -> np.ndarray:
     return np.maximum(1 - z / (one_sided * stretch(one_sided)), 0)
 
 
+def for_few_rows(shape: Shape, z: float) -> np.ndarray:
+    """Columns of two common values agree in all of a few rows far more often than normal ones do.
+
+    With excess kurtosis k, a correlation's quantile grows by the share k^2 (z^2 - 3) / (24 df), which is the
+    first term of Cornish and Fisher's series. A positive k is the business of `for_rare_values`.
+    """
+    growth = np.minimum(shape.kurtosis, 0) ** 2 * (z * z - 3) / (24 * np.maximum(shape.seen - 3, 1))
+    return growth / (1 + growth)
+
+
+def for_items(shape: Shape, items: list[int], z: float) -> np.ndarray:
+    return 1 - (1 - for_rare_values(rarity(shape)[items], z)) * (1 - for_few_rows(shape, z)[items])
+
+
 def for_shared_missing(missing: np.ndarray) -> np.ndarray:
     """Columns that are seen in the same rows have more rows in common than their own shares suggest."""
     n, share = len(missing), 1 - np.count_nonzero(missing, axis=0) / len(missing)
