@@ -36,7 +36,7 @@ class NodeFits:
     node: np.ndarray
     size: np.ndarray
     penalty: np.ndarray
-    deviance: np.ndarray  # of the refit, less that of no neighbours
+    deviance: np.ndarray  # of the refit, less that of no neighbours; in a scan, as its criterion counts it
     variance: np.ndarray  # the node's conditional variance, as a share of its own
     intercept: np.ndarray
     refitted_intercept: np.ndarray
@@ -57,10 +57,11 @@ class NodeFits:
     def join(cls, parts: Sequence[Mapping[str, np.ndarray]]) -> "NodeFits":
         return cls(*(np.concatenate([part[field.name] for part in parts]) for field in fields(cls)))
 
-    def where(self, keep: np.ndarray) -> "NodeFits":
-        """The fits marked in `keep`."""
-        arrays, terms = list(vars(self).values()), np.repeat(keep, self.size)
-        return NodeFits(*(a[keep] for a in arrays[:8]), *(a[terms] for a in arrays[8:]))
+    def take(self, chosen: np.ndarray) -> "NodeFits":
+        """The fits with these numbers."""
+        arrays, sizes = list(vars(self).values()), self.size[chosen]
+        terms = np.arange(sizes.sum()) + np.repeat(np.cumsum(self.size)[chosen] - np.cumsum(sizes), sizes)
+        return NodeFits(*(a[chosen] for a in arrays[:8]), *(a[terms] for a in arrays[8:]))
 
     @property
     def owner(self) -> np.ndarray:

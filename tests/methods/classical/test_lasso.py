@@ -131,3 +131,18 @@ def test_without_the_whole_matrix_a_hidden_neighbour_is_still_found(fit, chain, 
     monkeypatch.setattr(correlations._Dense, "__init__", None)
     np.testing.assert_allclose(coefficients(fit(x, method, **options)), expected, atol=1e-4)
     assert coefficients(fit(x, method))[0, 200] != 0
+
+
+@pytest.mark.parametrize("screened", [False, True])
+def test_a_stricter_cost_chooses_along_the_same_paths(fit, chain, monkeypatch, screened):
+    x = np.c_[chain(60, 10, strength=0.9), np.random.default_rng(1).standard_normal((60, 300))]
+    if screened:
+        monkeypatch.setattr(correlations, "DENSE_COLUMNS", 0)
+    result, lenient = fit(x, "lasso"), fit(x, "lasso", ebic_gamma=0.4)
+    assert 0 < result.nodes.neighbours.sum() < lenient.nodes.neighbours.sum()
+    paths = result.tables["node_paths"]
+    assert paths[paths.chosen].index.tolist() == paths.groupby("node", sort=False).criterion.idxmin().tolist()
+    beta, z = coefficients(result), (x - x.mean(axis=0)) / x.std(axis=0)
+    gradient = (z - z @ beta.T).T @ z / 60
+    np.fill_diagonal(gradient, 0)
+    assert violation(gradient, beta, result.nodes.penalty.to_numpy()[:, None]) < 1e-5

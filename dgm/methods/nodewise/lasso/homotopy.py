@@ -90,7 +90,8 @@ def _next_entry(state: np.ndarray) -> tuple[int, float]:
 
 @fast_kernel
 def trace(
-    gram: np.ndarray,
+    grams: np.ndarray,
+    labels: np.ndarray,
     nodes: np.ndarray,
     roles: np.ndarray,
     penalties: np.ndarray,
@@ -100,13 +101,16 @@ def trace(
     patience: float,
     basis: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Fit each node at the falling `penalties`, for `Regressions.unpack`.
+    """Fit each node at the falling `penalties`, for `NodeFits.unpack`.
+
+    `grams` holds a correlation matrix for each node, or one for all, and `labels` its columns' numbers.
 
     If `scaled`, a penalty counts in units of the fit's own residual standard deviation.
 
-    With no `penalties`, scan the path and keep the fit with the least criterion: `costs[size]` plus the
-    mean of its own deviance and its refit's. The scan ends `patience` above the least. The third array
-    cycles through its (node, penalty, size, criterion).
+    With no `penalties`, scan the path and keep the fit with the least criterion: `costs[0, size]` plus the
+    mean of its own deviance and its refit's. The earlier leaders stay too, from the one that is best by the
+    stricter `costs[1]`. The scan ends `patience` above the least. The third array cycles through its
+    (node, penalty, size, deviance).
 
     `basis` is a workspace: a path with as many members as it has rows goes no further.
     """
@@ -118,6 +122,7 @@ def trace(
     scanning, most_steps = len(penalties) == 0, 100 + 20 * limit
     fits, terms, path = [0.0], [0.0], [0.0]
     for b, node in enumerate(nodes):
+        gram, label = grams[b % len(grams)], labels[b % len(labels)]
         for i in range(m):
             base[i], slope[i], residual_variance[i], free[i] = gram[node, i], 0.0, 1.0, roles[b, i] != BARRED
         size = 0
@@ -128,7 +133,7 @@ def trace(
                 members[size], signs[size], free[i] = i, 0.0, 0.0
                 size += 1
 
-        upper, best, done, steps = np.inf, np.inf, 0, 0
+        upper, best, strict_best, done, steps = np.inf, np.inf, np.inf, 0, 0
         fits_mark, terms_mark = len(fits), len(terms)
         while True:
             # The coefficients are refit - penalty * drift. The variance is the refit's + penalty^2 * stretch.
@@ -154,12 +159,15 @@ def trace(
             if scanning and (lower < upper * (1 - _ZERO) or last):
                 own[0] = lower if leaving < 0 else (lower + upper) / 2
                 fitted = gaussian_deviance(least + own[0] ** 2 * stretch, size, n)
-                criterion = (deviance + fitted) / 2 + costs[size]
-                for value in (float(node), own[0], float(size), criterion):
+                deviance = (deviance + fitted) / 2
+                criterion = deviance + costs[0, size]
+                for value in (float(label[node]), own[0], float(size), deviance):
                     path.append(value)
                 if criterion < best:
                     best, done, due = criterion, 0, 1
-                    del fits[fits_mark:], terms[terms_mark:]
+                    if deviance + costs[1, size] < strict_best:
+                        strict_best = deviance + costs[1, size]
+                        del fits[fits_mark:], terms[terms_mark:]
                 last = last or criterion > best + patience
             while due < len(penalties):
                 own[due] = penalties[due]
@@ -175,10 +183,10 @@ def trace(
                 for a in range(size):
                     coefficient = refit[a] - penalty * drift[a]
                     variance += 0.0 if scaled else penalty * signs[a] * coefficient
-                    for value in (float(members[a]), coefficient, refit[a]):
+                    for value in (float(label[members[a]]), coefficient, refit[a]):
                         terms.append(value)
                 asked, settled = penalty if scanning else penalties[k], 1.0 * (steps <= most_steps)
-                for value in (float(node), float(size), asked, deviance, variance, 0.0, 0.0, settled):
+                for value in (float(label[node]), float(size), asked, deviance, variance, 0.0, 0.0, settled):
                     fits.append(value)
             done = due
             if last or 0 < len(penalties) == done:

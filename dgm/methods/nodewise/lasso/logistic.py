@@ -89,16 +89,17 @@ def _support(beta: np.ndarray, l1: np.ndarray, gradient: np.ndarray) -> np.ndarr
 @fast_kernel
 def trace(
     design: np.ndarray,
+    labels: np.ndarray,
     y: np.ndarray,
     weights: np.ndarray,
     penalties: np.ndarray,
     costs: np.ndarray,
     patience: float,
+    tolerance: float,
     limit: int,
     most_gain: float,
-    tolerance: float,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Like `homotopy.trace` for one node, numbered 0, with penalties a factor `STEP` apart for knots.
+    """Like `homotopy.trace` for one node, `labels[0]`, with penalties a factor `STEP` apart for knots.
 
     In a scan, a gain in deviance is damped so that a perfect fit gains `most_gain`.
     """
@@ -117,7 +118,7 @@ def trace(
         if weights[k] > 0:
             top = max(top, abs(gradient[k]) / weights[k] * (1 + 1e-9))
 
-    fits, terms, path = [0.0], [0.0], [0.0]
+    fits, terms, path, node, strict_best = [0.0], [0.0], [0.0], float(labels[0]), np.inf
     deviance, best, changed, settled, scanning = 0.0, np.inf, True, True, len(penalties) == 0
     for step in range(50 if scanning else len(penalties)):
         penalty = top * STEP**step if scanning else float(penalties[step])
@@ -146,23 +147,27 @@ def trace(
             refit, refit_rows = beta.copy(), rows.copy()
             _descend(design, y, members, none, ridge, refit, refit_rows, 0.1)
             deviance, changed = _deviance(refit_rows[1]) - null, False
+        counted = deviance
         if scanning:
             gain = (null - deviance - _deviance(rows[1])) / 2
-            criterion = costs[size] - gain / (1 + gain * max(1 / most_gain - 1 / null, 0))
-            for value in (0.0, penalty, float(size), criterion):
+            counted = -gain / (1 + gain * max(1 / most_gain - 1 / null, 0))
+            criterion = counted + costs[0, size]
+            for value in (node, penalty, float(size), counted):
                 path.append(value)
             if criterion > best + patience or size > limit:
                 break
             if criterion >= best:
                 continue
             best = criterion
-            del fits[1:], terms[1:]
+            if counted + costs[1, size] < strict_best:
+                strict_best = counted + costs[1, size]
+                del fits[1:], terms[1:]
         variance = 0.0
         for i in range(n):
             variance += abs(rows[1, i]) * (1 - abs(rows[1, i])) / (n * share * (1 - share))
         for k in members[1:]:
-            for value in (float(k), float(beta[k]), float(refit[k])):
+            for value in (float(labels[k]), float(beta[k]), float(refit[k])):
                 terms.append(value)
-        for value in (0.0, float(size), penalty, deviance, variance, beta[0], refit[0], 1.0 * settled):
+        for value in (node, float(size), penalty, counted, variance, beta[0], refit[0], 1.0 * settled):
             fits.append(value)
     return np.array(fits)[1:], np.array(terms)[1:], np.array(path)[1:]

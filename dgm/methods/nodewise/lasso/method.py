@@ -72,43 +72,37 @@ def _common_penalty(
     return penalty, path.assign(edges=path.edges * (p / job.table.p) - plan.covariates * p / 2)
 
 
-def _least_cost(table: Table, knowledge: Knowledge, gamma: float, parts: list[Arrays]) -> float:
-    """A cost per neighbour that keeps noise out of the whole graph, or 0 if the nodes' own do.
+def _cost_among(neighbours: int, table: Table, knowledge: Knowledge) -> float:
+    """About what the weakest of so many neighbours in the whole graph would gain, if all were noise."""
+    return float(noise_gain(max(neighbours, 1), knowledge.in_play(np.arange(table.p))[0])) - NODE_SLACK
+
+
+def _choose(table: Table, plan: LassoPlan, fits: NodeFits, path: np.ndarray) -> tuple[NodeFits, pd.DataFrame]:
+    """Each node's best of the `fits` that its scan kept, and a table of the scans.
 
     A node that chooses alone takes a false neighbour now and then, which in a nearly empty graph is
     most of them. So raise the cost to what the weakest of the neighbours chosen would gain if all
-    were noise, and choose again along the same paths, until no more are lost.
+    were noise, and choose again, until no more are lost.
     """
-    n, possible, arcs = table.n, choices(knowledge, table.p), knowledge.in_play(np.arange(table.p))[0]
-    node, _, size, criterion = np.concatenate([part["path"] for part in parts]).T
-    size, firsts = size.astype(int), np.unique(np.sort(node), return_index=True)[1]
-    deviance = criterion - model_cost(size, possible, n, gamma)
+    cost = partial(model_cost, possible=choices(plan.knowledge, table.p), n=table.n, gamma=plan.gamma)
+    firsts = np.unique(np.sort(fits.node), return_index=True)[1]
 
-    def neighbours(cost: float) -> int:
-        return size[np.lexsort((deviance + model_cost(size, possible, n, gamma, cost), node))[firsts]].sum()
+    def best(least: float) -> np.ndarray:
+        return np.lexsort((fits.deviance + cost(fits.size, least=least), fits.node))[firsts]
 
-    own = count = neighbours(0)
-    while True:
-        cost = float(noise_gain(max(count, 1), arcs)) - NODE_SLACK
-        count, before = neighbours(cost), count
-        if count >= before:
-            return cost if cost > model_cost(np.array([1]), possible, n, gamma)[0] and count < own else 0.0
-
-
-def _fit_all(job: Job, plans: dict[str, tuple[LassoPlan, np.ndarray]]) -> list[Arrays]:
-    return [
-        part
-        for model, (plan, nodes) in plans.items()
-        for part in job.map(f"{model}-nodes", partial(_fit_block, plan), _blocks(job.table, nodes, plan))
-    ]
-
-
-def _scan_path(table: Table, parts: list[Arrays], fits: NodeFits) -> pd.DataFrame:
-    node, penalty, size, criterion = np.concatenate([part["path"] for part in parts]).T
-    node = node.astype(int)
-    chosen = penalty == pd.Series(fits.penalty, fits.node)[node].to_numpy()
-    figures = {"penalty": penalty, "neighbours": size.astype(int), "criterion": criterion, "chosen": chosen}
-    return pd.DataFrame({"node": table.names[node]} | figures)
+    least, chosen = 0.0, best(0)
+    while plan.most_cost:
+        count = fits.size[chosen].sum()
+        raised = _cost_among(count, table, plan.knowledge)
+        if fits.size[stricter := best(raised)].sum() >= count:
+            break
+        least, chosen = raised, stricter
+    fits = fits.take(chosen)
+    node, penalty, size, deviance = path.T
+    node, size = node.astype(int), size.astype(int)
+    figures = {"penalty": penalty, "neighbours": size, "criterion": deviance + cost(size, least=least)}
+    figures["chosen"] = penalty == fits.penalty[np.searchsorted(fits.node, node)]
+    return fits, pd.DataFrame({"node": table.names[node]} | figures)
 
 
 def fit(job: Job, options: LassoOptions, scaled: bool = False) -> Estimate:
@@ -122,11 +116,12 @@ def fit(job: Job, options: LassoOptions, scaled: bool = False) -> Estimate:
     scanning = options.penalty is None and selection == "ebic" and not scaled
     gamma = LONE_GAMMA if job.knowledge.is_partial else NODE_GAMMA
     gamma = gamma if options.ebic_gamma is None else options.ebic_gamma
-    plans, paths, penalties = {}, [], {}
+    most_cost = _cost_among(1, table, job.knowledge) if options.ebic_gamma is None else 0
+    common, parts, paths, penalties = LassoPlan(job.knowledge, gamma=gamma, most_cost=most_cost), [], [], {}
     for model, members in (("gaussian", ~logistic), ("logistic", logistic)):
         if not len(nodes := np.flatnonzero(members & job.knowledge.is_target(np.arange(table.p)))):
             continue
-        plan = LassoPlan(job.knowledge, gamma=gamma, scaled=scaled, logistic=model == "logistic")
+        plan = replace(common, scaled=scaled, logistic=model == "logistic")
         if not scanning:
             penalty = options.penalty
             if penalty is None:
@@ -134,17 +129,15 @@ def fit(job: Job, options: LassoOptions, scaled: bool = False) -> Estimate:
                 paths.append(path.assign(model=model))
             penalties[model] = penalty
             plan = replace(plan, penalties=np.array([penalty]), selecting=False)
-        plans[model] = plan, nodes
+        parts += job.map(f"{model}-nodes", partial(_fit_block, plan), _blocks(table, nodes, plan))
 
-    parts = _fit_all(job, plans)
-    if scanning and options.ebic_gamma is None and (cost := _least_cost(table, job.knowledge, gamma, parts)):
-        plans = {model: (replace(plan, least_cost=cost), nodes) for model, (plan, nodes) in plans.items()}
-        parts = _fit_all(job.within("stricter"), plans)
     fits = NodeFits.join(parts)
+    if scanning:
+        fits, scans = _choose(table, common, fits, np.concatenate([part["path"] for part in parts]))
     estimate = graph_of(table, fits, logistic, job.knowledge, options.rule)
     estimate.info = {"rule": options.rule}
     if scanning:
-        estimate.tables["node_paths"] = _scan_path(table, parts, fits)
+        estimate.tables["node_paths"] = scans
         estimate.info |= {"selection": selection, "ebic_gamma": gamma}
         estimate.notes.append(f"Each node's penalty was chosen by {NAMES[selection]}.")
     else:

@@ -14,6 +14,7 @@ from dgm.data.correlations import correlations, is_dense
 from dgm.data.moments import correlation_matrix, moments
 from dgm.data.table import Table
 from dgm.methods.nodewise.lasso import homotopy
+from dgm.methods.nodewise.lasso.candidates import Candidates
 from dgm.methods.penalised.regressions import BARRED, FREE, REQUIRED, NodeFits, binary_gain_limit
 from dgm.methods.penalised.selection import model_cost
 from dgm.model.dataset import Dataset
@@ -22,8 +23,7 @@ from dgm.model.regressors import residual_share
 
 PATIENCE = 4  # a scan ends when its criterion has risen by the cost of this many neighbours
 
-Flat = tuple[np.ndarray, ...]  # what a kernel returns
-Traced = tuple[NodeFits, np.ndarray]  # the fits, and a scan's rows of (node, penalty, size, criterion)
+Traced = tuple[NodeFits, np.ndarray]  # the fits, and a scan's rows of (node, penalty, size, deviance)
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class LassoPlan:
     knowledge: Knowledge
     penalties: np.ndarray = field(default_factory=lambda: np.empty(0))
     gamma: float = 0
-    least_cost: float = 0  # for a neighbour
+    most_cost: float = 0  # a scan also keeps each fit that is best if a neighbour costs up to this
     scaled: bool = False
     logistic: bool = False
     covariates: int = 0  # how many of the table's last columns are in every regression, at no cost
@@ -45,6 +45,10 @@ def choices(knowledge: Knowledge, p: int) -> int:
     return p - 1 if knowledge.regulators is None else int(knowledge.regulators.sum())
 
 
+def _unpacked(fits: np.ndarray, terms: np.ndarray, path: np.ndarray) -> Traced:
+    return NodeFits.unpack(fits, terms), path.reshape(-1, 4)
+
+
 @dataclass
 class _Gaussian:
     table: Table
@@ -54,16 +58,17 @@ class _Gaussian:
 
     @cached_property
     def costs(self) -> np.ndarray:
-        plan, p = self.plan, self.table.p - self.plan.covariates
-        possible = choices(plan.knowledge, p)
-        costs = model_cost(
-            np.arange(len(self.columns) - plan.covariates + 1),
-            possible,
-            self.table.n,
-            plan.gamma,
-            plan.least_cost,
-        )
-        return np.pad(costs, (plan.covariates, 0))
+        """Of each number of neighbours: the node's own in one row, and the strictest in another."""
+        plan, sizes = self.plan, np.arange(len(self.columns) - self.plan.covariates + 1)
+        possible = choices(plan.knowledge, self.table.p - plan.covariates)
+        costs = [
+            model_cost(sizes, possible, self.table.n, plan.gamma, least) for least in (0, plan.most_cost)
+        ]
+        return np.pad(costs, ((0, 0), (plan.covariates, 0)))
+
+    @property
+    def patience(self) -> float:
+        return PATIENCE * self.costs[0, 1 + self.plan.covariates]
 
     def limit(self, roles: np.ndarray) -> int:
         """The most neighbours that a path may reach."""
@@ -71,36 +76,24 @@ class _Gaussian:
             return min(roles.shape[-1], self.table.n // 2 + int((roles == REQUIRED).sum(-1).max()))
         return roles.shape[-1] if self.table.covariance_of else min(roles.shape[-1], self.table.n)
 
-    def trace(self, gram: np.ndarray, nodes: np.ndarray, roles: np.ndarray) -> Flat:
-        basis, plan, costs = np.empty((self.limit(roles), len(gram))), self.plan, self.costs
-        return homotopy.trace(
-            gram, nodes, roles, plan.penalties, plan.scaled, self.table.n, costs, PATIENCE * costs[1], basis
-        )
+    def trace(self, grams: np.ndarray, labels: np.ndarray, nodes: np.ndarray, roles: np.ndarray) -> Traced:
+        basis, plan = np.empty((self.limit(roles), roles.shape[1])), self.plan
+        settings = plan.penalties, plan.scaled, self.table.n, self.costs, self.patience
+        return _unpacked(*homotopy.trace(grams, labels, nodes, roles, *settings, basis))
 
-    def trace_each(self, sets: list[np.ndarray], roles: np.ndarray) -> list[Flat]:
-        """Fit the first column of each set on the rest."""
-        sizes = np.array([len(columns) for columns in sets])
-        padded = np.array([np.resize(columns, sizes.max()) for columns in sets])
-        grams = self.table.cached(correlations).among_each(self.columns[padded], sizes)
-        return [
-            self.trace(gram[: len(columns), : len(columns)].copy(), np.zeros(1, int), role[None, columns])
-            for gram, columns, role in zip(grams, sets, roles, strict=True)
-        ]
+    def trace_among(self, candidates: Candidates) -> Traced:
+        labels = np.ascontiguousarray(self.columns[candidates.places])
+        grams = self.table.cached(correlations).among_each(labels, candidates.sizes)
+        return self.trace(grams, labels, np.zeros(len(labels), int), candidates.own_roles())
 
     def marginal_gradients(self, nodes: np.ndarray) -> np.ndarray:
-        return np.abs(self.table.cached(correlations).rows(nodes, self.columns))
+        return self.table.cached(correlations).rows(nodes, self.columns)
 
     def gradients(self, fits: NodeFits) -> np.ndarray:
-        """For each fit and column, the penalty below which that column would enter."""
-        p = self.table.p
-        own = replace(fits, size=np.ones_like(fits.size), neighbour=fits.node).matrix(
-            np.ones(len(fits.node)), p
-        )
-        residuals = own - fits.matrix(fits.coefficient, p)
-        gradients = np.abs(self.table.cached(correlations).combined(residuals, self.columns))
-        if self.plan.scaled:
-            gradients /= np.sqrt(fits.variance)[:, None]
-        return gradients
+        """For each fit and column, up to its sign, the lasso penalty below which that column would enter."""
+        p, ones = self.table.p, np.ones_like(fits.size)
+        own = replace(fits, size=ones, neighbour=fits.node).matrix(ones, p)
+        return self.table.cached(correlations).combined(own - fits.matrix(fits.coefficient, p), self.columns)
 
 
 def _standard_columns(table: Table) -> np.ndarray:
@@ -119,34 +112,33 @@ def logistic_units(table: Table) -> np.ndarray:
 class _Logistic(_Gaussian):
     first_candidates = 12
 
-    def trace_each(self, sets: list[np.ndarray], roles: np.ndarray) -> list[Flat]:
+    def trace_among(self, candidates: Candidates) -> Traced:
         from dgm.methods.nodewise.lasso.logistic import trace
 
         z, units = self.table.cached(_standard_columns), self.table.cached(logistic_units)
-        tolerance = 0.1 if self.plan.selecting else 1e-6
-        traced: list[Flat] = []
-        for places, role in zip(sets, roles, strict=True):
-            columns = self.columns[places]
-            design, role = z[columns], role[places]
+        settings = self.plan.penalties, self.costs, self.patience, 0.1 if self.plan.selecting else 1e-6
+        traced = []
+        for places, roles, size in zip(
+            candidates.places, candidates.own_roles(), candidates.sizes, strict=True
+        ):
+            columns, roles = self.columns[places[:size]], roles[:size]
+            design = z[columns]
             y = (design[0] > 0).astype(float)
             design[0] = 1
-            weights = (role == FREE) / units[columns]
-            patience = PATIENCE * self.costs[1 + self.plan.covariates]
-            limits = self.limit(role), binary_gain_limit(len(y), y.sum())
-            traced.append(
-                trace(design, y, weights, self.plan.penalties, self.costs, patience, *limits, tolerance)
-            )
-        return traced
+            limits = self.limit(roles), binary_gain_limit(len(y), y.sum())
+            traced.append(trace(design, columns, y, (roles == FREE) / units[columns], *settings, *limits))
+        return _unpacked(*map(np.concatenate, zip(*traced, strict=True)))
 
     def marginal_gradients(self, nodes: np.ndarray) -> np.ndarray:
-        return super().marginal_gradients(nodes) * self.table.cached(logistic_units)[self.columns]
+        return super().marginal_gradients(nodes) * np.float32(self.table.cached(logistic_units)[self.columns])
 
     def gradients(self, fits: NodeFits) -> np.ndarray:
         z = self.table.cached(_standard_columns)
         eta = fits.matrix(fits.coefficient, self.table.p) @ z + fits.intercept[:, None]
         residuals = (z[fits.node] > 0) - (1 + np.tanh(eta / 2)) / 2
         z = z if len(self.columns) == len(z) else z[self.columns]
-        return np.abs(residuals @ z.T) * (self.table.cached(logistic_units)[self.columns] / self.table.n)
+        units = self.table.cached(logistic_units)[self.columns] / self.table.n
+        return np.multiply(residuals @ z.T, units, dtype=np.float32)
 
 
 def _roles(table: Table, nodes: np.ndarray, columns: np.ndarray, plan: LassoPlan) -> np.ndarray:
@@ -163,51 +155,25 @@ def _roles(table: Table, nodes: np.ndarray, columns: np.ndarray, plan: LassoPlan
     return roles
 
 
-def _widened(columns: np.ndarray, gradients: np.ndarray, count: int) -> np.ndarray:
-    """`columns`, and the `count` others with the largest gradients. Those that may not enter have -1."""
-    best = np.argpartition(gradients, -min(count, len(gradients)))[-count:]
-    return np.concatenate([columns, np.sort(best[gradients[best] >= 0])])
-
-
-def _gathered(model: _Gaussian, sets: list[np.ndarray], traced: list[Flat]) -> Traced:
-    """Join single nodes' results, turning positions among their candidates into column numbers."""
-    parts = []
-    for places, (fits, terms, path) in zip(sets, traced, strict=True):
-        columns = model.columns[places]
-        fits, terms, path = fits.copy(), terms.copy(), path.copy()
-        fits[::8] = path[::4] = columns[0]
-        terms[::3] = columns[terms[::3].astype(int)]
-        parts.append((fits, terms, path))
-    fits, terms, path = map(np.concatenate, zip(*parts, strict=True))
-    return NodeFits.unpack(fits, terms), path.reshape(-1, 4)
-
-
 def _among_candidates(model: _Gaussian, nodes: np.ndarray, roles: np.ndarray) -> Traced:
-    sets, own = [], np.searchsorted(model.columns, nodes)
-    for node, role, gradients in zip(own, roles, model.marginal_gradients(nodes), strict=True):
-        gradients[role != FREE] = -1
-        sets.append(
-            _widened(np.r_[node, np.flatnonzero(role == REQUIRED)], gradients, model.first_candidates)
-        )
-    results: dict[int, Flat] = {}
-    pending, each = list(range(len(nodes))), max(len(model.plan.penalties), 1)
-    while pending:
-        tried = [sets[b] for b in pending]
-        traced = model.trace_each(tried, roles[pending])
-        results.update(zip(pending, traced, strict=True))
-        fits = _gathered(model, tried, traced)[0]
-        fits = fits.where(np.arange(len(fits.node)) % each == each - 1)  # each node's least penalised
-        missed = []
-        for b, gradients, penalty, size in zip(
-            pending, model.gradients(fits), fits.penalty, fits.size, strict=True
-        ):
-            gradients[roles[b] == BARRED] = gradients[sets[b]] = -1
-            full = model.plan.selecting and size >= model.table.n // 2
-            if gradients.max() > penalty + 1e-6 and not full:
-                sets[b] = _widened(sets[b], gradients, model.first_candidates // 2 + 2 * size)
-                missed.append(b)
-        pending = missed
-    return _gathered(model, sets, [results[b] for b in range(len(nodes))])
+    plan, first = model.plan, np.full(len(nodes), model.first_candidates)
+    candidates = Candidates.required(np.searchsorted(model.columns, nodes), roles)
+    candidates = candidates.widened(model.marginal_gradients(nodes), np.full(len(nodes), -1.0), first)
+    found, paths = [], []
+    while True:
+        fits, path = model.trace_among(candidates)
+        last = fits.take(np.flatnonzero(np.diff(fits.node, append=-1)))  # each node's least penalised
+        bounds = (last.penalty + 1e-6) * (np.sqrt(last.variance) if plan.scaled else 1)
+        bounds[plan.selecting & (last.size >= model.table.n // 2)] = np.inf
+        wider = candidates.widened(model.gradients(last), bounds, model.first_candidates // 2 + 2 * last.size)
+        missed = wider.sizes > candidates.sizes
+        found.append(vars(fits.take(np.flatnonzero(~np.isin(fits.node, last.node[missed])))))
+        paths.append(path[~np.isin(path[:, 0], last.node[missed])])
+        if not missed.any():
+            break
+        candidates = wider.where(missed)
+    fits, path = NodeFits.join(found), np.concatenate(paths)
+    return fits.take(np.argsort(fits.node, kind="stable")), path[np.argsort(path[:, 0], kind="stable")]
 
 
 def regress(table: Table, nodes: np.ndarray, plan: LassoPlan) -> Traced:
@@ -220,8 +186,7 @@ def regress(table: Table, nodes: np.ndarray, plan: LassoPlan) -> Traced:
     model = (_Logistic if plan.logistic else _Gaussian)(table, plan, columns)
     if screened:
         return _among_candidates(model, nodes, roles)
-    fits, terms, path = model.trace(table.cached(correlation_matrix), nodes, roles)
-    return NodeFits.unpack(fits, terms), path.reshape(-1, 4)
+    return model.trace(table.cached(correlation_matrix)[None], columns[None], nodes, roles)
 
 
 def fit_nodes(dataset: Dataset, nodes: np.ndarray, plan: LassoPlan) -> Traced:
