@@ -1,7 +1,8 @@
 import pytest
 
 import dgm
-from workflows.cluster.local_slurm import empty_queue, is_installed, local_slurm
+from dgm.engine.run import Run
+from workflows.cluster.local_slurm import ask, empty_queue, is_installed, local_slurm, site_file
 
 
 @pytest.fixture(scope="session")
@@ -26,3 +27,24 @@ def small(tmp_path_factory):
     dgm.simulate(n=150, p=40, seed=0, out=folder)
     dgm.fit(folder / "data.csv", out=folder / "run")
     return folder / "data.csv", (folder / "run/edges.csv").read_bytes()
+
+
+@pytest.fixture
+def run(tmp_path):
+    return Run(tmp_path / "run")
+
+
+@pytest.fixture
+def submit(slurm, small, run, tmp_path):
+    """Of the `small` file, with changes to the `site`'s jobs and to dgm's `own` section."""
+
+    def submit(site=None, own=None, **options):
+        config = site_file(tmp_path, own, **site or {})
+        dgm.submit(small[0], **{"out": run.path, "cluster": config} | options)
+
+    return submit
+
+
+@pytest.fixture
+def is_right(small, run):
+    return lambda: (run.path / "edges.csv").read_bytes() == small[1] and not ask("squeue", "-h")

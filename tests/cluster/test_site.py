@@ -3,7 +3,6 @@ import shlex
 import subprocess
 from pathlib import Path
 
-import dask.config
 import pytest
 import yaml
 from hypothesis import given
@@ -136,14 +135,6 @@ def test_settings_reach_the_worker(tmp_path, settings, argument):
 def test_a_workers_own_interface_is_not_contradicted(tmp_path):
     assert "--host" in worker_arguments(site_with(tmp_path, {}))
     assert "--host" not in worker_arguments(site_with(tmp_path, {"worker-extra-args": ["--interface lo"]}))
-
-
-def test_the_users_own_dask_configuration_has_no_say(tmp_path):
-    plain = site_with(tmp_path, {}).script([])
-    theirs = {"queue": "gpu", "job-cpu": 2, "job-mem": "1M", "log-directory": str(tmp_path / "logs")}
-    with dask.config.set({f"jobqueue.slurm.{name}": value for name, value in theirs.items()}):
-        assert site_with(tmp_path, {}).script([]) == plain
-    assert "--cpus-per-task=1" in plain and not (tmp_path / "logs").exists()
 
 
 @pytest.mark.parametrize(

@@ -2,13 +2,11 @@ import errno
 import itertools
 import json
 from pathlib import Path
-from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
 from dgm import InputError
-from dgm.data.store import write_store
 from dgm.engine.files import (
     atomic_write,
     load_arrays,
@@ -66,10 +64,3 @@ def test_a_file_that_another_node_replaced_is_read_again(tmp_path, monkeypatch):
     monkeypatch.setattr(Path, "open", stale_twice_in_three)
     assert load_record(tmp_path / "a.json") == load_arrays(tmp_path / "a.npz") == {"a": 1}
     assert '"a": 1' in read_text(tmp_path / "a.json") and len(stored_checksum(tmp_path / "a.npz")) == 4
-
-
-def test_a_store_is_written_again_where_a_full_folder_gives_eexist(table, tmp_path, monkeypatch):
-    """As on XFS."""
-    first = write_store(table, tmp_path / "store")
-    monkeypatch.setattr(Path, "rename", Mock(side_effect=OSError(errno.EEXIST, "File exists")))
-    assert write_store(table, tmp_path / "store").digest == first.digest

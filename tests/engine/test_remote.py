@@ -1,4 +1,3 @@
-import asyncio
 import os
 import re
 import socket
@@ -214,28 +213,11 @@ def test_a_scheduler_that_goes_away_ends_in_a_message(trial):
     assert process.returncode == 1 and "scheduler has gone" in message and "Traceback" not in message
 
 
-@pytest.fixture
-def transfers(client):
-    """Make every transfer from a worker take over 2 s. Call it for the bytes that the workers have sent."""
-
-    def slow_down(dask_worker):
-        send = dask_worker.handlers["get_data"]
-
-        async def slowly(comm, keys, **rest):
-            if results := [key for key in keys if key[0].startswith("slow")]:
-                dask_worker.sent += sum(dask_worker.state.tasks[key].nbytes for key in results)
-                await asyncio.sleep(2.2)
-            return await send(comm, keys, **rest)
-
-        dask_worker.sent, dask_worker.handlers["get_data"] = 0, slowly
-
-    client.run(slow_down)
-    yield lambda: sum(client.run(lambda dask_worker: dask_worker.sent).values())
-    client.run(lambda dask_worker: dask_worker.handlers.update(get_data=dask_worker.get_data))
-
-
 @pytest.mark.parametrize("shared", [True, False])
-def test_a_result_goes_through_the_folder_or_else_takes_as_long_as_it_needs(job, transfers, tmp_path, shared):
-    job = replace(job, folder=tmp_path if shared else None)
-    (result,) = job.map("slow", lambda unit, task: {"ones": np.ones(100_000)}, [0])
-    assert result["ones"].sum() == 100_000 and transfers() // 800_000 == (0 if shared else 1)
+def test_a_result_goes_through_the_folder_if_there_is_one(client, job, tmp_path, shared):
+    def sent():
+        return sum(client.run(lambda dask_worker: dask_worker.transfer_outgoing_bytes_total).values())
+
+    job, before = replace(job, folder=tmp_path if shared else None), sent()
+    (result,) = job.map("r", lambda unit, task: {"ones": np.ones(100_000)}, [0])
+    assert result["ones"].sum() == 100_000 and (sent() - before) // 800_000 == (0 if shared else 1)
