@@ -23,7 +23,7 @@ from dgm.methods.penalised.options import PenaltyOptions
 from dgm.methods.penalised.regressions import NodeFits, binary_gain_limit
 
 NAMES = {"ebic": "the extended BIC", "cv": "cross-validation", "stars": "StARS"}
-STAGE = 6  # penalties in a round; the dense end of a path costs the most, so look before going on
+STAGE = 6  # most penalties in a round; the dense end of a path costs the most, so look before going on
 BY_CHANCE = 0.1  # a graph is clearly no noise if noise would have at most this share of its edges
 STARS_BY_CHANCE = 0.5  # and StARS takes none where noise would have more than this share
 DEPTH = 1e-4  # the smallest penalty tried, as a share of the largest
@@ -165,6 +165,12 @@ def _beyond_chance(job: Job, graphs: GraphPath, penalties: np.ndarray) -> int:
     return int(np.flatnonzero(graphs.chance(penalties) <= STARS_BY_CHANCE * sizes).max(initial=0))
 
 
+def _next_count(sizes: np.ndarray) -> int:
+    """How many more penalties would treble the graph, at its last rate of growth."""
+    growth = np.log(max(sizes[-1] / max(sizes[-2], 1), 1.01))
+    return int(np.clip(np.ceil(np.log(3) / growth), 2, STAGE))
+
+
 def choose_penalty(job: Job, options: PenaltyOptions, graphs: GraphPath) -> tuple[float, pd.DataFrame]:
     """The penalty, and the path that was tried: penalty, edges, criterion, chosen."""
     selection = options.selection or "ebic"
@@ -180,15 +186,15 @@ def choose_penalty(job: Job, options: PenaltyOptions, graphs: GraphPath) -> tupl
             tried[2] += _costs(job, options, graphs, *tried[:2])
         return tried[:, np.argsort(-tried[0])]
 
-    step = ratio
+    step, count = ratio, STAGE
     while True:
-        penalties, sizes, criterion = extend(upper * step ** np.arange(STAGE))
+        penalties, sizes, criterion = extend(upper * step ** np.arange(count))
         best = _best(criterion, options, job.table.p)
         # A plateau is no reason to stop: only many more edges, to no gain, are.
         past = sizes[-1] - sizes[0] > 1.5 * (sizes[best] - sizes[0]) + 10
         degree = sizes[-1] * (1 + graphs.joint) / graphs.nodes
         step = ratio ** np.clip(degree / 5, 1, 20)  # dense graphs are dear to fit, and differ little
-        upper = penalties[-1] * step
+        upper, count = penalties[-1] * step, _next_count(sizes) if degree > 1 else STAGE
         if past or degree >= 0.98 * (job.table.p - 1) or upper < DEPTH * graphs.top:
             break
     # Among strong correlations one step can add hundreds of edges. Look into such a jump.
