@@ -13,6 +13,7 @@ from dgm.data.table import Table
 from dgm.errors import InputError, listing
 from dgm.independence.options import CATEGORICAL_TESTS, GAUSSIAN_TESTS, IndependenceOptions
 from dgm.independence.tester import Outcome, Tester
+from dgm.model.ordinal import ordered_columns
 from dgm.options import flag, parse, specs
 
 
@@ -26,7 +27,8 @@ def chosen_test(table: Table, options: IndependenceOptions) -> Any:
     if not continuous.all() and continuous.any():
         continuous &= table.cached(moments).sd > 0  # a constant column suits every test
     if test in ("auto", "conditional-gaussian"):
-        with_categories = "conditional-gaussian" if continuous.any() else "g2-sparse"
+        numbers = continuous.any() or table.cached(ordered_columns).any()
+        with_categories = "conditional-gaussian" if numbers else "g2-sparse"
         test = "fisher-z" if (table.kinds == "continuous").all() else with_categories
     if test in CATEGORICAL_TESTS and continuous.any():
         raise InputError(

@@ -9,6 +9,8 @@ continuous columns:
   its indicators). The statistic is (m - d - 2 - q / 2) log(RSS0 / RSS1), with Bartlett's correction.
 - If both are categories, each one's probabilities given the d columns come from linear discriminant
   analysis, and the statistic is the score test that the residuals of x and y are uncorrelated.
+
+A rating counts as continuous, as in the scores. Its levels would cut the rows into too many strata.
 """
 
 import math
@@ -27,6 +29,7 @@ from dgm.independence.gaussian import COLLINEAR, GaussianTester
 from dgm.independence.tester import NOT_TESTED, Outcome, Star, StarScorer
 from dgm.kernels.counts import configurations
 from dgm.kernels.jit import kernel
+from dgm.model.ordinal import ordered_columns
 
 FEWEST_DF = 2  # a stratum counts if its regression leaves this many degrees of freedom
 MOST_SCORES = 400  # likewise, if a score test has at most this many
@@ -38,7 +41,8 @@ class MixedTester(GaussianTester):
     def __init__(self, table: Table, categorical: CategoricalTester) -> None:
         super().__init__(table)
         self.categorical = categorical
-        self.discrete = categorical.levels > 1
+        self.levels = np.where(table.cached(ordered_columns), 1, categorical.levels)
+        self.discrete = self.levels > 1
         self.constant = table.cached(moments).sd == 0
 
     def outcome(self, x: int, y: int, given: Sequence[int]) -> Outcome:
@@ -62,7 +66,7 @@ class MixedTester(GaussianTester):
 
     def memory(self, widest: int) -> tuple[float, float]:
         shared, own = np.add(super().memory(widest), self.categorical.memory(widest))
-        width = widest + self.categorical.levels[self.discrete].sum()
+        width = widest + self.levels[self.discrete].sum()
         return shared + 4 * self.table.n * self.table.p, own + 24 * self.table.n * min(width, 4 * widest)
 
     def marginal(self, columns: range) -> np.ndarray:
@@ -104,7 +108,7 @@ class MixedTester(GaussianTester):
 
     def _stratified(self, x: int, cutting: np.ndarray, sets: np.ndarray, targets: np.ndarray) -> np.ndarray:
         """Statistics and degrees of freedom, 2 x sets x targets, given `cutting` and each of `sets`."""
-        cells, levels = self.table.cached(category_codes)
+        cells, levels = self.table.cached(category_codes).cells, self.levels
         used = np.unique(np.concatenate([[x], sets.ravel(), targets]))
         bounds = np.append(0, np.cumsum(levels[used]))
         design = np.vstack([self._design(column) for column in used])

@@ -63,7 +63,7 @@ METHODS = {
     "glasso": Method("precision.glasso.method", GlassoOptions, version=2),
     "shrinkage": Method("precision.shrinkage.method", ShrinkageOptions, version=2),
     "inverse": Method("precision.shrinkage.inverse", InverseOptions),
-    "pc": Method("constraint.method", PcOptions, directed=True),
+    "pc": Method("constraint.method", PcOptions, directed=True, version=2),
     "search": Method("scored.search.method", SearchOptions, directed=True),
     "dag-mcmc": Method("scored.mcmc.method", DagMcmcOptions, directed=True, posterior=True),
 }

@@ -15,7 +15,7 @@ import dgm
 from dgm.graphs import Graph
 from dgm.graphs.equivalence import equivalence_class
 from dgm.independence import Oracle, ci_test
-from dgm.methods.constraint import batches, budget, skeleton, units
+from dgm.methods.constraint import batches, budget, revision, skeleton, units
 from dgm.methods.constraint.orientation import Orientation
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -323,3 +323,59 @@ def test_a_deeper_run_continues_a_stored_one(tmp_path):
     stored, fresh = dgm.load(tmp_path), pc(data, max_depth=4)
     pd.testing.assert_frame_equal(stored.edges(), fresh.edges())
     assert all(stored.why("v0", name) == fresh.why("v0", name) for name in data.columns[1:])
+
+
+def cancelling_paths():
+    """a -> c is cancelled by a -> b -> c, so a and c look independent."""
+    a, b, c, d = np.random.default_rng(0).normal(size=(4, 2000))
+    b += a
+    return pd.DataFrame({"a": a, "b": b, "c": c + b - a, "d": d + a})
+
+
+@pytest.mark.parametrize("tiers", [["a", "d", "b", "c"], [["a"], ["b", "d"], ["c"]]])
+@pytest.mark.parametrize("all_pairs", [0, 300])
+def test_earlier_parents_bring_back_an_edge_that_paths_cancel(monkeypatch, tiers, all_pairs):
+    monkeypatch.setattr(revision, "ALL_PAIRS", all_pairs)
+    result = pc(cancelling_paths(), knowledge={"tiers": tiers})
+    assert set(graph_of(result).arcs) == {("a", "b"), ("a", "c"), ("b", "c"), ("a", "d")}
+    assert "came back" in result.summary()
+
+
+def test_a_self_lag_is_not_lost_to_a_cancelling_path():
+    x, y = np.random.default_rng(0).normal(size=(2, 3000))
+    for t in range(1, len(x)):
+        x[t] += 0.7 * x[t - 1] - 0.7 * y[t - 1]
+        y[t] += x[t]
+    edges = pc(pd.DataFrame({"x": x, "y": y}), lags=1).edges()
+    found = set(map(frozenset, zip(edges.source, edges.target, strict=True)))
+    assert found == {frozenset(pair) for pair in [("x@1", "x"), ("y@1", "x"), ("x", "y")]}
+
+
+@given(SEEDS, st.integers(1, 4))
+def test_the_second_look_leaves_the_oracles_skeleton_and_explains_what_it_removes(seed, width):
+    data, dag = sample(seed, density=0.5)
+    knowledge = {"tiers": {name: place // width for place, name in enumerate(dag.topological_order())}}
+    found = graph_of(pc(data, test=Oracle(dag), knowledge=knowledge))
+    assert set(map(frozenset, found.arcs + found.edges)) == set(map(frozenset, dag.arcs))
+    result = pc(data, knowledge=knowledge)
+    for a, b in itertools.combinations(dag.nodes, 2):
+        if not (why := result.why(a, b)).adjacent:
+            assert ci_test(data, a, b, why.given).p_value == pytest.approx(why.p_value, 1e-3)
+            assert why.p_value > 0.01
+
+
+def test_only_arrows_beside_a_conflict_are_disputed():
+    hidden, a, b, c, d, e, f, g = np.random.default_rng(0).normal(size=(8, 2000))
+    columns = {"a": a, "b": a + b + hidden, "c": c + d + hidden, "d": d, "e": e, "f": f, "g": e + f + g}
+    edges = pc(pd.DataFrame(columns)).edges(details=True)
+    assert edges["disputed"].tolist() == (edges["directed"] & (edges["target"] != "g")).tolist()
+    assert edges["disputed"].any()
+
+
+def test_ratings_are_tested_as_numbers():
+    rng = np.random.default_rng(0)
+    latent = rng.normal(size=(1500, 6))
+    latent[:, 5] += 0.3 * latent[:, :5].sum(axis=1)
+    ratings = pd.DataFrame(np.digitize(latent, [-1.5, -0.75, 0, 0.75, 1.5]) + 1).add_prefix("v")
+    assert graph_of(pc(ratings)) == Graph([(f"v{j}", "v5") for j in range(5)], nodes=ratings.columns)
+    assert len(pc(ratings, test="g2").edges()) < 5

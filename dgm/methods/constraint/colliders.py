@@ -60,7 +60,7 @@ def collider_evidence(
 
     lowest = np.full(len(triples), np.inf)
     if options.colliders != "first" and len(triples):
-        depth = len(skeleton.separations) - 1
+        depth = len(skeleton.depths) - 1
         limit = LARGEST_SET if options.max_depth is None else options.max_depth
         largest = min(LARGEST_SET, limit, tester.deepest, depth + skeleton.complete)
         pieces, rows_of = _plan(links, original, triples)

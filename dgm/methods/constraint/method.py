@@ -15,6 +15,7 @@ from dgm.methods.constraint.colliders import collider_evidence
 from dgm.methods.constraint.explain import separation_tables
 from dgm.methods.constraint.options import PcOptions
 from dgm.methods.constraint.orientation import Orientation
+from dgm.methods.constraint.revision import revise
 from dgm.methods.constraint.skeleton import Skeleton, find_skeleton
 from dgm.methods.constraint.weights import edge_weights
 from dgm.methods.linear import dag_precision, in_data_units
@@ -44,6 +45,7 @@ def fit(job: Job, options: PcOptions) -> Estimate:
     job.require_memory("PC", shared, per_unit, "Give a smaller --alpha.")
 
     skeleton = find_skeleton(job, options, tester)
+    regained = revise(job, options, skeleton)
     test, depth = "a function" if callable(options.test) else options.test, len(skeleton.depths) - 1
     estimate = Estimate(
         edge_table(*skeleton.pairs.T),
@@ -53,6 +55,8 @@ def fit(job: Job, options: PcOptions) -> Estimate:
         notes=[f"Tested with {test} at alpha {options.alpha:g}, with conditioning sets of up to {depth}."],
         warnings=skeleton.warnings,
     )
+    if regained:
+        estimate.notes.append(f"Edges that came back once the earlier parents were given: {regained:,}.")
     if len(job.knowledge.weighted):
         estimate.notes.append("PC has no use for prior probabilities between 0 and 1, and ignored them.")
     if chance_neighbours > MANY_CHANCE_NEIGHBOURS:
@@ -65,7 +69,13 @@ def fit(job: Job, options: PcOptions) -> Estimate:
     pairs = np.concatenate([arcs, edges])
     p_value = np.where(job.knowledge.requires(*pairs.T), np.nan, np.exp(skeleton.log_p_of(*pairs.T)))
     directed, tested = np.arange(len(pairs)) < len(arcs), ~skeleton.bounded[pairs].any(axis=1)
-    estimate.edges = edge_table(*pairs.T, directed=directed, p_value=p_value, fully_tested=tested)
+    # Contradictory arrows betray a lost edge nearby, and that casts doubt on the other arrows there too.
+    conflicts = estimate.tables["conflicts"][["source", "middle", "target"]]
+    troubled = pd.Index(table.names).isin(conflicts.to_numpy().ravel())
+    disputed = directed & troubled[pairs].any(axis=1) & job.knowledge.allows(*pairs.T[::-1])
+    estimate.edges = edge_table(
+        *pairs.T, directed=directed, p_value=p_value, fully_tested=tested, disputed=disputed
+    )
     _report_untested(estimate, table.names, skeleton)
     if not skeleton.crowded:
         _add_model(job, options, graph, skeleton, estimate)

@@ -79,6 +79,25 @@ class Skeleton:
         kept = ~np.isin(pair_keys(*self.pairs.T), pair_keys(*pairs.T))
         self.pairs, self.log_p, self.dropped = self.pairs[kept], self.log_p[kept], pairs
 
+    def join(self, pairs: np.ndarray, log_p: np.ndarray) -> int:
+        """Add edges, and return how many are new."""
+        before, pairs = len(self.pairs), np.concatenate([self.pairs, pairs])
+        first = np.unique(pair_keys(*pairs.T), return_index=True)[1]
+        self.pairs, self.log_p = pairs[first], np.append(self.log_p, log_p)[first]
+        return len(first) - before
+
+    def separate(self, pairs: np.ndarray, log_p: np.ndarray, sets: np.ndarray) -> None:
+        """Remove the edges that these sets of one size separate. Of a pair's rows, the first is recorded."""
+        size, kept = sets.shape[1], ~np.isin(pair_keys(*self.pairs.T), pair_keys(*pairs.T))
+        self.pairs, self.log_p = self.pairs[kept], self.log_p[kept]
+        for missing in range(len(self.separations), size + 1):
+            self.separations.append(Separations(pairs[:0], log_p[:0], np.empty((0, missing), np.int32)))
+        rows = [
+            np.concatenate(both) for both in zip((pairs, log_p, sets), self.separations[size], strict=True)
+        ]
+        first = np.unique(pair_keys(*rows[0].T), return_index=True)[1]
+        self.separations[size] = Separations(*(each[first] for each in rows))
+
     def links(self, knowledge: Knowledge) -> Links:
         """A node's candidates for a separating set are its possible parents, the most dependent first.
 
@@ -200,6 +219,4 @@ def _remove(skeleton: Skeleton, tested: np.ndarray, found: Sequence[Arrays], alp
     log_p, sets = (np.concatenate([arrays[name] for arrays in found]) for name in ("log_p", "sets"))
     np.maximum.at(skeleton.log_p, tested, log_p)
     rows = np.flatnonzero((log_p > math.log(alpha)) & (log_p == skeleton.log_p[tested]))
-    gone, first = np.unique(tested[rows], return_index=True)
-    skeleton.separations.append(Separations(skeleton.pairs[gone], skeleton.log_p[gone], sets[rows[first]]))
-    skeleton.pairs, skeleton.log_p = np.delete(skeleton.pairs, gone, axis=0), np.delete(skeleton.log_p, gone)
+    skeleton.separate(skeleton.pairs[tested[rows]], log_p[rows], sets[rows])
