@@ -1,76 +1,65 @@
-"""Run the sections asked for, and write each to the page as soon as it ends."""
+"""Measure the tables asked for, and write each into the page as soon as it is complete."""
 
-import pkgutil
 import sys
 import tempfile
-import time
 import traceback
-from importlib import import_module
 from pathlib import Path
-from types import ModuleType
 
 import click
 
-import dgm
-from workflows.benchmark import page, sections
-from workflows.benchmark.bench import HERE, Bench
-
-ROOT = HERE.parents[1]
-NAMES = [module.name.replace("_", "-") for module in pkgutil.iter_modules(sections.__path__)]
-
-
-def load(name: str) -> ModuleType:
-    return import_module(f"{sections.__name__}.{name.replace('-', '_')}")
+from workflows.benchmark import page
+from workflows.benchmark.bench import ROOT, Bench
+from workflows.benchmark.sections import SECTIONS
 
 
 def measure(name: str, bench: Bench) -> str:
-    """A section's part of the page, ending with what it was measured on."""
-    section, start = load(name), time.monotonic()
+    """A table, and a line on how it was made."""
     bench.used.clear()
-    blocks = list(section.run(bench))
-    versions = ", ".join(map(" ".join, [("dgm", dgm.__version__), *sorted(bench.used.items())]))
-    command = f"python -m workflows.benchmark {name} --seed {bench.seed}{' --full' * bench.full}"
-    source = f"From `{command}` ({time.monotonic() - start:,.0f} s). {versions}. {page.hardware()}."
-    return "\n\n".join([f"## {section.TITLE}", *blocks, source])
+    rows = []
+    for row in SECTIONS[name](bench):
+        click.echo(" | ".join(map(page.cell, row.values())))
+        rows.append(row)
+    versions = "".join(f"{package} {version}; " for package, version in sorted(bench.used.items()))
+    return f"{page.table(rows)}\n\n<sub>`{name} --seed {bench.seed}`; {versions}{page.hardware()}.</sub>"
 
 
-@click.command(epilog=f"Sections: {', '.join(NAMES)}.")
-@click.argument("names", nargs=-1, type=click.Choice(NAMES), metavar="[SECTION]...")
+@click.command(epilog=f"Sections: {', '.join(SECTIONS)}.")
+@click.argument("names", nargs=-1, type=click.Choice(list(SECTIONS)), metavar="[SECTION]...")
 @click.option("--out", type=Path, default=ROOT / "docs" / "benchmarks.md", help="The page to update.")
-@click.option("--seed", default=1, help="The seed of the cases' data.")
-@click.option("--full", is_flag=True, help="Run the very slow rows too.")
+@click.option("--seed", default=1, help="The first seed of the simulations, and that of the random halves.")
+@click.option("--limit", default=30.0, help="Seconds after which a rival is stopped. The default is 30.")
+@click.option(
+    "--tables",
+    type=Path,
+    default=Path.home() / ".cache" / "dgm-benchmark",
+    help="The folder in which the public tables are kept.",
+)
 @click.option(
     "--networks",
     type=Path,
     default=ROOT.parent / "shared" / "reference" / "directed",
-    help="The folder with alarm.bif and the other standard networks. Without it their rows are left out.",
+    help="The folder with alarm.bif, andes.bif and pigs.bif. Without it their rows are left out.",
 )
-@click.option("--rscript", default="Rscript", envvar="RSCRIPT", show_envvar=True, help="R, for the peers.")
-@click.option("--bnlearn-rscript", envvar="BNLEARN_RSCRIPT", show_envvar=True, help="Another R for bnlearn.")
+@click.option(
+    "--rscript",
+    multiple=True,
+    default=["Rscript"],
+    help="An R to run the rivals. If there are several, each package is taken from the first that has it.",
+)
 def main(
-    names: tuple[str, ...],
-    out: Path,
-    seed: int,
-    full: bool,
-    networks: Path,
-    rscript: str,
-    bnlearn_rscript: str,
+    names: list[str], out: Path, seed: int, limit: float, tables: Path, networks: Path, rscript: list[str]
 ) -> None:
-    """Measure dgm beside the peers that are installed. With no SECTION, run them all."""
-    order = sorted(NAMES, key=lambda name: load(name).ORDER)
+    """Measure dgm beside the rivals that are installed. With no SECTION, run them all."""
     failed = []
     with tempfile.TemporaryDirectory(prefix="dgm-benchmark-") as folder:
-        bench = Bench(Path(folder), seed, full, networks.absolute(), rscript, bnlearn_rscript or rscript)
-        for name in names or order:
-            click.echo(f"Measuring {name}", err=True)
+        bench = Bench(Path(folder), seed, limit, tables.absolute(), networks.absolute(), rscript)
+        for name in names or SECTIONS:
+            click.echo(f"Measuring {name}")
             try:
-                text = measure(name, bench)
+                page.replace_section(out, name, measure(name, bench))
             except Exception:  # the other sections' measurements are still worth having
                 traceback.print_exc()
                 failed.append(name)
-            else:
-                page.replace_section(out, name, text, order)
-                click.echo(text + "\n")
     if failed:
         sys.exit(f"These sections failed, and their part of the page is unchanged: {', '.join(failed)}.")
 

@@ -8,37 +8,32 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
-REPEATS, ENOUGH_SECONDS = 5, 2
+from numba.core.event import install_recorder
+
+REPEATS, LONG_SECONDS = 5, 5
 
 
-def cpu_seconds(work: Callable[[], Any], *, warm: bool = True) -> tuple[float, Any]:
-    """The median CPU time of a few calls (one, if it is slow), and the last call's result."""
-    if warm:
-        work()
-    times: list[float] = []
-    while len(times) < REPEATS and sum(times) < ENOUGH_SECONDS:
-        result = None  # or two results would be in memory at once
-        start = time.process_time()
+def timed(
+    work: Callable[[], Any], enough: float = 1, clock: Callable[[], float] = time.process_time
+) -> tuple[float, Any]:
+    """The median seconds of a few warm calls, or of those that add up to `enough`, and the last one's result.
+
+    The first call does not count if it compiled code. Nor does it if it loaded some, unless it was long.
+    """
+
+    def once() -> tuple[float, Any]:
+        start = clock()
         result = work()
-        times.append(time.process_time() - start)
-        if not warm:
-            break
+        return clock() - start, result
+
+    with install_recorder("numba:compile") as compiled, install_recorder("numba:compiler_lock") as loaded:
+        first, result = once()
+    times = [] if compiled.buffer or (loaded.buffer and first < LONG_SECONDS) else [first]
+    while not times or (len(times) < REPEATS and sum(times) < enough):
+        del result  # or two results would be in memory at once
+        seconds, result = once()
+        times.append(seconds)
     return statistics.median(times), result
-
-
-def fit(data: str, edges: str, warm: bool, options: dict[str, Any]) -> float:
-    """Time `dgm.fit` on a table in memory, and write its edges for the scorer."""
-    import pandas as pd
-
-    import dgm
-
-    table = pd.read_csv(data, keep_default_na=False, na_values=[""])
-    seconds, result = cpu_seconds(lambda: dgm.fit(table, **{"workers": 1} | options), warm=warm)
-    found = result.edges().assign(selected=True)
-    if result.estimate.has_probabilities:
-        found = pd.concat([found, result.edges(threshold=0.01).assign(selected=False)])
-    found.drop_duplicates(["source", "target"]).to_csv(edges, index=False)
-    return seconds
 
 
 if __name__ == "__main__":

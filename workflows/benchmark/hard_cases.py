@@ -188,8 +188,8 @@ def age(rng: Generator, p: int = 30, n: int = 1000) -> Case:
 # Coarse views of a Gaussian graph. The truth is that graph.
 
 
-def items(rng: Generator, p: int, n: int, shares: Sequence[float]) -> Case:
-    x, truth = standard(cases.ggm_random, rng, p, n)
+def items(rng: Generator, p: int, n: int, shares: Sequence[float], design: Design = cases.ggm_random) -> Case:
+    x, truth = standard(design, rng, p, n)
     return named(cut(x, shares), truth)
 
 
@@ -279,6 +279,8 @@ CASES: dict[str, Callable[[Generator], Case]] = {
     "counts-null": partial(counts, p=100, n=2000, level=-1, depth=1, linked=False),
     "counts-sparse": partial(counts, p=300, n=2000, level=-1.5, depth=0.7),
     "log-normalised": log_normalised,
+    "band-items": partial(items, p=200, n=400, shares=[0.12, 0.23, 0.3, 0.23, 0.12], design=cases.ggm_band),
+    "band-missing": partial(with_missing, case=lambda rng: named(*cases.ggm_band(rng, 200, 400)), share=0.3),
     "nominal": nominal,
     "two-groups": two_groups,
     "same-groups": partial(two_groups, changed=0),

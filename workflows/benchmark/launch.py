@@ -28,5 +28,5 @@ if __name__ == "__main__":
     status = child.wait()
     wall, usage = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN)
     memory = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    used = {"status": status, "cpu": usage.ru_utime + usage.ru_stime, "wall": wall, "memory": memory}
+    used = {"status": status, "cpu": usage.ru_utime + usage.ru_stime, "wall": wall, "bytes": memory}
     Path(report).write_text(json.dumps(used))

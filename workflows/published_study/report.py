@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from workflows.benchmark.cells import figure, table
+from workflows.benchmark.page import figure, table
 from workflows.published_study import figures
 from workflows.published_study.study import GRAPHS, L1_RATIO, OBSERVATIONS, Study, result_path
 

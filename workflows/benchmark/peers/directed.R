@@ -1,6 +1,6 @@
 # Learn a Bayesian network with bnlearn: Rscript directed.R METHOD DATA.csv EDGES.csv
 #
-# METHOD is pc, hc, tabu or mmhc. Tests use alpha = 0.01 and scores are BIC; the rest is default.
+# METHOD is pc, tabu or mmhc. Tests use alpha = 0.01 and scores are BIC; the rest is default.
 # Data are discrete unless a column holds fractions. Writes the CPDAG in the format of
 # scoring.py and prints the CPU seconds of the fit last.
 
@@ -8,15 +8,11 @@ suppressPackageStartupMessages(library(bnlearn))
 
 methods <- list(
   pc = function(data) pc.stable(data, alpha = 0.01),
-  hc = hc,
   tabu = tabu,
   mmhc = function(data) mmhc(data, restrict.args = list(alpha = 0.01))
 )
 
 args <- commandArgs(trailingOnly = TRUE)
-if (length(args) != 3 || !args[1] %in% names(methods))
-  stop("usage: directed.R pc|hc|tabu|mmhc DATA.csv EDGES.csv", call. = FALSE)
-
 data <- read.csv(args[2], check.names = FALSE)
 continuous <- any(vapply(data, function(x) is.double(x) && any(x != round(x)), logical(1)))
 data[] <- lapply(data, if (continuous) as.double else factor)
@@ -34,4 +30,4 @@ edges <- data.frame(
   directed = rep(c("true", "false"), c(nrow(arrows), nrow(lines)))
 )
 write.csv(edges, args[3], row.names = FALSE)
-cat(sprintf("%.3f\n", time[["user.self"]] + time[["sys.self"]]))
+cat(sprintf('{"cpu": %.3f}\n', time[["user.self"]] + time[["sys.self"]]))

@@ -1,19 +1,17 @@
-"""Learn a Bayesian network with a Python peer: `python directed.py METHOD DATA.csv EDGES.csv`.
+"""Learn a Bayesian network with a rival: `python directed.py METHOD DATA.csv EDGES.csv [SETTING]`.
 
 pc    causal-learn's stable PC, alpha 0.01, with Fisher's z or G^2
-ghc   pyAgrum's greedy hill climbing with BIC (discrete data only)
-miic  pyAgrum's MIIC with its default MDL correction (discrete data only)
-flop  FLOP with 20 restarts and BIC's penalty doubled, as its authors advise
+flop  FLOP with BIC's penalty doubled, as its authors advise; the setting is its number of restarts
 pcmci tigramite's PCMCI+ with partial correlations, alpha 0.01 and lags up to 2
 
 Data are discrete unless a column holds fractions. Writes the CPDAG in the format of
 scoring.py and prints the CPU seconds of the fit last.
 """
 
+import json
 import sys
 import time
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -49,36 +47,10 @@ def causal_learn_pc(data: pd.DataFrame) -> tuple[Edges, float]:
     return edges, seconds
 
 
-def pyagrum(data: pd.DataFrame, *, miic: bool) -> tuple[Edges, float]:
-    import pyagrum as gum
-
-    if is_continuous(data):
-        sys.exit("pyAgrum's learners need discrete data")
-    gum.setNumberOfThreads(1)
-    learner = gum.BNLearner(codes(data))
-    learner.setNumberOfThreads(1)
-    if miic:
-        learner.useMIIC()
-    else:
-        learner.useGreedyHillClimbing()
-        learner.useScoreBIC()
-    dag, seconds = timed(learner.learnDAG)
-
-    # EssentialGraph wants a network; only its arcs matter, so every variable is binary.
-    network = gum.BayesNet()
-    ids = {node: network.add(learner.nameFromId(node), 2) for node in dag.nodes()}
-    for source, target in dag.arcs():
-        network.addArc(ids[source], ids[target])
-    cpdag = gum.EssentialGraph(network)
-    names = {ids[node]: learner.nameFromId(node) for node in ids}
-    arrows = [(names[i], names[j], True) for i, j in cpdag.arcs()]
-    return arrows + [(names[i], names[j], False) for i, j in cpdag.edges()], seconds
-
-
-def flop(data: pd.DataFrame) -> tuple[Edges, float]:
+def flop(data: pd.DataFrame, restarts: str) -> tuple[Edges, float]:
     import flopsearch
 
-    joined, seconds = timed(lambda: flopsearch.flop(data.to_numpy(), 2.0, restarts=20))
+    joined, seconds = timed(lambda: flopsearch.flop(data.to_numpy(float), 2.0, restarts=int(restarts)))
     names = data.columns  # an undirected edge has both of its entries set
     pairs = [(i, j) for i, j in np.argwhere(joined) if i < j or not joined[j, i]]
     return [(names[i], names[j], not joined[j, i]) for i, j in pairs], seconds
@@ -99,19 +71,11 @@ def pcmci(data: pd.DataFrame) -> tuple[Edges, float]:
     return edges, seconds
 
 
-METHODS = {
-    "flop": flop,
-    "pcmci": pcmci,
-    "pc": causal_learn_pc,
-    "ghc": partial(pyagrum, miic=False),
-    "miic": partial(pyagrum, miic=True),
-}
+METHODS = {"flop": flop, "pcmci": pcmci, "pc": causal_learn_pc}
 
 if __name__ == "__main__":
-    if len(sys.argv) != 4 or sys.argv[1] not in METHODS:
-        sys.exit(f"usage: directed.py {'|'.join(METHODS)} DATA.csv EDGES.csv")
+    method, data, out, *settings = sys.argv[1:]
     # "None" and "NA" are state labels in some standard networks.
-    edges, seconds = METHODS[sys.argv[1]](pd.read_csv(sys.argv[2], keep_default_na=False))
-    table = pd.DataFrame(sorted(edges), columns=["source", "target", "directed"])
-    table.to_csv(sys.argv[3], index=False)
-    print(f"{seconds:.3f}")
+    edges, seconds = METHODS[method](pd.read_csv(data, keep_default_na=False), *settings)
+    pd.DataFrame(sorted(edges), columns=["source", "target", "directed"]).to_csv(out, index=False)
+    print(json.dumps({"cpu": seconds}))

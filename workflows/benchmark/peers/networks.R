@@ -1,22 +1,14 @@
-# bnlearn on a given network: Rscript networks.R sample|fit NETWORK.bif ROWS, or copy NETWORK.bif COPY.bif
+# bnlearn on a given network: Rscript networks.R sample|fit NETWORK.bif ROWS
 #
-# Prints the median CPU seconds of three draws, or of three fits to one draw. `copy` reads and writes a file.
+# Prints the median CPU seconds of five draws, or of five fits to one draw.
 
 suppressPackageStartupMessages(library(bnlearn))
 
-cpu <- function(work) median(replicate(3, sum(system.time(work())[c("user.self", "sys.self")])))
-
 args <- commandArgs(trailingOnly = TRUE)
 network <- read.bif(args[2])
+graph <- bn.net(network)
 set.seed(1)
-seconds <- switch(
-  args[1],
-  sample = cpu(function() rbn(network, as.integer(args[3]))),
-  fit = {
-    data <- rbn(network, as.integer(args[3]))
-    graph <- bn.net(network)
-    cpu(function() bn.fit(graph, data, method = "bayes"))
-  },
-  copy = cpu(function() write.bif(args[3], network))
-)
-cat(sprintf("%.4f\n", seconds))
+draw <- function() rbn(network, as.integer(args[3]))
+data <- draw()
+work <- switch(args[1], sample = draw, fit = function() bn.fit(graph, data, method = "bayes"))
+cat(sprintf('{"cpu": %.4f}\n', median(replicate(5, sum(system.time(work())[c("user.self", "sys.self")])))))
