@@ -238,6 +238,22 @@ def test_any_names_and_numbers_survive(tmp_path_factory, names, separator, quoti
     np.testing.assert_array_equal(table.read(), cells)
 
 
+@given(st.lists(st.lists(st.text('a1,"\n', max_size=2), min_size=1, max_size=3), min_size=1), st.booleans())
+def test_quoted_fields_are_read_as_they_were_written(tmp_path_factory, rows, final_newline):
+    path = tmp_path_factory.getbasetemp() / "quoted.csv"
+    csv.writer(text := io.StringIO(), quoting=csv.QUOTE_ALL, lineterminator="\n").writerows(rows)
+    path.write_text(text.getvalue()[: None if final_newline else -1])
+    blocks = delimited.read_blocks(path, separator=",")[1]
+    assert [row for block in blocks for row in block.fields.to_pylist()] == rows
+
+
+def test_words_that_start_and_end_as_numbers_stay_words(read):
+    frame = pd.DataFrame({"a": rng.normal(size=30), "first": ["1-2", "3"] * 15, "later": ["3", "1/2"] * 15})
+    table = read(frame.to_csv(index=False))
+    assert [column.levels for column in table.columns] == [(), (3, "1-2"), (3, "1/2")]
+    np.testing.assert_array_equal(table.read()[:, 0], frame.a)
+
+
 PIECES = [
     "",
     ",",

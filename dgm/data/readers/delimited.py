@@ -3,12 +3,13 @@
 import bz2
 import csv
 import gzip
+import io
 import lzma
 import os
 import re
 import zipfile
 import zlib
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -27,7 +28,7 @@ SEPARATORS = "\t;|,"  # ties go to the first, since commas also stand in numbers
 BLOCK_CHARACTERS = 4_000_000
 LONGEST_LINE = 64_000_000
 _QUOTED = re.compile(r'"[^"]*"')
-_HINT = re.compile(r'"?sep=(.)"?\s*$')  # the first line that Excel understands
+_HINT = re.compile(r'"?sep=(.)"?[^\S\n]*(\n|$)')  # the first line that Excel understands
 
 
 class Lines(NamedTuple):
@@ -52,10 +53,10 @@ _OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open
 
 
 @contextmanager
-def open_lines(path: Path, encoding: str | None) -> Iterator[Iterator[str]]:
+def _opened(path: Path, encoding: str | None) -> Iterator[TextIO]:
     try:
         with _OPENERS.get(path.suffix.lower(), open)(path, "rt", encoding=encoding or "utf-8-sig") as file:
-            yield iter(partial(file.readline, LONGEST_LINE), "")
+            yield file
     except UnicodeError:
         raise InputError(
             f"{path} is not {(encoding or 'UTF-8').upper()} text. Save it as UTF-8 (in Excel, "
@@ -65,27 +66,36 @@ def open_lines(path: Path, encoding: str | None) -> Iterator[Iterator[str]]:
         raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from None
 
 
-def _take(lines: Iterator[str], path: Path, at_least: int = 1) -> list[str]:
-    """The next block of lines. Short ones are taken many at a time."""
-    taken: list[str] = []
-    characters, count = BLOCK_CHARACTERS, 1
-    while (characters > 0 or len(taken) < at_least) and (some := list(islice(lines, count))):
-        lengths = list(map(len, some))
-        if max(lengths) == LONGEST_LINE:
+def _lines(file: TextIO) -> Iterator[str]:
+    return iter(partial(file.readline, LONGEST_LINE), "")
+
+
+@contextmanager
+def open_lines(path: Path, encoding: str | None) -> Iterator[Iterator[str]]:
+    with _opened(path, encoding) as file:
+        yield _lines(file)
+
+
+def _take(file: TextIO, path: Path, more: int = 0) -> str:
+    """The next block of whole lines, and some `more`."""
+    parts = [file.read(BLOCK_CHARACTERS)]
+    begun = len(parts[0]) - parts[0].rfind("\n") - 1
+    for line in islice(_lines(file), 1 + more):
+        if begun + len(line) >= LONGEST_LINE:
             raise InputError(f"{path} has a line longer than the limit of {LONGEST_LINE:,} characters.")
-        taken += some
-        characters -= sum(lengths)
-        count = max(1, min(2 * count, 256, characters // max(lengths)))
-    return taken
+        parts.append(line)
+        begun = 0
+    return "".join(parts)
 
 
-def _separator(lines: list[str]) -> str:
-    """The mark that most lines hold equally often, outside quotes; failing that, spaces."""
-    bare = [line for line in _QUOTED.sub("q", "".join(lines[:100])).split("\n") if line.strip()]
+def _separator(text: str) -> str:
+    """The mark that most of the first lines hold equally often, outside quotes; failing that, spaces."""
+    first = "\n".join(text.split("\n", 100)[:100])
+    bare = [line for line in _QUOTED.sub("q", first).split("\n") if line.strip()]
     bare = [line for line in bare if not line.startswith("#")] or bare
 
     def support(mark: str) -> int:
-        counts = Counter(count for line in bare if (count := line.count(mark)))
+        counts = Counter(line.count(mark) for line in bare if mark in line)
         return max(counts.values()) if 3 * counts.total() >= len(bare) > 0 else 0
 
     best = max(SEPARATORS, key=support)
@@ -98,18 +108,28 @@ def _closed(line: str) -> str:
     return bare + "\n" if bare.endswith('"') and bare.count('"') % 2 == 0 else line
 
 
-def _split(
-    lines: list[str], rest: Iterator[str], separator: str, first: int, path: Path
-) -> tuple[Lines, int]:
-    """The rows in `lines`, and how many lines they took: a quoted field may run on into `rest`."""
-    if '"' not in "".join(lines):
-        text = pa.array(lines, pa.string())
+def _unquoted(text: str, separator: str) -> str:
+    """Drop the quotes if none is needed, as with the names that R writes. That spares the slow parser."""
+    ends = re.escape(separator) + "\n"
+    inside = r'[^"\s]+' if separator == " " else f'[^"{ends}]*'
+    if '"' in text and 2 * len(re.findall(f'"(?<![^{ends}]"){inside}"(?![^{ends}])', text)) == text.count(
+        '"'
+    ):
+        return text.replace('"', "")
+    return text
+
+
+def _split(text: str, file: TextIO, separator: str, first: int, path: Path) -> tuple[Lines, int]:
+    """The rows in `text`, and how many lines they took: a quoted field may run on into the `file`."""
+    if '"' not in (bare := _unquoted(text, separator)):
+        rows = pa.array(bare.split("\n")[: -1 if text.endswith("\n") else None], pa.string())
         if separator == " ":
-            fields = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(text))
+            fields = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(rows))
         else:
-            fields = pc.split_pattern(pc.ascii_rtrim(text, "\n"), separator)
-        return Lines(first + np.arange(len(lines)), fields), len(lines)
-    source = map(str.strip if separator == " " else _closed, chain(lines, rest))
+            fields = pc.split_pattern(rows, separator)
+        return Lines(first + np.arange(len(rows)), fields), len(rows)
+    lines = io.StringIO(text).readlines()
+    source = map(str.strip if separator == " " else _closed, chain(lines, _lines(file)))
     reader = csv.reader(source, delimiter=separator, skipinitialspace=True, strict=True)
     starts, rows = [], []
     try:
@@ -129,17 +149,17 @@ def read_blocks(
     """The separator, and every row from the line `start` on, a bounded number at a time."""
 
     def parts() -> Iterator[Any]:
-        with open_lines(path, encoding) as whole:
-            rest = islice(whole, start - 1, None)
-            lines, first = _take(rest, path, at_least=16), start
-            if hint := lines and _HINT.match(lines[0]):
-                lines, first = lines[1:], first + 1
-            mark = separator or (hint[1] if hint else _separator(lines))
+        with _opened(path, encoding) as file:
+            deque(islice(_lines(file), start - 1), 0)
+            text, first = _take(file, path, more=15), start  # enough lines to find the header among
+            if hint := _HINT.match(text):
+                text, first = text[hint.end() :], first + 1
+            mark = separator or (hint[1] if hint else _separator(text))
             yield mark
-            while lines:
-                rows, used = _split(lines, rest, mark, first, path)
+            while text:
+                rows, used = _split(text, file, mark, first, path)
                 yield rows
-                lines, first = _take(rest, path), first + used
+                text, first = _take(file, path), first + used
 
     blocks = parts()
     return next(blocks), blocks

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 from dgm.data.names import numbered
@@ -49,11 +49,12 @@ class _Body:
         self.numeric: dict[int, list[float]] = {}
         self.labels: dict[int, Counter[str]] = {}
         for j in self.used[:JUDGED_COLUMNS]:
-            cells = [row[j] for row in self.rows if not _is_blank(row[j])]
-            numbers = [number for cell in cells[-12:] if (number := _number(cell)) is not None]
-            if numbers and 2 * len(numbers) >= len(cells[-12:]):
+            upwards = (row[j] for row in reversed(self.rows) if not _is_blank(row[j]))
+            last = list(islice(upwards, 12))[::-1]
+            numbers = [number for cell in last if (number := _number(cell)) is not None]
+            if numbers and 2 * len(numbers) >= len(last):
                 self.numeric[j] = numbers
-            elif 2 * len(counts := Counter(cells)) <= len(cells) + 2:
+            elif 2 * len(counts := Counter([*last, *upwards])) <= counts.total() + 2:
                 self.labels[j] = counts
 
     def likeness(self, row: Row) -> float:

@@ -20,6 +20,8 @@ _GROUPED = {
 
 
 def parse_number(text: str, decimal: str = "point", percent: str = "fraction") -> float | None:
+    if decimal == "point" and _NUMBER.fullmatch(text):
+        return float(text)
     text = unicodedata.normalize("NFKC", text).replace("\u2212", "-").strip("$\u20ac\u00a3 ")
     text = text.replace("-$", "-", 1)
     divisor = 100 if text.endswith("%") and percent == "fraction" else 1
@@ -31,14 +33,38 @@ def parse_number(text: str, decimal: str = "point", percent: str = "fraction") -
     return float(text) / divisor if _NUMBER.fullmatch(text) else None
 
 
-def matches(cells: pa.Array, pattern: str) -> Any:
+def _matches(cells: pa.Array, pattern: str) -> Any:
     return pc.match_substring_regex(cells, f"^(?:{pattern})$")
+
+
+def _look_numeric(cells: pa.Array) -> np.ndarray:
+    """Which strings start and end as numbers do. That is ten times quicker to see than the pattern."""
+    _, offsets, data = cells.buffers()
+    ends = np.frombuffer(offsets, np.int32, len(cells) + 1, 4 * cells.offset)
+    if ends[0] == ends[-1]:
+        return np.zeros(len(cells), bool)
+    text = np.frombuffer(data, np.uint8)
+    first, last = text.take(ends[:-1], mode="clip"), text.take(ends[1:] - 1)
+    return (ends[:-1] < ends[1:]) & (first >= ord("+")) & (first <= ord("9")) & (last - ord("0") < 10)
+
+
+def plain_numbers(cells: pa.Array, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """Which of the cells Arrow has read as numbers, and those numbers. The others may be numbers too."""
+    numeric = _look_numeric(cells)
+    if len(cells):  # a column of dates, say, would cost all the others their speed
+        misleading = numeric[:width] & ~np.asarray(_matches(cells[:width], PLAIN))
+        numeric.reshape(-1, width)[:, misleading] = False
+    try:
+        return numeric, pc.cast(cells if numeric.all() else cells.filter(numeric), pa.float64()).to_numpy()
+    except pa.ArrowInvalid:
+        numeric = np.asarray(_matches(cells, PLAIN))
+        return numeric, pc.cast(cells.filter(numeric), pa.float64()).to_numpy()
 
 
 def _votes(cells: pa.Array, mark: str, other: str) -> int:
     """How many cells can be read only with this decimal mark."""
-    fits = matches(cells, rf"[-+\x{{2212}}]?[\d{other} \x{{a0}}\x{{202f}}]*{mark}\d+([eE][-+]?\d+)?%?")
-    return int(pc.sum(pc.and_not(fits, matches(cells, _EITHER_WAY % mark))).as_py() or 0)
+    fits = _matches(cells, rf"[-+\x{{2212}}]?[\d{other} \x{{a0}}\x{{202f}}]*{mark}\d+([eE][-+]?\d+)?%?")
+    return int(pc.sum(pc.and_not(fits, _matches(cells, _EITHER_WAY % mark))).as_py() or 0)
 
 
 def _columns_with_thousands_points(cells: pa.Array, width: int) -> np.ndarray:
@@ -46,9 +72,9 @@ def _columns_with_thousands_points(cells: pa.Array, width: int) -> np.ndarray:
     point = pc.find_substring(cells, ".").to_numpy().reshape(-1, width)
     after = pc.binary_length(cells).to_numpy().reshape(-1, width) - point - 1
     dotted = point >= 0
-    three = dotted & (after % 4 == 3)
-    mixed = (~dotted & (after == 3)).any(axis=0) | (after * three > 3).any(axis=0)
-    return np.flatnonzero(three.any(axis=0) & (three == dotted).all(axis=0) & mixed)
+    three = dotted & (after & 3 == 3)
+    columns = np.flatnonzero(three.any(axis=0) & (three == dotted).all(axis=0))
+    return columns[np.where(dotted[:, columns], after[:, columns] > 3, after[:, columns] == 3).any(axis=0)]
 
 
 def _unclear(example: str, origin: str) -> InputError:
@@ -68,14 +94,14 @@ def decimal_mark(cells: pa.Array, width: int, separator: str, origin: str) -> st
             return "comma"
         if not points and separator != ",":
             marks = "[.,]" if separator == ";" else ","
-            if len(unclear := cells.filter(matches(cells, _EITHER_WAY % marks))):
+            if len(unclear := cells.filter(_matches(cells, _EITHER_WAY % marks))):
                 raise _unclear(unclear[0].as_py(), origin)
     for j in _columns_with_thousands_points(cells, width)[:100]:
         column = cells[int(j) :: width]
-        grouped = column.filter(matches(column, r"[-+]?[1-9]\d{0,2}(\.\d{3})+"))
+        grouped = column.filter(_matches(column, r"[-+]?[1-9]\d{0,2}(\.\d{3})+"))
         if not len(grouped) or _votes(column, r"\.", ","):
             continue
-        hundreds = set(column.filter(matches(column, r"[-+]?[1-9]\d\d")).to_pylist()) - {"999"}
+        hundreds = set(column.filter(_matches(column, r"[-+]?[1-9]\d\d")).to_pylist()) - {"999"}
         values = [parse_number(cell) for cell in grouped.to_pylist()]
         # Read with decimal points, these would lie far below the whole numbers beside them.
         if None in values or (hundreds and np.median(np.abs(np.array(values, float))) < 30):

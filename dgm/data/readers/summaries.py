@@ -20,8 +20,8 @@ DOUBTFUL = frozenset(
 def _moments(cells: np.ndarray) -> np.ndarray:
     """The count, the sum and the sum of squares of each column's numbers."""
     known = np.abs(cells) < LARGEST
-    numbers = np.where(known, cells, 0)
-    return np.stack([known.sum(axis=0), numbers.sum(axis=0), np.square(numbers).sum(axis=0)])
+    numbers, ones = np.where(known, cells, 0), np.ones(len(cells))
+    return np.array([ones @ known, ones @ numbers, ones @ np.square(numbers)])  # quicker than sums
 
 
 class Summaries:

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from dgm.data.names import clean
 from dgm.data.options import ReadOptions
-from dgm.data.readers.numbers import PLAIN, matches, parse_number
+from dgm.data.readers.numbers import parse_number, plain_numbers
 from dgm.data.table import Label
 
 LARGEST = 1e100  # numbers this large are refused, which frees the range above for words
@@ -122,22 +122,14 @@ class Vocabulary:
         plain = cells
         if self.decimal == "comma":  # a point must not pass for the decimal mark
             plain = pc.replace_substring(pc.replace_substring(cells, ".", "x"), ",", ".")
-        # Looking at the characters is four times quicker than the pattern, and fails only on such as dates.
-        numeric = pc.equal(pc.binary_length(pc.ascii_trim(plain, "0123456789+-.eE")), 0)
-        numeric = pc.and_(numeric, pc.greater(pc.binary_length(plain), 0))
-        try:
-            numbers = pc.cast(plain.filter(numeric), pa.float64())
-        except pa.ArrowInvalid:
-            numeric = matches(plain, PLAIN)
-            numbers = pc.cast(plain.filter(numeric), pa.float64())
-        tokens: np.ndarray = np.empty(len(cells))
-        where = numeric.to_numpy(zero_copy_only=False)
-        tokens[where] = as_tokens(numbers.to_numpy())
-        rest = cells.filter(pc.invert(numeric)).dictionary_encode()
-        tokens[~where] = np.array([self.token(text) for text in rest.dictionary.to_pylist()])[rest.indices]
+        is_plain, numbers = plain_numbers(plain, width)
+        others, tokens = np.flatnonzero(~is_plain), np.empty(len(cells))
+        tokens[is_plain] = as_tokens(numbers)
+        rest = cells.take(others).dictionary_encode()
+        tokens[others] = np.array([self.token(text) for text in rest.dictionary.to_pylist()])[rest.indices]
         tokens = tokens.reshape(-1, width)
         if (percents := pc.ends_with(rest.dictionary, "%")).true_count:
-            self._note_percents(tokens, np.flatnonzero(~where)[np.asarray(percents.take(rest.indices))])
+            self._note_percents(tokens, others[np.asarray(percents.take(rest.indices))])
         for j in codes:
             column = cells[j::width].dictionary_encode()
             tokens[:, j] = np.array([self.code(j, text) for text in column.dictionary.to_pylist()])[
@@ -155,4 +147,6 @@ class Vocabulary:
 
 def as_tokens(numbers: np.ndarray) -> np.ndarray:
     """Numbers that will stand beside words: those too large become infinite, and are refused later."""
+    if max(-numbers.min(initial=0), numbers.max(initial=0)) < LARGEST:
+        return numbers
     return np.where(np.abs(numbers) >= LARGEST, np.inf, numbers)
