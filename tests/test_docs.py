@@ -40,10 +40,26 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
             assert done.returncode == 0, code + done.stderr
 
 
-@pytest.mark.parametrize("page", PAGES, ids=title)
+def anchors(page):
+    """As GitHub makes them from the headings."""
+    headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def links(page):
+    found = re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8"))
+    return [((page.parent / file).resolve() if file else page, anchor) for file, anchor in found]
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=title)
 def test_the_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text("utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    assert [file for file, _ in links(page) if not file.exists()] == []
+    assert [anchor for file, anchor in links(page) if anchor and anchor not in anchors(file)] == []
+
+
+def test_an_index_lists_every_page():
+    listed = {file for page in PAGES if page.name == "README.md" for file, _ in links(page)}
+    assert set(PAGES[1:]) <= listed
 
 
 def test_help_and_import_load_no_numerical_library():
