@@ -61,6 +61,8 @@ def fit(
 ) -> Result:
     """Learn a graph from a table.
 
+    Most tables need no option. Every option of the command `dgm fit` is a keyword here, with underscores.
+
     Parameters
     ----------
     data : DataFrame, array, AnnData or path

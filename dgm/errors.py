@@ -28,15 +28,15 @@ class _Spelled(Exception):
 
 
 class InputError(_Spelled, ValueError):
-    """Bad data or usage. The message names the cause and the remedy; the command exits with 2."""
+    """The data or an option cannot be used. The message names the cause and a remedy."""
 
 
 class RunError(_Spelled, RuntimeError):
-    """The work failed for a reason outside the input; the command exits with 1."""
+    """The work failed for a reason other than its input, such as a full disk."""
 
 
 class DgmWarning(_Spelled, UserWarning):
-    """The result stands, but the user should know this before trusting it."""
+    """There is a result, but you should know this before you trust it."""
 
 
 def listing(names: Iterable[object], limit: int = 8) -> str:

@@ -117,7 +117,7 @@ def read_frame(data: Any, options: ReadOptions) -> pd.DataFrame:
 
 @spelled_out(ReadOptions)
 def import_data(data: Any, store: str | os.PathLike[str], **options: Unpack[ReadKeywords]) -> None:
-    """Check and type a table once, and write it to a chunked store for many fits.
+    """Read and check a large table once, and save it as a store that `fit` opens quickly.
 
     Parameters
     ----------

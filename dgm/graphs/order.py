@@ -10,7 +10,10 @@ from dgm.errors import InputError
 
 
 class CycleError(InputError):
-    """The arcs hold a directed cycle. `cycle` lists its nodes, each pointing to the next."""
+    """The arcs form a directed cycle.
+
+    `cycle` lists its nodes, each pointing to the next.
+    """
 
     def __init__(self, cycle: Sequence[Any]) -> None:
         super().__init__(cycle)

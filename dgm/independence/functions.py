@@ -17,7 +17,10 @@ from dgm.independence.tester import NOT_TESTED, Outcome, Star, StarScorer, Teste
 
 @dataclass(frozen=True)
 class Oracle:
-    """The test that is never wrong: p is 1 where `graph` d-separates the variables, and otherwise 0."""
+    """An independence test that reads the right answer off a known DAG, to give to pc as `test`.
+
+    Its p-value is 1 where `graph` d-separates the variables, and otherwise 0.
+    """
 
     graph: Graph
 

@@ -11,7 +11,7 @@ NOT_TESTED = -np.inf  # the score of a target that is in the set, or that the se
 
 
 class Outcome(NamedTuple):
-    """The result of one test. A small `p_value` is evidence of dependence."""
+    """The result of `ci_test`: its `statistic`, `df` and `p_value`. A small p-value shows dependence."""
 
     statistic: float
     df: float

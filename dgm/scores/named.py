@@ -29,7 +29,7 @@ _SETTINGS = {
 
 
 def node_scores(data: Any, graph: Any, score: str = "auto", **options: Any) -> pd.Series:
-    """The score of each column given its parents.
+    """Score a DAG on data, giving each variable's score given its parents. Higher is better.
 
     Parameters
     ----------
@@ -37,10 +37,11 @@ def node_scores(data: Any, graph: Any, score: str = "auto", **options: Any) -> p
         Anything that `dgm.fit` reads, with no missing value.
     graph : list of pairs, Graph, Network, DiGraph or DataFrame
         A DAG: (source, target) names, or a table like `result.edges()`.
-    score : {"auto", "bge", "bdeu", "k2", "bic", "loglik"}
+    score : {"auto", "mixed", "bge", "bdeu", "k2", "bic", "loglik"}
         "auto" is the score that the method search would use.
     **options
-        The fields of `Score`, and the options for reading.
+        The score's settings `prior_rows`, `prior_df`, `standardise`, `centre` and `unbiased`, and the
+        options of `dgm.fit` for reading the data.
 
     Examples
     --------
@@ -54,7 +55,11 @@ def node_scores(data: Any, graph: Any, score: str = "auto", **options: Any) -> p
 def graph_score(
     data: Any, graph: Any, score: str = "auto", *, graph_prior: str = "uniform", **options: Any
 ) -> float:
-    """The sum of `node_scores`, plus the log of the graph's prior relative to the empty graph's."""
+    """The score of a whole DAG. Higher is better.
+
+    It is the sum of `node_scores`, which describes the arguments. With `graph_prior="sparse"` it adds the log
+    of the DAG's prior, relative to that of the empty graph.
+    """
     graph_prior = convert("graph_prior", choice("uniform", "sparse"), graph_prior)
     dag = _as_dag(graph)
     scores = node_scores(data, dag, score, **options)
@@ -62,7 +67,10 @@ def graph_score(
 
 
 def log_bayes_factor(data: Any, first: Any, second: Any, score: str = "auto", **options: Any) -> float:
-    """log P(data | first) - log P(data | second). With "bic" it is Schwarz's approximation.
+    """How much better the DAG `first` explains the data than `second`, as a log Bayes factor.
+
+    It is log P(data | first) - log P(data | second), or with "bic" Schwarz's approximation to that. The other
+    arguments are those of `node_scores`.
 
     Examples
     --------
