@@ -32,3 +32,7 @@ class Account:
     def treat(self, names: Iterable[str], treatment: str) -> None:
         for name in names:
             self.treatments.setdefault(name, []).append(treatment)
+
+    def treated(self, treatment: str) -> set[str]:
+        """The columns that were given it."""
+        return {name for name, own in self.treatments.items() if treatment in own}

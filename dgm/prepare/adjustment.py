@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from dgm.data.table import Column, Table
 from dgm.errors import InputError, listing
@@ -29,7 +28,10 @@ def as_continuous(table: Table, account: Account) -> list[Column]:
             "These binary columns were adjusted as numbers, so their weights are partial correlations and "
             f"not log odds ratios: {listing(binary)}."
         )
-    return [c if c.kind == "nominal" else replace(c, kind="continuous", levels=()) for c in table.columns]
+    return [
+        c if c.kind in ("continuous", "nominal") else replace(c, kind="continuous", levels=())
+        for c in table.columns
+    ]
 
 
 def _say_adjusted(dataset: Dataset, account: Account) -> None:
@@ -75,9 +77,8 @@ def _measured(context: Context, table: Table) -> np.ndarray:
         context.job.table,
         (table.kinds == "continuous") & (table.cached(profile).shape.sd > 0),
     )
-    if len(levelled := recorded.names[recorded.kinds != "continuous"]):
-        measured &= ~pd.Index(table.names).isin(levelled)
-    measured &= [COUNT not in context.account.treatments.get(name, ()) for name in table.names]
+    if unscaled := context.account.treated(COUNT).union(recorded.names[recorded.kinds != "continuous"]):
+        measured &= [name not in unscaled for name in table.names.tolist()]
     return measured & (measured.mean() >= 0.5)
 
 

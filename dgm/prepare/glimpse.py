@@ -26,8 +26,10 @@ def some_columns(eligible: np.ndarray, count: int) -> np.ndarray:
 
 def cells_at(table: Table, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """A copy of the cells in these rows and columns, which may come in any order."""
-    if isinstance(table.values, np.ndarray):
-        return np.asarray(table.values[rows[:, None], columns], np.float64)
+    if isinstance(values := table.values, np.ndarray):
+        if np.array_equal(columns, np.arange(table.p)):  # whole rows are far quicker to copy
+            return np.asarray(values[rows], np.float64)
+        return np.asarray(values[rows[:, None], columns], np.float64)
     cells, span = np.empty((len(rows), len(columns))), slice(columns.min(), columns.max() + 1)
     for batch in row_batches(table.n, table.p):
         if len(inside := np.flatnonzero((rows >= batch.start) & (rows < batch.stop))):
@@ -40,7 +42,8 @@ def cells_at(table: Table, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
 def numbers_at(table: Table, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """As `cells_at`, with an ordinal column's own numbers in place of their positions among its levels."""
     cells, ordinal = cells_at(table, rows, columns), np.flatnonzero(table.kinds[columns] == "ordinal")
-    cells[:, ordinal] = recorded(cells[:, ordinal], [table.columns[j] for j in columns[ordinal]])
+    if len(ordinal):
+        cells[:, ordinal] = recorded(cells[:, ordinal], [table.columns[j] for j in columns[ordinal]])
     return cells
 
 

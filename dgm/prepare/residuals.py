@@ -7,10 +7,11 @@ from dgm.engine.job import Job
 from dgm.model.dataset import Dataset
 from dgm.prepare.profile import profile
 from dgm.prepare.rewriting import rewrite
+from dgm.prepare.updates import subtract_product
 
 
 def _condense(residuals: np.ndarray, constant: np.ndarray, basis: np.ndarray) -> np.ndarray:
-    """Rotate residuals into as many rows as they have degrees of freedom, keeping X'X and mean 0.
+    """Rotate residuals, in place, into as many rows as they have degrees of freedom. X'X and mean 0 are kept.
 
     A method then counts its rows rightly. These are Theil's (1965) BLUS residuals, of the orthonormal
     `basis`, reflected so that `constant`, the intercept's column, becomes constant.
@@ -18,10 +19,12 @@ def _condense(residuals: np.ndarray, constant: np.ndarray, basis: np.ndarray) ->
     q = basis.shape[1]
     u, singular, vt = np.linalg.svd(basis[:q])
     spill = basis[q:] @ (vt.T / (1 + singular)) @ u.T
-    rows, constant = residuals[q:] - spill @ residuals[:q], constant[q:] - spill @ constant[:q]
-    mirror = constant / np.linalg.norm(constant) + 1 / np.sqrt(len(rows))
-    rows -= np.outer(mirror, 2 * (mirror @ rows) / (mirror @ mirror))
-    return rows
+    constant = constant[q:] - spill @ constant[:q]
+    mirror = constant / np.linalg.norm(constant) + 1 / np.sqrt(len(constant))
+    along = np.append(-mirror @ spill, mirror) * 2 / (mirror @ mirror) @ residuals
+    return subtract_product(
+        residuals[q:], np.column_stack([spill, mirror]), np.vstack([residuals[:q], along])
+    )
 
 
 def residuals(job: Job, dataset: Dataset) -> Table:
@@ -33,9 +36,12 @@ def residuals(job: Job, dataset: Dataset) -> Table:
     def design(rows: slice) -> np.ndarray:
         return np.hstack([root[rows], root[rows] * covariates.basis(rows)])
 
+    def weighted(block: np.ndarray, rows: slice) -> np.ndarray:
+        return block - shape.mean if weight is None else root[rows] * (block - shape.mean)
+
     gram = cross = squares = np.zeros(())
     for rows, block in table.batches():
-        known, block = design(rows), root[rows] * (block - shape.mean)
+        known, block = design(rows), weighted(block, rows)
         gram, cross = gram + known.T @ known, cross + known.T @ block
         squares = squares + np.einsum("ij,ij->j", block, block)
     whitening = np.linalg.inv(np.linalg.cholesky(gram)).T
@@ -44,8 +50,13 @@ def residuals(job: Job, dataset: Dataset) -> Table:
 
     def change(block: np.ndarray, rows: slice) -> np.ndarray:
         basis = design(rows) @ whitening
-        rest = (root[rows] * (block - shape.mean) - basis @ effects) * varies
-        # In a table too tall to hold, the few degrees of freedom that are lost do not matter.
-        return shape.mean + (_condense(rest, basis[:, 0], basis[:, 1:]) if len(block) == table.n else rest)
+        rest = subtract_product(weighted(block, rows), basis, effects)
+        if (
+            len(block) == table.n
+        ):  # in a table too tall to hold, the few lost degrees of freedom do not matter
+            rest = _condense(rest, basis[:, 0], basis[:, 1:])
+        rest[:, ~varies] = 0
+        rest += shape.mean
+        return rest
 
     return rewrite(job, table, table.columns, change)

@@ -41,8 +41,8 @@ def table_of(x):
     return Table(x, tuple(Column(f"v{j}") for j in range(x.shape[1])))
 
 
-def learned(x):
-    return learn_factors(sample_of(table_of(x), np.arange(x.shape[1])), x.shape[1])
+def learned(x, small=False):
+    return learn_factors(sample_of(table_of(x), np.arange(x.shape[1])), x.shape[1], small)
 
 
 @given(st.integers(0, 1000))
@@ -199,3 +199,41 @@ def test_many_rows_do_not_leave_part_of_a_factor_in_the_graph(n, p):
     for seed in range(3):
         simulation = dgm.simulate(n=n, p=p, factors=2, seed=seed)
         assert dgm.compare(dgm.fit(simulation.data), simulation)["f1"] > 0.9
+
+
+@pytest.mark.parametrize(("n", "p", "count"), [(500, 24, 1), (1_000, 28, 2), (1_000, 33, 3)])
+def test_a_small_table_of_measurements_has_factors_too(n, p, count):
+    results = [dgm.fit(factored(seed, n, p, count)[0], workers=1) for seed in range(3)]
+    assert [result.info.get("factors") for result in results] == [count] * 3
+    assert np.mean([errors(result) for result in results]) <= 3
+
+
+def test_a_questionnaire_of_one_scale_keeps_its_edges():
+    rng = np.random.default_rng(0)
+    items = np.digitize(rng.normal(size=(600, 20)) + 0.8 * rng.normal(size=(600, 1)), [-1, 0, 1])
+    result = dgm.fit(items, workers=1)
+    assert "factors" not in result.info and len(result.edges()) > 20
+
+
+@pytest.mark.parametrize(("scales", "size"), [(2, 10), (3, 7), (5, 5)])
+def test_short_scales_of_a_small_table_stay_in_the_graph(scales, size):
+    rng = np.random.default_rng(size)
+    x = rng.normal(size=(1_000, scales * size)) + np.repeat(rng.normal(size=(1_000, scales)), size, axis=1)
+    assert learned(x, small=True) is None
+
+
+@pytest.mark.parametrize(("n", "p", "density"), [(300, 20, 0.3), (1_000, 30, 0.4), (20_000, 50, 0.3)])
+def test_a_small_dense_dag_has_no_factor_however_many_rows(n, p, density):
+    rng = np.random.default_rng(p)
+    arcs = (
+        np.triu(rng.random((p, p)) < density, 1) * rng.uniform(0.25, 1, (p, p)) * rng.choice([-1, 1], (p, p))
+    )
+    assert learned(rng.normal(size=(n, p)) @ np.linalg.inv(np.eye(p) - arcs), small=True) is None
+
+
+def test_a_market_and_its_sectors_are_found_although_the_graph_soaks_most_of_them_up():
+    rng, n, p = np.random.default_rng(0), 1_200, 240
+    industries = np.repeat(rng.normal(size=(n, p // 4)), 4, axis=1) * rng.uniform(0.2, 0.8, p)
+    sectors = np.repeat(rng.normal(size=(n, 6)), p // 6, axis=1) * rng.uniform(0.4, 0.7, p)
+    x = rng.normal(size=(n, p)) + industries + sectors + rng.normal(size=(n, 1)) * rng.uniform(0.6, 1, p)
+    assert learned(x).count in (6, 7)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 
@@ -12,7 +13,7 @@ ALL_AT_ONCE = 400  # columns
 WINDOW = 48  # columns; a total usually stands beside its items
 ENDS = 6  # the first and last columns are where totals are put
 PURSUED, MOST_TERMS = 24, 32
-_DERIVED = re.compile(r"total|sum|mean|avg|average|score", re.IGNORECASE)
+_DERIVED = re.compile(r"total|sum|mean|avg|average|score")
 
 
 def _has_small_pivot(blocks: np.ndarray) -> np.ndarray:
@@ -34,12 +35,12 @@ def _windows(z: np.ndarray, width: int) -> Iterator[np.ndarray]:
 def _copies(z: np.ndarray) -> Iterator[np.ndarray]:
     """Pairs that put rows in the same order, or its reverse. Sorting by those orders brings them together."""
     a, b = np.random.default_rng(0).integers(z.shape[1], size=(2, 64))
-    steps = z[:, a] - z[:, b]
+    steps = z.take(a, axis=1) - z.take(b, axis=1)
     rises = steps * steps[np.arange(len(z)), np.argmax(steps != 0, axis=1), None] > 0
     keys, pairs = np.packbits(rises.ravel()).view(np.uint64), []
     for turn in (0, 21, 42):  # rounding may flip a leading bit
         order = np.argsort(keys << turn | keys >> (64 - turn) % 64, kind="stable")
-        differing = np.unpackbits((keys[order[1:]] ^ keys[order[:-1]]).view(np.uint8)).reshape(-1, 64).sum(1)
+        differing = np.bitwise_count(keys[order[1:]] ^ keys[order[:-1]])
         pairs.append(np.column_stack([order[:-1], order[1:]])[differing <= 4])
     if len(close := np.vstack(pairs)):
         close = np.unique(np.sort(close), axis=0)
@@ -52,7 +53,10 @@ def _pursue(z: np.ndarray, seen: np.ndarray, targets: np.ndarray) -> Iterator[np
     Missing cells hold their column's mean, so a relation may leave as large a share as is missing.
     """
     rest, mask, chosen = z[targets], seen[targets], targets[:, None]
-    bases, missing = np.empty((len(targets), 0, z.shape[1]), z.dtype), 1 - seen.mean(axis=1)
+    bases, missing = (
+        np.empty((len(targets), 0, z.shape[1]), z.dtype),
+        1 - seen.T.sum(axis=0, dtype=np.int32) / z.shape[1],
+    )
     while len(chosen):
         each, scores = np.arange(len(chosen)), np.abs(rest @ z.T)
         scores[each[:, None], chosen] = 0
@@ -74,7 +78,8 @@ def _likely_totals(z: np.ndarray, names: np.ndarray) -> np.ndarray:
     """Those at the table's ends, those named so, and those with the most squared correlation with others."""
     p = len(z)
     shared = np.einsum("ij,ij->i", z @ (z.T @ z), z)
-    named = [j for j, name in enumerate(names.tolist()) if _DERIVED.search(name)][:PURSUED]
+    text = "\0".join(names.tolist()).lower()  # one search is far quicker than one for each name
+    named = [text.count("\0", 0, match.start()) % p for match in islice(_DERIVED.finditer(text), 2 * PURSUED)]
     return np.unique(np.r_[np.arange(-ENDS, ENDS // 2) % p, np.argsort(-shared)[:PURSUED], named]).astype(int)
 
 

@@ -6,6 +6,8 @@ from dgm.prepare.factors.whitening import LEAST_VARIANCE
 
 FEWEST_MOVED = 30
 _MOST_OF = 0.5  # of a table's columns will do, since even a factor on all of them moves some hardly at all
+SMALL = range(14, 61)  # columns of a table of measurements in which...
+_NEARLY_ALL = 0.6  # ...a factor may instead move this share of them, by however little
 _CLEAR = 3.0  # standard errors of a loading that moves its column...
 _SIZEABLE = 0.2  # ...and its least share of the factor's typical loading
 _MEASURED = 2.0  # a column is the factor if it differs from it by no more than this many times its error
@@ -14,7 +16,7 @@ _MEASURED = 2.0  # a column is the factor if it differs from it by no more than 
 def _varimax(directions: np.ndarray) -> np.ndarray:
     """The rotation that puts each of some orthonormal directions on the fewest columns (Kaiser, 1958)."""
     rotation, best = np.eye(directions.shape[1], dtype=directions.dtype), 0.0
-    for _ in range(30):
+    for _ in range(30 if len(rotation) > 1 else 0):
         rotated = directions @ rotation
         left, sizes, right = np.linalg.svd(directions.T @ (rotated * (rotated**2 - 1 / len(directions))))
         rotation = left @ right
@@ -52,13 +54,13 @@ def unmeasured(directions: np.ndarray, correlations: np.ndarray, errors: np.ndar
     return basis
 
 
-def broad(directions: np.ndarray, errors: np.ndarray, basis: np.ndarray, n: int) -> np.ndarray:
-    """The part of `basis` whose factors, made as narrow as they can be, move `FEWEST_MOVED` columns."""
+def broad(directions: np.ndarray, errors: np.ndarray, basis: np.ndarray, n: int, small: bool) -> np.ndarray:
+    """The part of `basis` whose factors, made as narrow as they can be, move enough columns."""
     if not basis.size:
         return basis
     basis = basis @ _varimax(directions @ basis.astype(np.float32))
-    loadings = directions @ basis.astype(np.float32)
-    typical = np.linalg.norm(loadings**2, axis=0)
-    least = np.maximum(_CLEAR * np.sqrt(errors @ basis**2 / n), _SIZEABLE * typical)
-    moved = np.count_nonzero(np.abs(loadings) > least, axis=0)
-    return basis[:, moved >= min(FEWEST_MOVED, _MOST_OF * len(loadings))]
+    loadings, p = np.abs(directions @ basis.astype(np.float32)), len(directions)
+    clear = loadings > _CLEAR * np.sqrt(errors @ basis**2 / n)
+    moved = np.count_nonzero(clear & (loadings > _SIZEABLE * np.linalg.norm(loadings**2, axis=0)), axis=0)
+    enough = moved >= min(FEWEST_MOVED, _MOST_OF * max(p, FEWEST_MOVED))
+    return basis[:, enough | (clear.mean(axis=0) >= _NEARLY_ALL) if small else enough]

@@ -11,7 +11,7 @@ from dgm.model.estimate import Estimate
 from dgm.prepare.account import Account
 from dgm.prepare.factors.scores import signed
 
-_NAMED = 3  # factors in the summary
+_NAMED, _LISTED = 3, 10  # factors in the summary, and columns in the table of factors
 MISFIT = 1.3  # an inflation that is too large to be a remainder of weak factors
 
 
@@ -35,7 +35,11 @@ def _record(account: Account, table: Table, loadings: np.ndarray) -> str:
     """Fill in the table of factors, and return a clause on them."""
     shares, parts = np.mean(loadings**2, axis=0), []
     for number, (share, column) in enumerate(zip(shares.tolist(), loadings.T, strict=True), 1):
-        names = table.cached(variables).names[np.argsort(-np.abs(column), kind="stable")[:10]]
+        sizes = np.abs(column)
+        strongest = np.flatnonzero(sizes >= np.sort(sizes)[-_LISTED:][0])
+        names = table.cached(variables).names[
+            strongest[np.argsort(-sizes[strongest], kind="stable")][:_LISTED]
+        ]
         account.factors.append({"factor": number, "variance": share, "strongest": ", ".join(names)})
         parts.append(f"factor {number} ({share:.0%}) is strongest in {listing(names[:3])}")
     if len(parts) == 1:

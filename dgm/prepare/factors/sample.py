@@ -1,6 +1,8 @@
 """The correlations that the search for factors works on, in whichever form is smaller."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -28,8 +30,13 @@ class Sample(Protocol):
     def times(self, weights: np.ndarray) -> np.ndarray:
         """The correlation matrix times `weights`."""
 
-    def spectrum(self, root: Any, count: int) -> Spectrum:
-        """Of the columns times the sparse matrix `root`."""
+    def spectra(self, root: Any) -> Callable[[int], Spectrum]:
+        """For any count, that many leading components of the columns times the sparse matrix `root`."""
+
+
+def _whitened(root: Any, matrix: np.ndarray) -> np.ndarray:
+    is_identity = root.nnz == len(matrix) and (root.data == 1).all()
+    return matrix if is_identity else root @ matrix
 
 
 @dataclass(frozen=True)
@@ -43,9 +50,8 @@ class _Tall:
     def times(self, weights: np.ndarray) -> np.ndarray:
         return self.matrix @ weights
 
-    def spectrum(self, root: Any, count: int) -> Spectrum:
-        is_identity = root.nnz == len(self.matrix) and (root.data == 1).all()
-        return spectrum(self.matrix if is_identity else root @ (root @ self.matrix).T, count)
+    def spectra(self, root: Any) -> Callable[[int], Spectrum]:
+        return partial(spectrum, _whitened(root, _whitened(root, self.matrix).T))
 
 
 @dataclass(frozen=True)
@@ -63,18 +69,24 @@ class _Wide:
     def times(self, weights: np.ndarray) -> np.ndarray:
         return self.columns @ (self.columns.T @ weights)
 
-    def spectrum(self, root: Any, count: int) -> Spectrum:
-        whitened = root @ self.columns
-        of_rows = spectrum(whitened.T @ whitened, count)
-        lengths = np.sqrt(of_rows.variances, dtype=np.float32)
-        return of_rows._replace(directions=whitened @ of_rows.directions / lengths)
+    def spectra(self, root: Any) -> Callable[[int], Spectrum]:
+        whitened = _whitened(root, self.columns)
+        products = whitened.T @ whitened
+
+        def of_columns(count: int) -> Spectrum:
+            of_rows = spectrum(products, count)
+            lengths = np.sqrt(of_rows.variances, dtype=np.float32)
+            return of_rows._replace(directions=whitened @ (of_rows.directions / lengths))
+
+        return of_columns
 
 
 def sample_of(table: Table, columns: np.ndarray) -> Sample:
     """Of some columns that vary."""
     chosen: Any = columns if len(columns) < table.p else slice(None)
     if table.covariance_of or (is_dense(table) and 2 * table.n > table.p):
-        return _Tall(table.cached(correlation_matrix)[chosen][:, chosen].astype(np.float32), table.n - 1)
+        matrix = table.cached(correlation_matrix)[chosen][:, chosen]
+        return _Tall(np.ascontiguousarray(matrix, np.float32), table.n - 1)
     if table.n > MOST_ROWS:
         table = Table(take_rows(table, spread_over(table.n, MOST_ROWS)), table.columns)
     unit = table.cached(unit_columns)[chosen]

@@ -17,19 +17,22 @@ from dgm.prepare.factors.sample import Sample
 from dgm.prepare.factors.spectrum import Spectrum, count_spikes, threshold
 from dgm.prepare.factors.whitening import Whitening, arc_penalty, fit_whitening
 from dgm.prepare.options import MAX_FACTORS
+from dgm.prepare.updates import subtract_product
 
 MOST_LINKED = 3_000  # columns in the sparse model: those that the leading components move most
 _FIRST_COUNT = 12  # components computed, until they prove too few
+_FAINT = 0.75  # a column's sum of squared correlations, below which its neighbours hide no factor
 _MOST_ROUNDS = 24
 _FIRST_ROWS, _ROUNDS_PER_STAGE = 3, 3  # of annealing; the rows are for each column
 _SETTLED = 0.25  # a gain in deviance per column
 # The sparse model is a rough one, so factors describe a dense graph a little better than it does. True
-# factors do far better. They must save this share of what their columns' arcs cost: the first if they leave
-# those columns `_SPARSER`, and else the second.
-_SAVING, _SAVING_IF_DENSE = 2 / 3, 1.5
-_SPARSER = 0.7  # the share of the arcs that is left
+# factors do far better. For each arc that they leave they must save this share of an arc's cost, and more
+# with the square of the columns' parents, as a column's parents must be joined if it comes too early.
+_SAVING, _DENSE = 0.75, 6.5
+_SPARSER = 0.7  # the share of the arcs that promising factors leave
+_HOPELESS = 0.4  # the share of the arcs' cost that a first guess at a small table's factors may lose
 _DETERMINED = 0.5  # a whitened column has variance 1, or next to none if its parents determine it
-_QUICK = 250  # columns, up to which rounds cost too little to be rationed
+_MOST_TESTED = 1_000  # columns whose pairs measure the inflation
 
 
 @dataclass(frozen=True)
@@ -47,10 +50,24 @@ class Factors:
     def count(self) -> int:
         return len(self.reliabilities)
 
-    @property
+    @cached_property
     def loadings(self) -> np.ndarray:
         """L, such that the factors add L L' to the correlation matrix."""
         return self.correlations * np.sqrt(self.reliabilities, dtype=np.float32)
+
+    @cached_property
+    def _moved(self) -> np.ndarray:
+        """The columns' shares in the factors' variance."""
+        moved = np.sum(self.loadings**2, axis=1, dtype=float) + 1e-12
+        return moved / moved.sum()
+
+    def parents(self, whitening: Whitening) -> float:
+        """Their mean number, among the columns that the factors move."""
+        return float(self._moved @ whitening.parents)
+
+    def arcs(self, whitening: Whitening) -> float:
+        """That, times the effective number of those columns."""
+        return 1 + self.parents(whitening) / float(self._moved @ self._moved)
 
 
 def most_factors(n: int, p: int) -> int:
@@ -58,25 +75,25 @@ def most_factors(n: int, p: int) -> int:
 
 
 class _Search:
-    def __init__(self, sample: Sample, p: int, count: int | None = None) -> None:
-        self.sample, self.n, self.p = sample, sample.n, p
-        self.start = Whitening.diagonal(np.ones(p))
-        self._components = _FIRST_COUNT
+    def __init__(self, sample: Sample, p: int, small: bool, count: int | None = None) -> None:
+        self.sample, self.n, self.p, self.small = sample, sample.n, p, small
+        self.most, self._components = most_factors(self.n, p), _FIRST_COUNT
+        self.start = Whitening.identity(p)
         self.leading = (
-            self.spikes(self.start, most_factors(self.n, p))
-            if count is None
-            else sample.spectrum(self.start.root, count)
+            self.spikes(self.start, self.most) if count is None else self.components(self.start, count)
         )
 
+    def components(self, whitening: Whitening, count: int) -> Spectrum:
+        return self.sample.spectra(whitening.root)(count)
+
     def spikes(self, whitening: Whitening, most: int) -> Spectrum:
-        """The components that stand out, up to `most`."""
+        """The components that stand out, up to `most`. None, unless one of them reaches many columns."""
+        spectrum = self.sample.spectra(whitening.root)
         while True:
-            found = self.sample.spectrum(whitening.root, min(self._components, most))
-            count = count_spikes(found, self.n)
-            if self._components >= most or 3 * count < 2 * self._components:
-                return found._replace(
-                    variances=found.variances[:count], directions=found.directions[:, :count]
-                )
+            found = spectrum(min(self._components, most))
+            count, reaching = count_spikes(found, self.n)
+            if self._components >= most or count + reaching < 4 / 3 * self._components:
+                return found.first(count if reaching else 0)
             self._components *= 2
 
     def factors(self, whitening: Whitening, found: Spectrum, *, sifted: bool = True) -> Factors:
@@ -85,19 +102,18 @@ class _Search:
         noise = (total - variances.sum()) / (p - len(variances)) * n / (n - len(variances))
         weights = whitening.root.T @ (directions / np.sqrt(variances, dtype=np.float32))
         correlations = self.sample.times(weights)
-        if sifted:
+        if sifted and len(variances):
             errors = noise / variances
-            basis = broad(directions, errors, unmeasured(directions, correlations, errors), n)
-            scores = np.linalg.qr(np.sqrt(variances)[:, None] * basis)[0].astype(np.float32)
+            basis = broad(directions, errors, unmeasured(directions, correlations, errors), n, self.small)
+            scores = np.linalg.qr(np.sqrt(variances)[:, None] * basis)[0]
+            variances, axes = np.linalg.eigh(scores.T * variances @ scores)
+            scores, variances = (scores @ axes[:, ::-1]).astype(np.float32), variances[::-1]
             weights, correlations = weights @ scores, correlations @ scores
-        whitened = whitening.root @ correlations
-        variances, axes = np.linalg.eigh(whitened.T @ whitened)
-        variances, axes = np.maximum(variances[::-1].astype(float), 1), axes[:, ::-1]
+        variances = np.maximum(variances, 1)
         deviance = n * (np.log(whitening.variances).sum() + total - _gain(variances).sum())
         penalty = whitening.parents.sum() * arc_penalty(p) + len(variances) * n * _gain(threshold(p / n))
         reliabilities = np.clip(1 - noise / variances, 0, 1)
-        criterion = float(deviance + penalty)
-        return Factors(whitening, weights @ axes, correlations @ axes, reliabilities, criterion)
+        return Factors(whitening, weights, correlations, reliabilities, float(deviance + penalty))
 
     @cached_property
     def linked(self) -> np.ndarray:
@@ -109,19 +125,71 @@ class _Search:
     def _linked_correlations(self) -> np.ndarray:
         return self.sample.among(self.linked)
 
+    @cached_property
+    def _room(self) -> np.ndarray:
+        return np.empty_like(self._linked_correlations, order="C")
+
     def _rest(self, loadings: np.ndarray) -> np.ndarray:
-        """The covariance of the linked columns given the factors."""
+        """What the factors leave of the linked columns' correlations. The next call overwrites it."""
         if not loadings.size:
             return self._linked_correlations
-        rest = self._linked_correlations - loadings[self.linked] @ loadings[self.linked].T
-        rest *= self.n / (self.n - loadings.shape[1])
-        return rest
+        self._room[:] = self._linked_correlations
+        return subtract_product(self._room, loadings[self.linked], loadings[self.linked].T)
 
     def whitening(self, loadings: np.ndarray, rows: int | None = None) -> Whitening:
         """The sparse model of what `loadings` leave, with only the arcs that so many `rows` would show."""
         n = self.n - loadings.shape[1]
-        variances = (1 - np.sum(loadings**2, axis=1, dtype=float)) * self.n / n
-        return fit_whitening(self._rest(loadings), self.linked, variances, min(rows or n, n))
+        variances = 1 - np.sum(loadings**2, axis=1, dtype=float)
+        return fit_whitening(self._rest(loadings), self.linked, variances, min(rows or n, n), self.n / n)
+
+    @cached_property
+    def graph(self) -> Whitening:
+        """The sparse model alone."""
+        return self.whitening(self.leading.directions[:, :0])
+
+    def saving(self, factors: Factors) -> float:
+        """How much better `factors` do than the sparse model alone, in the cost of an arc."""
+        cost, (_, variances) = arc_penalty(self.p), self.graph
+        alone = self.n * (np.log(variances).sum() + self.p) + self.graph.parents.sum() * (cost - 1)
+        return (alone - factors.criterion) / cost
+
+    def are_worthwhile(self, factors: Factors) -> bool:
+        needed = _SAVING + (factors.parents(factors.whitening) / _DENSE) ** 2
+        return factors.count > 0 and self.saving(factors) > needed * factors.arcs(factors.whitening)
+
+    def step(self, loadings: np.ndarray, most: int) -> Factors:
+        whitening = self.whitening(loadings) if loadings.size else self.graph
+        return self.factors(whitening, self.spikes(whitening, most))
+
+    def is_promising(self, before: Factors, after: Factors) -> bool:
+        """Whether they do better than the sparse model alone, are still being sifted, or make it sparser."""
+        sifting = before.count not in (0, after.count)
+        sparser = after.arcs(after.whitening) < _SPARSER * after.arcs(self.graph)
+        return after.count > 0 and (self.saving(after) > 0 or sifting or sparser)
+
+    def settled(self, before: Factors, most: int) -> Factors:
+        """The best of the alternation from `before`, which stops early if it leads nowhere."""
+        best = current = self.step(before.loadings, most)
+        for _ in range(_MOST_ROUNDS):
+            if not self.is_promising(before, current):
+                break
+            before, current = current, self.step(current.loadings, most)
+            best = min(best, current, key=attrgetter("criterion"))
+            if _has_settled(before, current):
+                break
+        return best
+
+    def refined(self, factors: Factors, count: int, rows: int | None = None) -> Factors:
+        """One round with `count` components, whether or not they are factors."""
+        whitening = self.whitening(factors.loadings[:, :count], rows)
+        return self.factors(whitening, self.components(whitening, count), sifted=False)
+
+    def converged(self, factors: Factors, count: int) -> Factors:
+        for _ in range(_MOST_ROUNDS):
+            before, factors = factors, self.refined(factors, count)
+            if _has_settled(before, factors):
+                break
+        return factors
 
     def annealed(self, factors: Factors) -> Factors:
         """Refined under sparse models that take the strong arcs first.
@@ -129,17 +197,47 @@ class _Search:
         With many rows, weak arcs soak up any error in the loadings, and the alternation stalls.
         """
         rows = _FIRST_ROWS * self.p
-        while rows < self.n and factors.count:
+        while rows < self.n:
             for _ in range(_ROUNDS_PER_STAGE):
-                whitening = self.whitening(factors.loadings, rows)
-                found = self.sample.spectrum(whitening.root, factors.count)
-                factors = self.factors(whitening, found, sifted=False)
+                factors = self.refined(factors, factors.count, rows)
             rows *= 3
         return factors
 
+    def guess(self, count: int) -> Factors:
+        """The first components of the columns as they are."""
+        return self.factors(self.start, self.leading.first(count), sifted=False)
+
+    def grown(self) -> Factors:
+        """Each number of factors from a start of its own, for as long as one more does better.
+
+        Among few columns the graph's own components are nearly as large as the factors'. They would mix with
+        those, and the mixtures would pass for narrow.
+        """
+        best = self.refined(self.guess(1), 1)
+        if self.saving(best) < -_HOPELESS * best.arcs(self.graph):
+            return best
+        for count in range(1, len(self.leading.variances) + 1):
+            more = self.converged(self.annealed(self.guess(count)), count)
+            if count > 1 and more.criterion >= best.criterion:
+                break
+            best = more
+        return best
+
+    def pruned(self, best: Factors) -> Factors:
+        """Without the weakest factors, for as long as the sparse model does better with them."""
+        while best.count > 1:
+            fewer = self.step(best.loadings[:, :-1], best.count - 1)
+            if 0 < fewer.count < best.count - 1:  # another went with it, which the sparse model must take up
+                fewer = self.step(fewer.loadings, fewer.count)
+            if not fewer.count or fewer.criterion >= best.criterion:
+                break
+            best = fewer
+        return best
+
     def concluded(self, factors: Factors) -> Factors:
         """With its inflation: the mean squared correlation that is left, over that of chance."""
-        root = factors.whitening.root[self.linked][:, self.linked]
+        strongest = self.linked[np.argsort(np.sum(factors.loadings[self.linked] ** 2, axis=1), kind="stable")]
+        root = factors.whitening.root[strongest[:: -(-len(strongest) // _MOST_TESTED)]][:, self.linked]
         rest = root @ (root @ self._rest(factors.loadings)).T
         free = rest.diagonal() > _DETERMINED  # else its correlations are those of rounding errors
         precisions, size = free / rest.diagonal().clip(_DETERMINED), int(free.sum())
@@ -157,75 +255,28 @@ def _has_settled(before: Factors, after: Factors) -> bool:
     return before.count == after.count and gain < _SETTLED * len(after.weights)
 
 
-def _arcs_moved(factors: Factors, whitening: Whitening) -> float:
-    """The arcs into the columns that the factors move: their mean, times the effective number of columns."""
-    moved = np.sum(factors.loadings**2, axis=1, dtype=float)
-    return 1 + moved @ whitening.parents * moved.sum() / (moved @ moved + 1e-12)
-
-
-def learn_factors(sample: Sample, p: int) -> Factors | None:
-    """The hidden factors of p columns, if there are any."""
-    if p < FEWEST_MOVED or not (most := most_factors(sample.n, p)):
+def learn_factors(sample: Sample, p: int, small: bool = False) -> Factors | None:
+    """The hidden factors of p columns, if there are any. See `breadth` for the rule in a `small` table."""
+    if (p < FEWEST_MOVED and not small) or not most_factors(sample.n, p):
         return None
-    search = _Search(sample, p)
-    current = search.factors(search.start, search.leading)
-    if not current.count and p > MOST_LINKED:
+    search = _Search(sample, p, small)
+    leading = search.leading
+    shared = leading.squares / p - 1 - p / sample.n
+    if not len(leading.variances) and (p > MOST_LINKED or shared < min(_FAINT, 2 * p / sample.n)):
         return None
-    graph = search.whitening(current.loadings[:, :0])
-    alone = sample.n * (np.log(graph.variances).sum() + p) + graph.parents.sum() * (arc_penalty(p) - 1)
-
-    def step(loadings: np.ndarray, most: int) -> Factors:
-        whitening = search.whitening(loadings) if loadings.size else graph
-        return search.factors(whitening, search.spikes(whitening, most))
-
-    def is_worthwhile(factors: Factors) -> bool:
-        arcs = _arcs_moved(factors, graph)
-        saving = _SAVING if _arcs_moved(factors, factors.whitening) < _SPARSER * arcs else _SAVING_IF_DENSE
-        return factors.count > 0 and alone - factors.criterion > saving * arcs * arc_penalty(p)
-
-    def is_promising(before: Factors, after: Factors) -> bool:
-        if not before.count:  # the sparse model has yet to be fitted given any factor
-            return after.criterion < alone
-        # If some of the factors that it was fitted given have proved false, it will get sparser still.
-        most = 1 if after.count < before.count else _SPARSER
-        return _arcs_moved(after, after.whitening) < most * _arcs_moved(after, graph)
-
-    def alternate(before: Factors) -> Factors:
-        best = current = step(before.loadings, most)
-        for _ in range(_MOST_ROUNDS):
-            if not current.count or not (p <= _QUICK or is_worthwhile(best) or is_promising(before, current)):
-                break
-            before, current = current, step(current.loadings, most)
-            best = min(best, current, key=attrgetter("criterion"))
-            if _has_settled(before, current):
-                break
-        return best
-
-    best = alternate(current)
-    if best.count and best.criterion < alone and sample.n > _FIRST_ROWS * p:
-        best = min(best, alternate(search.annealed(best)), key=attrgetter("criterion"))
-    if not is_worthwhile(best):
-        return None
-    while best.count > 1:
-        fewer = step(best.loadings[:, :-1], best.count - 1)
-        if 0 < fewer.count < best.count - 1:  # another has gone with it, which the sparse model must take up
-            fewer = step(fewer.loadings, fewer.count)
-        if not fewer.count or fewer.criterion >= best.criterion:
-            break
-        best = fewer
-    return search.concluded(best)
+    if small and len(leading.variances):
+        if search.saving(best := search.grown()) <= 0:
+            return None
+        best = search.settled(best, best.count)
+    else:
+        best = search.settled(search.factors(search.start, leading), search.most)
+        if best.count and search.saving(best) > 0 and sample.n > _FIRST_ROWS * p:
+            best = min(best, search.settled(search.annealed(best), search.most), key=attrgetter("criterion"))
+    return search.concluded(search.pruned(best)) if search.are_worthwhile(best) else None
 
 
-def fit_factors(sample: Sample, p: int, count: int) -> Factors:
+def fit_factors(sample: Sample, p: int, small: bool, count: int) -> Factors:
     """The `count` strongest components given a sparse model, whether or not they would be learned."""
-    search = _Search(sample, p, count)
-    current = learn_factors(sample, p) or search.factors(search.start, search.leading, sifted=False)
-    for _ in range(_MOST_ROUNDS):
-        whitening = search.whitening(current.loadings[:, :count])
-        before, current = (
-            current,
-            search.factors(whitening, sample.spectrum(whitening.root, count), sifted=False),
-        )
-        if _has_settled(before, current):
-            break
-    return search.concluded(current)
+    search = _Search(sample, p, small, count)
+    first = learn_factors(sample, p, small) or search.annealed(search.guess(count))
+    return search.concluded(search.converged(first, count))

@@ -10,6 +10,7 @@ from scipy.linalg import qr
 STRENGTH = 2.0
 _GAP = 1.5
 _PASSES, _SPARE = 3, 6
+_FEW, _ONE_IN = 15, 35  # columns, unless that is more than one in so many
 
 
 class Spectrum(NamedTuple):
@@ -18,17 +19,24 @@ class Spectrum(NamedTuple):
     total: float  # the sum of all the components' variances
     squares: float  # the sum of their squares
 
+    def first(self, count: int) -> "Spectrum":
+        return self._replace(variances=self.variances[:count], directions=self.directions[:, :count])
+
 
 def spectrum(covariance: np.ndarray, count: int) -> Spectrum:
-    """By subspace iteration (Halko, Martinsson and Tropp, 2011)."""
+    """By subspace iteration (Halko, Martinsson and Tropp, 2011), unless the matrix is small."""
     size = len(covariance)
-    basis = np.random.default_rng(0).standard_normal((size, min(count + _SPARE, size)), np.float32)
-    for _ in range(_PASSES):
-        basis = qr(covariance @ (covariance @ basis), mode="economic", check_finite=False)[0]
-    variances, rotation = np.linalg.eigh(basis.T @ covariance @ basis)
+    if size <= 2 * (count + _SPARE):
+        variances, directions = np.linalg.eigh(covariance)
+    else:
+        basis = np.random.default_rng(0).standard_normal((size, count + _SPARE), np.float32)
+        for _ in range(_PASSES):
+            basis = qr(covariance @ (covariance @ basis), mode="economic", check_finite=False)[0]
+        variances, rotation = np.linalg.eigh(basis.T @ (covariance @ basis))
+        directions = basis @ rotation
     return Spectrum(
         variances[::-1][:count].astype(float).clip(1e-9),
-        basis @ rotation[:, ::-1][:, :count],
+        np.ascontiguousarray(directions[:, ::-1][:, :count]),
         float(covariance.trace(dtype=float)),
         float(np.vecdot(covariance, covariance).sum(dtype=float)),
     )
@@ -52,8 +60,9 @@ def threshold(width: np.ndarray | float) -> np.ndarray:
     return 1 + width + (STRENGTH + 1 / STRENGTH) * np.sqrt(width)
 
 
-def count_spikes(found: Spectrum, n: int) -> int:
-    """The last component that stands out from the bulk of those after it.
+def count_spikes(found: Spectrum, n: int) -> tuple[int, int]:
+    """The last component that stands out from the bulk of those after it, and the last that does so
+    without its few strongest columns. A graph's components, a hub's for one, are nothing without those.
 
     The bulk's width is measured, since a graph that has not been whitened away widens it.
     """
@@ -61,5 +70,7 @@ def count_spikes(found: Spectrum, n: int) -> int:
     rest = min(n, p) - taken
     mean = np.maximum(found.total - np.cumsum(found.variances), 1e-4 * found.total) / rest
     width = (found.squares - np.cumsum(found.variances**2)) / rest / mean**2 - 1
-    above = found.variances > mean * threshold(np.maximum(width, rest / (max(n, p) - taken)))
-    return int(np.flatnonzero(above).max(initial=-1)) + 1
+    heights = found.variances / (mean * threshold(np.maximum(width, rest / (max(n, p) - taken))))
+    others = p - min(_FEW, p // _ONE_IN)
+    reach = np.partition(found.directions.T**2, others - 1)[:, :others].sum(axis=1)
+    return int(taken[heights > 1].max(initial=0)), int(taken[heights * reach > 1].max(initial=0))

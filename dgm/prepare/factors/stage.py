@@ -15,9 +15,10 @@ from dgm.errors import InputError
 from dgm.model.dataset import Dataset
 from dgm.model.lags import lagged_name
 from dgm.model.terms import Terms
+from dgm.prepare.account import COUNT
 from dgm.prepare.adjustment import as_continuous
 from dgm.prepare.context import Context
-from dgm.prepare.factors.breadth import FEWEST_MOVED
+from dgm.prepare.factors.breadth import FEWEST_MOVED, SMALL
 from dgm.prepare.factors.description import describe, warn
 from dgm.prepare.factors.sample import free_columns, sample_of
 from dgm.prepare.factors.scores import draw_scores
@@ -27,11 +28,11 @@ from dgm.prepare.profile import profile
 from dgm.prepare.residuals import residuals
 
 
-def _find(count: int | None, scored: bool, unit: Unit, _: int) -> Arrays:
+def _find(count: int | None, small: bool, scored: bool, unit: Unit, _: int) -> Arrays:
     """Nothing, or the loadings and, if `scored`, the scores of each of the dataset's tables."""
     table, columns = unit.table, free_columns(unit.table)
-    sample = sample_of(table, columns)
-    factors = fit_factors(sample, len(columns), count) if count else learn_factors(sample, len(columns))
+    sample, p = sample_of(table, columns), len(columns)
+    factors = fit_factors(sample, p, small, count) if count else learn_factors(sample, p, small)
     if factors is None:
         return {}
     loadings = np.zeros((table.p, factors.count))
@@ -45,8 +46,8 @@ def _find(count: int | None, scored: bool, unit: Unit, _: int) -> Arrays:
     return found
 
 
-def _search(job: Job, dataset: Dataset, count: int | None, *, scored: bool) -> Arrays:
-    return replace(job, dataset=dataset).map("factors", partial(_find, count, scored), [0])[0]
+def _search(job: Job, dataset: Dataset, count: int | None, *, scored: bool, small: bool = False) -> Arrays:
+    return replace(job, dataset=dataset).map("factors", partial(_find, count, small, scored), [0])[0]
 
 
 def score_terms(scores: np.ndarray) -> Terms:
@@ -77,6 +78,12 @@ def _may_mislead(context: Context, table: Table) -> bool:
     return table.p >= FEWEST_MOVED and has_gap(table.cached(profile).glimpse)
 
 
+def _are_items(context: Context) -> bool:
+    """Whether the table is mostly items or categories. A questionnaire's scale belongs in its graph."""
+    recorded, counts = context.job.table, context.account.treated(COUNT)
+    return 2 * len(set(recorded.names[recorded.kinds != "continuous"]) - counts) > recorded.p
+
+
 def find_factors(context: Context, dataset: Dataset) -> Arrays:
     """What `conditioned` needs, or nothing. A method that takes no factors unasked is only warned of them."""
     job, table, wanted = context.job, dataset.table, context.options.remove_factors
@@ -89,7 +96,10 @@ def find_factors(context: Context, dataset: Dataset) -> Arrays:
     count, p = wanted if isinstance(wanted, int) else None, len(free_columns(table))
     if count and 2 * count >= min(table.n, p):
         raise InputError(f"{count} factors are too many for {table.n:,} rows and {p:,} columns.")
-    found = _search(job, dataset, count, scored=True) if count or p >= FEWEST_MOVED else {}
+    small = p in SMALL and not _are_items(context)
+    found = (
+        _search(job, dataset, count, scored=True, small=small) if count or small or p >= FEWEST_MOVED else {}
+    )
     if found:
         describe(context.account, table, found["loadings"], float(found["inflation"]), learned=count is None)
     elif wanted == "auto":

@@ -21,9 +21,20 @@ class Whitening(NamedTuple):
     variances: np.ndarray  # each column's, given its parents
 
     @classmethod
-    def diagonal(cls, variances: np.ndarray) -> "Whitening":
-        variances = np.maximum(variances, LEAST_VARIANCE)
-        return cls(sparse.diags_array(variances**-0.5, format="csr", dtype=np.float32), variances)
+    def of(
+        cls, variances: np.ndarray, child: np.ndarray, parent: np.ndarray, slope: np.ndarray
+    ) -> "Whitening":
+        """From the arcs, sorted by child."""
+        variances, own = np.maximum(variances, LEAST_VARIANCE), np.arange(len(variances))
+        order = np.argsort(rows := np.append(own, child), kind="stable")
+        entries = (np.append(np.ones(len(own)), -slope) / np.sqrt(variances[rows])).astype(np.float32)
+        starts = np.append(0, np.cumsum(np.bincount(rows)))
+        root = sparse.csr_array((entries[order], np.append(own, parent)[order], starts), (len(own), len(own)))
+        return cls(root, variances)
+
+    @classmethod
+    def identity(cls, p: int) -> "Whitening":
+        return cls.of(np.ones(p), *np.empty((3, 0), np.intp))
 
     @property
     def parents(self) -> np.ndarray:
@@ -101,10 +112,12 @@ def _select_forward(
         variances[j] = left * n / (n - size)
 
 
-def fit_whitening(covariance: np.ndarray, among: np.ndarray, variances: np.ndarray, n: int) -> Whitening:
+def fit_whitening(
+    covariance: np.ndarray, among: np.ndarray, variances: np.ndarray, n: int, scale: float = 1
+) -> Whitening:
     """For columns with these `variances`, on n degrees of freedom. Only those `among` get parents.
 
-    `covariance` is theirs, in single precision.
+    `covariance` is theirs, in single precision. The model is of `scale` times these figures.
     """
     size, most = len(among), min(MOST_PARENTS, n // 4)
     own, connectedness = np.maximum(variances[among], LEAST_VARIANCE).astype(np.float32), np.empty(size)
@@ -115,8 +128,7 @@ def fit_whitening(covariance: np.ndarray, among: np.ndarray, variances: np.ndarr
     _select_forward(covariance, rank, n, arc_penalty(size), basis, parents, coefficients, own)
     variances = variances.copy()
     variances[among] = own
-    scaling, variances = Whitening.diagonal(variances)
     child, place = np.nonzero(parents >= 0)
-    ends = among[child], among[parents[child, place]]
-    slopes = sparse.csr_array((coefficients[child, place], ends), scaling.shape, np.float32)
-    return Whitening(scaling - scaling @ slopes, variances)
+    return Whitening.of(
+        scale * variances, among[child], among[parents[child, place]], coefficients[child, place]
+    )
