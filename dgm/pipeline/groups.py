@@ -181,7 +181,9 @@ def _merge(account: Account, accounts: dict[str, Account]) -> None:
         }
         for line in dict.fromkeys(line for lines in said.values() for line in lines):
             some = [label for label, lines in said.items() if line in lines]
-            getattr(account, field).append(line if len(some) == len(said) else f"In {listing(some)}: {line}")
+            getattr(account, field).append(
+                line if len(some) == len(said) else f"In group {listing(some)}: {line}"
+            )
     for own in accounts.values():
         account.treatments |= own.treatments
         account.restored += own.restored

@@ -151,7 +151,7 @@ def test_counts_stay_counts_beside_a_column_that_the_groups_judge_differently():
     result = dgm.fit(data.assign(marker=marker, group=np.repeat(["a", "b"], 200)), groups="group")
     treatments = result.tables["preparation"].set_index("name").treatment
     assert "count" in treatments["v0"] and treatments["marker"] == "normal scores"
-    assert "In 'b': Transformed" not in result.summary()
+    assert "'b': Transformed" not in result.summary()
 
 
 def test_a_column_that_one_group_lacks_is_no_difference():

@@ -36,7 +36,8 @@ def describe(table: Table, problem: Problem, scorer: Scorer, dag: Dag, edges: pd
         "log_prior": len(arcs) * log_arc_weight(problem.graph_prior, table.p),
     }
     estimate.notes.append(
-        f"DAGs were scored by {problem.score.name}, with the {problem.graph_prior} graph prior."
+        f"Graphs were compared by the score {problem.score.name!r}, with the {problem.graph_prior} graph "
+        "prior."
     )
     if (table.kinds == "continuous").all():
         estimate.precision = dag_precision(table, arcs)[0]

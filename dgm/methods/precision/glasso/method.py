@@ -85,7 +85,7 @@ def fit(job: Job, options: GlassoOptions) -> Estimate:
     if path is not None:
         estimate.tables["path"], estimate.info["selection"] = path, options.selection or "ebic"
         estimate.notes.append(f"The penalty chosen by {NAMES[estimate.info['selection']]} is {level:.4g}.")
-    estimate.notes.append(f"The optimality residual is {worst:.1e}.")
+    estimate.notes.append(f"The solution meets the optimality conditions to within {worst:.1e}.")
     if not info["converged"]:
         change = "--iterations" if passes >= options.iterations else "--tolerance"
         if len(free):
