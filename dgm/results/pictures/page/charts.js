@@ -60,14 +60,14 @@ function showCharts() {
   const charts = [
     histogram(
       "Probabilities",
-      "Of all the candidates; those in this cut are blue.",
+      "Of all the candidates; the selected ones are blue.",
       of(edgesOf(now.view), "probability"),
       {
         marked: of(now.edges, "probability"),
         range: [0, 1],
       },
     ),
-    histogram("Weights", "Of the edges in this cut.", of(now.edges, "weight")),
+    histogram("Weights", "Of the selected edges.", of(now.edges, "weight")),
     convergence("rhat", "Convergence: R-hat", "For each variable; near 1 where the chains agree."),
     convergence("mc_error", "Monte Carlo error", "For each variable, the seed's effect on a probability."),
     histogram("Monte Carlo error", "For each arc, the seed's effect on its probability.", data.charts.errors),

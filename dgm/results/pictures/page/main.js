@@ -45,7 +45,7 @@ function showControls() {
   byId("save-edges").textContent = `Download ${counted(now.listed.length, now.noun)}`;
   byId("omitted").textContent = now.short
     ? `This page holds only the best ${whole(edgesOf(now.view).length)} of ${counted(now.view.candidates, "candidate")}, so ` +
-      "its counts, lists and picture may fall short at this cut. The command below the picture lists them all."
+      "its counts, lists and picture may be incomplete for this selection. The command below the picture lists them all."
     : "";
 }
 

@@ -32,7 +32,7 @@ function neighboursPanel(centre) {
   const has = (name) => name in now.view.edges;
   const facts = [
     centre.label,
-    `${counted(centre.degree, "neighbour")} at this cut`,
+    `${counted(centre.degree, "neighbour")} in this selection`,
     modules[centre.module] && `Module ${modules[centre.module].title}`,
     centre.predictability != null &&
       `The other variables explain ${fixed(100 * centre.predictability, 0)}% of its variance`,
@@ -83,17 +83,17 @@ function centralPanel() {
   if (!("hub_probability" in now.view.central)) {
     return variablesPanel(
       "Most connected",
-      `By ${order} at this cut. Nothing here says how sure this order is.`,
+      `By ${order} in this selection. This run gives no uncertainty for that ranking.`,
       linked,
     );
   }
   const sure = nodes.filter((node) => node.hub_probability >= style.SURE_HUB).length;
   const note =
-    `By ${order} at this cut, with a 95% interval for the true sum. ` +
+    `By ${order} in this selection, with a 95% interval for the true sum. ` +
     `Hub is the probability of being among the top ${100 * style.HUB_SHARE}%. ` +
     (sure
       ? `It is ${style.SURE_HUB} or more for ${counted(sure, "variable")}.`
-      : "The data name no variable as one for sure.");
+      : "No variable stands out as a hub.");
   const panel = variablesPanel("Central variables", note, linked);
   return { ...panel, columns: [...panel.columns, numbers("Hub", (node) => node.hub_probability)] };
 }
@@ -110,7 +110,7 @@ function factorsPanel() {
   };
   return {
     title: counted(data.loadings.length, "hidden factor"),
-    note: "Unmeasured causes that move many variables at once. The edges are what remains beside them. Choose one to colour the variables by their correlation with it.",
+    note: "Unmeasured causes that move many variables at once. The edges are adjusted for them. Choose one to colour the variables by their correlation with it.",
     rows: [...data.loadings.keys()],
     columns: [
       { title: "Factor", cell },

@@ -86,7 +86,7 @@ function variableTable() {
     ...convergenceColumns(),
   ];
   const note = sums
-    ? "At this cut, strength sums a variable's absolute weights, expected influence their signed values, and bridge " +
+    ? "In this selection, strength sums a variable's absolute weights, expected influence their signed values, and bridge " +
       "strength those to other modules. Predictability is the share of its variance that the others explain."
     : "";
   return { title: "Variables", note, columns, rows: byStrength(nodes) };
