@@ -1,7 +1,8 @@
 """The JSON format, which holds any network with its labels' types and its uncertainty.
 
-Each node is an object with its `kind` and the arguments of its class. Version 2 added the kinds
-logistic and ordinal, `offsets`, `cuts` and `adjusted_for`.
+Each node is an object with its `kind` and the arguments of its class. Version 2 added the kinds logistic and
+ordinal; a node's `offsets`, `cuts`, `curves` and `noise`; and a run's `history`, `adjusted_for` and
+`unadjusted`, which is a network itself.
 """
 
 import json
@@ -9,30 +10,40 @@ from dataclasses import MISSING, fields
 from typing import Any
 
 from dgm.errors import InputError, listing
+from dgm.model.lags import History
 from dgm.networks.factorisation import Factorisation
 from dgm.networks.nodes import Discrete, Gaussian, Logistic, Node, Ordinal
 
 FORMAT = "dgm-network"
 FORMAT_VERSION = 2
+MOST_LAGS = 100
 KINDS: dict[str, Any] = {"discrete": Discrete, "gaussian": Gaussian, "logistic": Logistic, "ordinal": Ordinal}
 
 
+def _line(node: Node) -> str:
+    entry = {field.name: getattr(node, field.name) for field in fields(node)}
+    given = {name: x for name, x in entry.items() if x is not None and (name != "curves" or x)}
+    return json.dumps({"kind": type(node).__name__.lower(), **given}, default=lambda array: array.tolist())
+
+
+def _members(network: Factorisation) -> str:
+    members = []
+    if network.history.lags:
+        members.append(f'"history": {json.dumps(network.history._asdict())}')
+    if network.adjusted_for:
+        members.append(f'"adjusted_for": {json.dumps(network.adjusted_for)}')
+    members.append('"nodes": [\n' + ",\n".join(map(_line, network.nodes.values())) + "\n]")
+    if network.unadjusted:
+        members.append(f'"unadjusted": {{{_members(network.unadjusted)}}}')
+    return ", ".join(members)
+
+
 def format_json(network: Factorisation) -> str:
-    def line(node: Node) -> str:
-        entry = {
-            field.name: value for field in fields(node) if (value := getattr(node, field.name)) is not None
-        }
-        return json.dumps(
-            {"kind": type(node).__name__.lower(), **entry}, default=lambda array: array.tolist()
-        )
-
-    nodes = ",\n".join(map(line, network.nodes.values()))
-    adjusted = f'"adjusted_for": {json.dumps(network.adjusted_for)}, ' if network.adjusted_for else ""
-    return f'{{"format": "{FORMAT}", "format_version": {FORMAT_VERSION}, {adjusted}"nodes": [\n{nodes}\n]}}\n'
+    return f'{{"format": "{FORMAT}", "format_version": {FORMAT_VERSION}, {_members(network)}}}\n'
 
 
-def parse_document(text: str) -> tuple[list[Node], tuple[str, ...]]:
-    """The nodes, and what they are adjusted for."""
+def parse_document(text: str) -> dict[str, Any]:
+    """The arguments of a `Factorisation`."""
     try:
         document = json.loads(text)
     except (ValueError, RecursionError) as error:
@@ -43,12 +54,26 @@ def parse_document(text: str) -> tuple[list[Node], tuple[str, ...]]:
         raise InputError(
             f"Its format version is {version!r}, and this dgm reads up to {FORMAT_VERSION}. Upgrade dgm."
         )
-    if not isinstance(document.get("nodes"), list):
+    inner = document.get("unadjusted")
+    return _arguments(document) | {
+        "unadjusted": None if inner is None else Factorisation(**_arguments(inner))
+    }
+
+
+def _arguments(members: Any) -> dict[str, Any]:
+    if not isinstance(members, dict) or not isinstance(members.get("nodes"), list):
         raise InputError('It has no list of "nodes".')
-    if not isinstance(adjusted := document.get("adjusted_for", []), list):
+    if not isinstance(adjusted := members.get("adjusted_for", []), list):
         raise InputError('Its "adjusted_for" is not a list of names.')
-    nodes = [_node(number, entry) for number, entry in enumerate(document["nodes"], 1)]
-    return nodes, tuple(map(str, adjusted))
+    match members.get("history", History()._asdict()):
+        case {"lags": int(lags), "subject": str() | None as subject, "time": str() | None as time} if (
+            0 <= lags <= MOST_LAGS
+        ):
+            history = History(lags, subject, time)
+        case _:
+            raise InputError(f'Its "history" needs up to {MOST_LAGS} "lags", a "subject" and a "time".')
+    nodes = [_node(number, entry) for number, entry in enumerate(members["nodes"], 1)]
+    return {"nodes": nodes, "history": history, "adjusted_for": map(str, adjusted)}
 
 
 def _node(number: int, entry: Any) -> Node:

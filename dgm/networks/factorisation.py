@@ -3,13 +3,14 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from dgm.errors import InputError, listing
 from dgm.graphs.order import topological_order
+from dgm.model.lags import History
 from dgm.networks.nodes import Discrete, Gaussian, Node
 
 Evidence = dict[str, Any]  # a discrete variable's position among its states, or a Gaussian one's value
@@ -28,12 +29,23 @@ def observed(node: Node, value: Any) -> int | float:
 
 
 class Factorisation:
-    """A joint distribution: the product of each node's distribution given its parents."""
+    """A joint distribution: the product of each node's distribution given its parents.
 
-    exact_knots = False  # in a run of dgm 0.1, knots are rows' own values, which are not to be written again
-    adjusted_for: tuple[str, ...] = ()  # the columns whose effects its run took out of every variable
+    The keywords describe a run's network. The first three are those of `Training`. With `exact_knots`, as in
+    a run of dgm 0.1, the knots are rows' own values, which are not to be written again.
+    """
 
-    def __init__(self, nodes: Iterable[Node]) -> None:
+    def __init__(
+        self,
+        nodes: Iterable[Node],
+        *,
+        history: History = History(),  # noqa: B008 (it is immutable)
+        adjusted_for: Iterable[str] = (),
+        unadjusted: "Factorisation | None" = None,
+        exact_knots: bool = False,
+    ) -> None:
+        self.history, self.adjusted_for, self.unadjusted = history, tuple(adjusted_for), unadjusted
+        self.exact_knots = exact_knots
         nodes = list(nodes)
         if not nodes or not all(isinstance(node, Node) and isinstance(node.name, str) for node in nodes):
             raise InputError("A network is a list of one or more nodes, such as Discrete, named by text.")
@@ -88,7 +100,10 @@ class Factorisation:
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (list(self.nodes.values()),)
+        about = {
+            name: getattr(self, name) for name in ("history", "adjusted_for", "unadjusted", "exact_knots")
+        }
+        return partial(type(self), **about), (list(self.nodes.values()),)
 
     @property
     def kind(self) -> str:

@@ -16,10 +16,7 @@ MAX_CHARACTERS = 500_000_000
 
 
 def parse_json(text: str) -> Network:
-    nodes, adjusted_for = parse_document(text)
-    network = Network(nodes)
-    network.adjusted_for = adjusted_for
-    return network
+    return Network(**parse_document(text))
 
 
 READERS = {".bif": parse_bif, ".json": parse_json, ".net": parse_hugin, ".xdsl": parse_xdsl}

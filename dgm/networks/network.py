@@ -10,10 +10,12 @@ import numpy as np
 
 from dgm.errors import InputError, listing
 from dgm.graphs.graph import Graph
+from dgm.model.lags import steps_back
 from dgm.networks.factorisation import Evidence, Factorisation, observed
 from dgm.networks.inference.answer import Answer
 from dgm.networks.inference.engine import SAMPLES, Engine
 from dgm.networks.nodes import Discrete, Gaussian, Node, names_in
+from dgm.networks.unrolling import Unrolled
 from dgm.options import COUNT, FRACTION, choice, convert
 
 if TYPE_CHECKING:
@@ -194,7 +196,8 @@ class Network(Factorisation):
         'no'
         """
         engine, evidence = self._conditions(given, do)
-        return engine.most_probable(evidence)
+        best = engine.most_probable(evidence)
+        return {name: best[name] for name in self.names}
 
     def predict(self, data: Any, variable: str, *, seed: int = 0, **reading: Any) -> "pd.DataFrame":
         """The distribution of one variable in each row, given the row's other cells.
@@ -204,6 +207,7 @@ class Network(Factorisation):
         data : DataFrame or path
             Columns are matched by name. A missing cell, an absent column and a state that the network lacks
             are all summed or integrated out. A variable that was cut into levels takes raw values too.
+            If the run had lags, each row's past comes from the rows before it.
         variable : str
             What to predict. Its own column, if there is one, is ignored.
         seed : int
@@ -248,8 +252,11 @@ class Network(Factorisation):
             raise InputError(f"{listing(both)} cannot be both observed and set. Keep --given or --do.")
         if not imposed:
             return self._engine, seen
+        when = steps_back(self.names, self.history.lags)
+        steps = max(when[name][1] for name in imposed)  # a change in the past also moves the steps since
+        nodes = Unrolled(self, steps).network.nodes if steps else self.nodes
         roots = {name: _imposed(self[name], value) for name, value in imposed.items()}
-        return Engine(Factorisation((self.nodes | roots).values())), seen | imposed
+        return Engine(Factorisation((nodes | roots).values())), seen | imposed
 
     def _variables(self, variables: Any) -> list[str]:
         names = () if variables is None else names_in(variables)

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.special import betaincinv, chdtri, ndtri, stdtrit
 
 from dgm.networks.factorisation import Factorisation
-from dgm.networks.nodes import Discrete, Gaussian, Logistic, Ordinal, condition
+from dgm.networks.nodes import Discrete, Gaussian, Logistic, Node, Ordinal, condition
 
 Terms = tuple[Sequence[Any], np.ndarray, np.ndarray, np.ndarray]  # names, estimates, bounds, rows behind them
 
@@ -61,6 +61,14 @@ def _regression(network: Factorisation, node: Gaussian, tails: np.ndarray) -> Te
     return names, estimates, np.dstack([slopes, sds]), df.ravel() + len(names) - len(node.offsets) - 1
 
 
+def _is_scored(network: Factorisation, node: Node, parent: str) -> bool:
+    """Whether a continuous parent's coefficient is for anything but one unit of its values."""
+    if parent not in node.curves:
+        return network.gaussian[parent].knots is not None
+    columns, heights = node.curves[parent].T
+    return not np.allclose(network.gaussian[parent].to_values(columns), heights)
+
+
 def parameter_table(network: Factorisation, names: Sequence[str], level: float) -> pd.DataFrame:
     tails = np.reshape([1 - level, 1 + level], (2, 1, 1)) / 2
     scored = {name for name, node in network.gaussian.items() if node.knots is not None}
@@ -76,7 +84,7 @@ def parameter_table(network: Factorisation, names: Sequence[str], level: float) 
         parents = [network.discrete[parent] for parent in by]
         for i, states in enumerate(np.ndindex(*(len(parent.states) for parent in parents))):
             for term, *figures in zip(terms, estimates[i], *bounds[:, i], strict=True):
-                in_scores = name in scored or (term in node.coefficients and term in scored)
+                in_scores = name in scored or (term in node.coefficients and _is_scored(network, node, term))
                 records.append((name, condition(parents, states), term, *figures, rows[i], in_scores))
     columns = ["variable", "given", "term", "estimate", "lower", "upper", "rows", "in_scores"]
     return pd.DataFrame(records, columns=columns)

@@ -84,7 +84,7 @@ def forward(
                 columns[name] = columns[name].astype(_code_type(node))
         elif isinstance(node, Gaussian):
             mean, _, sd = node.equation(columns)
-            columns[name] = mean + sd * rng.standard_normal(n)
+            columns[name] = mean + sd * node.shaped(rng.standard_normal(n))
         else:
             if isinstance(node, Discrete):
                 rows.fill(0)

@@ -25,9 +25,12 @@ class Commits:
     def __init__(self, job: Job) -> None:
         self.job, self.folder = job, job.folder if job.table.path else None
         self.tables = {"": job.table}  # by the names of their stores
+        self.saved: dict[str, tuple[Dataset, Account]] = {}
 
     def load(self, name: str = PREPARED) -> tuple[Dataset, Account] | None:
         """What `save` was given, unless it was not stored or any part is lost."""
+        if name in self.saved:
+            return self.saved[name]
         if not self.folder or (record := load_record(self.folder / f"{name}.json")) is None:
             return None
         for store in set(record["tables"].values()) - set(self.tables):
@@ -61,7 +64,8 @@ class Commits:
             record = {"tables": stores, "covariates": covariates, "account": vars(account)}
             save_record(self.folder / f"{name}.json", record)
         tables = {field: self.tables[store] for field, store in stores.items()}
-        return replace(dataset, nodes=tables["nodes"], residuals=tables.get("residuals")), account
+        self.saved[name] = replace(dataset, nodes=tables["nodes"], residuals=tables.get("residuals")), account
+        return self.saved[name]
 
     def run(self, stages: Sequence[Stage], context: Context, dataset: Dataset) -> Dataset:
         """Each stage in turn, unless their outcome is committed. That is done if other processes need it."""

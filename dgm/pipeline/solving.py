@@ -7,6 +7,7 @@ from dgm.engine.resources import serial_blas
 from dgm.methods.registry import METHODS
 from dgm.pipeline.settings import Settings
 from dgm.pipeline.stages import Fitted, run_stages
+from dgm.pipeline.training import training_of
 from dgm.results.result import Result
 
 
@@ -18,7 +19,9 @@ def solve(job: Job, settings: Settings) -> Result:
 
         run = run_groups
     with serial_blas(), job.progress.shown():
-        estimate, dataset, _ = run(job, settings.preparation, METHODS[settings.method], settings.options)
-        result = Result.build(estimate, dataset.table, settings.described())
+        fitted = run(job, settings.preparation, METHODS[settings.method], settings.options)
+        estimate = fitted.estimate
+        training = None if estimate.dag is None else training_of(job, settings.preparation, fitted)
+        result = Result.build(estimate, fitted.dataset.table, settings.described(), training)
     result.n += estimate.info.get("factors", 0)  # each factor took a row's degree of freedom
     return result

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dgm.data.table import Table
 from dgm.engine.job import Job
 from dgm.methods.registry import Method
 from dgm.model.dataset import Dataset
@@ -32,17 +33,21 @@ from dgm.prepare.rows.lags import add_lags
 from dgm.prepare.rows.recognition import recognise_rows
 from dgm.prepare.rows.repeats import count_repeats_once
 from dgm.prepare.rows.subjects import between_subjects
+from dgm.prepare.training import training_rows
 
 PREPARATION_PART = 0.3  # of the work that is left, as progress reckons a long round of preparation
+TRAINING = "training"  # a commit
 
 RECOGNISING = (
     count_repeats_once,
     recognise_rows,  # subjects and time
     model_derived,  # totals, copies, proportions and dummies
 )
-MODELLING = (
+MODELLING_COLUMNS = (
     model_columns,  # scales, outliers, missing values, ties
     bring_back,  # the dummies, which waited aside
+)
+MODELLING_ROWS = (
     add_lags,  # each row's past, as further columns
     expand_categories,  # a column for each level
     adjust,  # covariates, dependence and scales
@@ -54,6 +59,7 @@ class Fitted(NamedTuple):
     estimate: Estimate
     dataset: Dataset  # as the method saw it
     account: Account
+    training: Table | None = None  # the rows for a network, if they are not the dataset's
 
 
 def run_stages(
@@ -81,7 +87,8 @@ def run_stages(
             dataset = commits.run(RECOGNISING, context, dataset)
             linear = dataset.rows.subject is not None if preparation.lags else dataset.rows.are_dependent
             context = replace(context, logistic=method.logistic and not linear)
-            dataset = commits.run(MODELLING, context, dataset)
+            keep = partial(_keep_training_rows, commits, dataset)
+            dataset = commits.run((*MODELLING_COLUMNS, keep, *MODELLING_ROWS), context, dataset)
         dataset = model_factors(context, dataset)  # hidden causes that move many columns
         check_variation(dataset.table, context.account)
         prepared = commits.save(dataset, context.account)
@@ -111,9 +118,17 @@ def run_stages(
     means = between_subjects(job.table, given, dataset.nodes.names, account)
     if means and (inner := _job_between(job, means)):
         once = replace(preparation, subject=None, time=None, lags=0)
-        found, own, _ = run_stages(inner, once, method, options, replace(means, nodes=inner.table))
+        found, own, *_ = run_stages(inner, once, method, options, replace(means, nodes=inner.table))
         join_levels(estimate, dataset.nodes.names, found, own.nodes.names, account.between)
-    return Fitted(estimate, dataset, account)
+    training = commits.load(TRAINING) if method.directed else None
+    return Fitted(estimate, dataset, account, training[0].nodes if training else None)
+
+
+def _keep_training_rows(commits: Commits, recorded: Dataset, context: Context, dataset: Dataset) -> Dataset:
+    """A network needs what the later stages take out."""
+    if context.directed and (table := training_rows(context, recorded, dataset)):
+        commits.save(Dataset.of(table), context.account, TRAINING)
+    return dataset
 
 
 def context_of(job: Job, preparation: PrepareOptions, method: Method) -> Context:

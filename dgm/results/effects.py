@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,14 +11,16 @@ from dgm.errors import DgmWarning, InputError, listing
 from dgm.graphs.adjustment import Adjustment
 from dgm.graphs.equivalence import equivalence_class
 from dgm.graphs.pdag import Pdag
+from dgm.model.lags import lagged_name, steps_back
 from dgm.networks.effects.cases import cases_of_class, cases_of_draws
 from dgm.networks.effects.effect import Effect, total_effect
-from dgm.networks.effects.moments import Moments
+from dgm.networks.effects.moments import KNOTS, MOMENTS, SPREADS, DataMoments, Features, extended
 from dgm.networks.effects.question import Question
-from dgm.networks.effects.unrolling import Unrolled, steps_back
+from dgm.networks.effects.standardisation import Study
 from dgm.networks.factorisation import Factorisation
+from dgm.networks.unrolling import Unrolled
 from dgm.options import FRACTION, convert
-from dgm.results.record import MOMENTS, Record
+from dgm.results.record import Record
 from dgm.spelling import spelled
 
 REFIT = "Repeat its fit with a new --out folder."
@@ -27,21 +30,25 @@ OLDER = (
 )
 
 
-def _equivalence_class(run: Record) -> Pdag:
+def _equivalence_class(run: Record) -> tuple[np.ndarray, np.ndarray]:
+    """Its arcs, and its undirected edges."""
     edges = run.estimate.edges[run.estimate.edges["selected"]]
     pairs, directed = edges[["source", "target"]].to_numpy(), edges["directed"].to_numpy()
     if run.estimate.has_probabilities:  # an arc that the posterior hardly doubts keeps its direction
         sure = edges["probability"].to_numpy() > 0.975
         pairs, directed = equivalence_class(run.p, pairs, fixed=sure)
-    return Pdag(run.p, pairs[directed], pairs[~directed])
+    return pairs[directed], pairs[~directed]
 
 
-def _graphs(run: Record) -> Iterator[Pdag]:
-    """A posterior's DAGs, or else the one equivalence class."""
+def _graphs(run: Record, network: Factorisation) -> Iterator[Pdag]:
+    """A posterior's DAGs, or else the one equivalence class; with the covariates, whose nodes come last."""
+    fitted = np.array([[network.number[name] for name in arc] for arc in network.arcs], int).reshape(-1, 2)
+    given, p = fitted[fitted[:, 0] >= run.p], len(network.names)
     if (draws := run.estimate.tables.get("_dags")) is None:
-        return iter([_equivalence_class(run)])
+        arcs, edges = _equivalence_class(run)
+        return iter([Pdag(p, np.vstack([arcs, given]), edges)])
     arcs, numbers = draws[["source", "target"]].to_numpy(), draws["draw"].to_numpy()
-    return (Pdag(run.p, arcs[numbers == i]) for i in range(run.info["draws"]))
+    return (Pdag(p, np.vstack([arcs[numbers == i], given])) for i in range(run.info["draws"]))
 
 
 def _rows_behind(run: Record, names: Sequence[str]) -> float:
@@ -53,17 +60,31 @@ def _rows_behind(run: Record, names: Sequence[str]) -> float:
     )
 
 
-def _remarks(run: Record, variables: Sequence[str], posterior: bool) -> Iterator[str]:
+def _study(run: Record, network: Factorisation, ends: Sequence[str], n: float) -> Study:
+    tables, knots, spread = run.estimate.tables, {}, 1.0
+    if KNOTS in tables:
+        groups = tables[KNOTS].groupby("node")[["value", "score"]]
+        knots = {network.names[node]: pairs.to_numpy() for node, pairs in groups}  # type: ignore[call-overload]
+    if (pairs := tables.get(SPREADS)) is not None:
+        a, b = sorted(network.number[name] for name in ends)
+        spread = max([spread, *pairs["factor"][(pairs["a"] == a) & (pairs["b"] == b)]])
+    features, summary = Features(network, knots), tables[MOMENTS]["moment"] if MOMENTS in tables else ()
+    return Study(features, DataMoments.of(features, np.array(summary)) if len(summary) else None, n, spread)
+
+
+def _over_more_steps(study: Study, unrolled: Unrolled) -> Study:
+    lags = range(unrolled.lags + unrolled.steps + 1)
+    knots = {lagged_name(name, lag): pairs for name, pairs in study.features.knots.items() for lag in lags}
+    moments = study.moments and extended(unrolled, study.moments, study.n)
+    return replace(study, features=Features(unrolled.network, knots), moments=moments)
+
+
+def _remarks(run: Record, posterior: bool) -> Iterator[str]:
     options = run.settings["options"]
     for why in run.info.get("misfits", ()):
         yield f"The model does not fit, so the interval may be too narrow. {why}"
-    if scored := [name for name in variables if getattr(run.network()[name], "knots", None) is not None]:
-        yield (
-            f"It also assumes a regression in the normal scores of {listing(dict.fromkeys(scored))}. For one "
-            "in the recorded values, fit with --transform none."
-        )
-    if options.get("covariates"):
-        yield "The fit had already adjusted every variable for its --covariates."
+    if adjusted_for := run.network().adjusted_for:
+        yield f"The fit had already adjusted every variable for {listing(adjusted_for)}."
     if not posterior and not options.get("knowledge"):
         yield (
             "The data alone chose the arrows, and the interval does not allow for wrong ones. Give the "
@@ -87,22 +108,22 @@ def effect(run: Record, cause: str, outcome: str, start: Any, end: Any, state: A
             "This run is from dgm 0.1, which let no continuous variable cause a category, so its effects "
             f"can be far wrong. {REFIT}"
         )
-    summary = tables[MOMENTS]["moment"].to_numpy() if MOMENTS in tables else np.empty(0)
-    moments = Moments.of(network, summary) if len(summary) else None
-    graphs, posterior, lags = _graphs(run), "_dags" in tables, run.settings["options"].get("lags", 0)
-    when = steps_back(network, lags)
-    variables, steps = [when[cause][0], when[outcome][0]], when[cause][1]
-    n, ends = _rows_behind(run, variables), (network.number[cause], network.number[outcome])
-    if steps:
-        unrolled = Unrolled(network, lags, steps)
-        network, graphs = unrolled.network, map(unrolled.graph, graphs)
-        moments = moments and unrolled.moments(moments, n)
+    graphs, posterior, when = (
+        _graphs(run, network),
+        "_dags" in tables,
+        steps_back(network.names, network.history.lags),
+    )
+    study = _study(run, network, (cause, outcome), _rows_behind(run, [when[cause][0], when[outcome][0]]))
+    ends = network.number[cause], network.number[outcome]
+    if steps := when[cause][1]:
+        unrolled = Unrolled(network, steps)
+        study, graphs = _over_more_steps(study, unrolled), map(unrolled.graph, graphs)
     if when[outcome][1] > steps:
         shares = {Adjustment(frozenset(), frozenset(), affects=False, follows=True): 1.0}
     else:
         shares = cases_of_draws(graphs, *ends) if posterior else cases_of_class(next(graphs), *ends)
-    found = total_effect(network, question, shares, moments, n, level, posterior)
-    found["summary"] = "\n".join([found.summary, *map(spelled, _remarks(run, variables, posterior))])
+    found = total_effect(study, question, shares, level, posterior)
+    found["summary"] = "\n".join([found.summary, *map(spelled, _remarks(run, posterior))])
     if MOMENTS not in tables:
         warnings.warn(OLDER, DgmWarning, stacklevel=3)
     return found

@@ -13,12 +13,12 @@ import numpy as np
 import pandas as pd
 
 from dgm.data.moments import moments
-from dgm.data.subsets import with_declared_levels
 from dgm.data.table import BATCH_CELLS, Column, Table
 from dgm.errors import DgmWarning, InputError
 from dgm.methods.precision import matrices
 from dgm.methods.registry import METHODS
 from dgm.model.estimate import WEIGHT_IN, Estimate
+from dgm.model.training import Training
 from dgm.results.correlations import edge_correlations, look_up
 from dgm.results.cuts import EDGE_COLUMNS, Cut, CutKeywords, candidates, chosen
 from dgm.results.links import signs
@@ -34,7 +34,6 @@ INDEFINITE = (
     "The precision matrix is not positive definite, which does not affect the edges. If you need a matrix "
     "that is, use `precision(refit=True)` or `dgm export --matrix refit`."
 )
-MOMENTS = "_moments"  # the table from which effects are estimated
 _LIBRARIES = ("dgm", "numpy", "scipy", "numba", "pandas", "dask", "zarr")
 
 
@@ -52,12 +51,14 @@ class Record:
     correlations: pd.DataFrame | None = None  # from `edge_correlations`
     deviations: Any = None  # the sample ones, which a method's own `scale` may shrink
     fitted: "Network | None" = None
-    pending: Table | None = None  # the data, until the network has been fitted to it
+    pending: Training | None = None  # the data, until the network has been fitted to it
     inputs: Inputs = field(default_factory=dict)  # the files that were read, which nothing may replace
     folder: Path | None = None  # the run that it was loaded from or saved to
 
     @classmethod
-    def build(cls, estimate: Estimate, table: Table, settings: dict[str, Any]) -> Self:
+    def build(
+        cls, estimate: Estimate, table: Table, settings: dict[str, Any], training: Training | None = None
+    ) -> Self:
         """Add to `estimate` all that is needed later from `table`, which may then change or go."""
         versions = {name: sys.modules[name].__version__ for name in _LIBRARIES if name in sys.modules}
         versions["python"] = platform.python_version()
@@ -70,32 +71,22 @@ class Record:
             result.deviations = table.cached(moments).sd
         if estimate.precision is not None and not directed:
             result.correlations = edge_correlations(estimate, table)
-        if estimate.dag is not None and table.n * table.p <= BATCH_CELLS:
+        if training and training.table.n * training.table.p <= BATCH_CELLS:
             # Fitting the network can cost more than finding the graph, so it waits until it is wanted.
-            result.pending = replace(table, values=table.read().copy())
-        elif estimate.dag is not None:
-            result.pending = table
+            result.pending = training.copy()
+        elif training:
+            result.pending = training
             result._fit_network()
         return result
-
-    def _adjusted_for(self) -> tuple[str, ...]:
-        options = self.settings["options"]
-        time = None if options.get("lags") else options.get("time")  # with lags it only orders the rows
-        return tuple(filter(None, [*options.get("covariates", ()), options.get("subject"), time]))
 
     def _fit_network(self) -> None:
         if self.pending is None:
             return
-        from dgm.networks.effects.moments import summarise
-        from dgm.networks.learn import choose_nodes, fit_nodes
-        from dgm.networks.network import Network
+        from dgm.networks.training import Trainer, summaries
 
-        table = with_declared_levels(self.pending)
-        self.estimate.tables = self.estimate.tables | {MOMENTS: pd.DataFrame({"moment": summarise(table)})}
-        fit = fit_nodes if self.info.get("score") in ("bdeu", "k2") else choose_nodes
         try:
-            self.fitted = Network(fit(table, np.asarray(self.estimate.dag)))
-            self.fitted.adjusted_for = self._adjusted_for()
+            self.fitted = (trainer := Trainer(self.pending)).network()
+            self.estimate.tables = self.estimate.tables | summaries(trainer, self.fitted)
         except InputError as error:  # the graph is still worth having
             self.estimate.notes = [*self.estimate.notes, f"No network was fitted to the graph. {error}"]
         self.pending = None

@@ -235,7 +235,8 @@ def load(run: str | os.PathLike[str], *, edges_only: bool = False) -> Result:
     )
     if stored["has_network"] and not edges_only:
         from dgm.networks.files import read_network
+        from dgm.networks.network import Network
 
-        result.fitted = read_network(run / NETWORK_FILE)
-        result.fitted.exact_knots = first_release
+        network = read_network(run / NETWORK_FILE)
+        result.fitted = Network(network.nodes.values(), exact_knots=True) if first_release else network
     return result

@@ -49,3 +49,26 @@ def test_a_category_acts_through_its_own_next_state():
     with pytest.warns(dgm.DgmWarning, match="Constant"):
         found = dgm.fit(data, "search", lags=2, workers=1).effect("wet@2", "river")
     assert found.lower < 0.6 < found.upper < found.lower + 0.25
+
+
+@pytest.mark.parametrize("steps", [1, 2])
+def test_an_intervention_in_the_past_moves_the_steps_since(result, steps):
+    before, after = (
+        result.network().query("silt", do={f"rain@{steps}": x})["silt"]["mean"] for x in (10, 11)
+    )
+    truth = (np.linalg.matrix_power(MIXING @ PAST, steps) @ MIXING)[2, 0]
+    assert (before, after - before) == (pytest.approx(10, abs=0.4), pytest.approx(truth, abs=0.06))
+
+
+def test_a_prediction_takes_the_past_from_earlier_rows(tmp_path):
+    rng = np.random.default_rng(0)
+    days = pd.date_range("2020-01-01", periods=300).strftime("%Y-%m-%d")
+    rain = rng.normal(size=(3, 300))
+    river = 2 * np.roll(rain, 1, axis=1) + 0.1 * rng.normal(size=(3, 300))
+    data = pd.DataFrame({"site": np.repeat(list("abc"), 300), "day": np.tile(days, 3)})
+    data = data.assign(rain=rain.ravel(), river=river.ravel())
+    dgm.fit(data, "search", lags=1, subject="site", time="day", out=tmp_path / "run", workers=1)
+    new = data.drop(index=100).sample(frac=1, random_state=0)
+    found = dgm.read_network(tmp_path / "run").predict(new, "river")
+    assert sorted(found.index[found["sd"] > 1]) == [0, 101, 300, 600]  # which have no yesterday
+    assert (found["mean"] - new.river)[found["sd"] < 1].std() == pytest.approx(0.1, rel=0.1)

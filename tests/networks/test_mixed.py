@@ -28,7 +28,7 @@ def test_other_queries_are_sampled_and_give_their_error(clinic, clinic_worlds):
     for name, figures in answer.items():
         for key, truth in clinic_worlds(name, given).items():
             assert abs(figures[key] - truth) < 4 * answer.errors[name][key] < 0.04
-    with pytest.raises(dgm.InputError, match="unobserved continuous parent 'risk'"):
+    with pytest.raises(dgm.InputError, match="unobserved parent 'risk'"):
         clinic.query("treated", method="exact")
 
 

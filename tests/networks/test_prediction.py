@@ -115,11 +115,46 @@ def test_a_code_for_missing_is_no_measurement():
     assert network.predict(data[1:], "y", not_missing="999")["mean"].tolist() == approx([99, 999])
 
 
-def test_an_adjusted_network_does_not_pass_off_residuals_as_values(tmp_path):
-    data = dgm.simulate("dag", p=4).data.assign(batch=np.arange(500) % 2)
-    data["v0"] += 5 * data.batch
-    fitted = dgm.fit(data, "search", covariates="batch", out=tmp_path / "run").network()
+@pytest.mark.parametrize("from_file", [False, True])
+def test_marks_for_missing_values_are_read_as_a_fit_reads_them(tmp_path, from_file):
+    sign = Discrete("sign", ["-", "+"], [0.5, 0.5])
+    network = Network([Gaussian("x"), sign, Gaussian("y", [0, 10], coefficients={"x": 2}, by="sign")])
+    data = pd.DataFrame({"x": ["1.5", "*", "-", "NA"], "sign": ["-", "+", "*", "?"]})
+    data.to_csv(path := tmp_path / "new.csv", index=False)
+    assert network.predict(path if from_file else data, "y")["mean"].tolist() == approx([3, 10, 5, 5])
+    with pytest.raises(dgm.InputError, match="holds 'tall'"):
+        network.predict(data.assign(x="tall"), "y")
+
+
+def assert_like_least_squares(found, predictors, y):
+    design = np.column_stack([np.ones(len(y)), predictors])
+    expected = design @ np.linalg.lstsq(design, y)[0]
+    sd = np.std(y - expected)
+    assert np.std(found["mean"] - expected) < 0.15 * sd
+    assert found["sd"].to_numpy() == approx(sd, rel=0.1)
+
+
+def test_new_rows_are_predicted_with_their_covariates(tmp_path):
+    rng = np.random.default_rng(0)
+    batch, age = rng.integers(3, size=1000), rng.uniform(20, 80, 1000)
+    x = 3 * batch + age / 10 + rng.normal(size=1000)
+    data = pd.DataFrame({"x": x, "y": x - 4 * (batch == 1) + age / 5 + rng.normal(size=1000), "age": age})
+    data["batch"] = np.array(list("abc"))[batch]
+    fitted = dgm.fit(data, "search", covariates="age,batch", out=tmp_path / "run").network()
     for network in (fitted, dgm.read_network(tmp_path / "run"), dgm.load(tmp_path / "run").network()):
-        with pytest.raises(dgm.InputError, match="adjusting for 'batch'"):
-            network.predict(data, "v0")
-    assert len(dgm.fit(data, "search").network().predict(data, "v0")) == 500
+        assert_like_least_squares(network.predict(data, "y"), np.c_[x, age, batch == 1, batch == 2], data.y)
+    with pytest.warns(dgm.DgmWarning, match="no column for 'age'"):
+        assert fitted.predict(data.drop(columns="age"), "y")["sd"].mean() > 1.5
+
+
+@pytest.mark.filterwarnings("ignore::dgm.DgmWarning")
+@pytest.mark.parametrize(
+    "options", [{"subject": "id"}, {"covariates": "id"}, {"remove_factors": 1, "drop": "id"}]
+)
+def test_what_was_taken_out_of_the_graph_still_predicts(tmp_path, options):
+    rng = np.random.default_rng(0)
+    cells = rng.normal(size=(1000, 6)) + 2 * rng.normal(size=(200, 1)).repeat(5, axis=0)
+    data = pd.DataFrame(cells, columns=list("abcdey")).assign(id=[f"person{i // 5}" for i in range(1000)])
+    dgm.fit(data, "search", out=tmp_path / "run", **options)
+    assert_like_least_squares(dgm.read_network(tmp_path / "run").predict(data, "y"), cells[:, :5], data.y)
+    assert "person" not in (tmp_path / "run/network.json").read_text()

@@ -35,7 +35,7 @@ def prepared(data, *, directed=False, logistic=False, folder=None, **options):
     """The table that a method would see, and what the user is told."""
     job = Job(Dataset.of(open_table(data, ReadOptions(), folder and folder / "data.zarr")), folder=folder)
     method = Nothing("", type(None), directed=directed, logistic=logistic)
-    found, dataset, _ = run_stages(job, parse(PrepareOptions, options), method, None)
+    found, dataset, *_ = run_stages(job, parse(PrepareOptions, options), method, None)
     return dataset.nodes, found
 
 

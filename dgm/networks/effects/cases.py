@@ -12,10 +12,8 @@ from dgm.errors import InputError
 from dgm.graphs.adjustment import Adjustment, adjustment, orientations
 from dgm.graphs.pdag import Pdag
 from dgm.model.additive import FEWEST_ROWS
-from dgm.networks.effects.moments import Moments
 from dgm.networks.effects.question import Question
-from dgm.networks.effects.standardisation import estimate
-from dgm.networks.factorisation import Factorisation
+from dgm.networks.effects.standardisation import Study, estimate
 from dgm.networks.sampling import draw
 
 MOST_CASES = 128
@@ -67,38 +65,31 @@ def cases_of_draws(dags: Iterable[Pdag], cause: int, outcome: int) -> dict[Adjus
     }
 
 
-def estimate_cases(
-    network: Factorisation,
-    question: Question,
-    shares: dict[Adjustment, float],
-    moments: Moments | None,
-    n: float,
-) -> list[Case]:
+def estimate_cases(study: Study, question: Question, shares: dict[Adjustment, float]) -> list[Case]:
+    network, moments = study.features.network, study.moments
     named = {case: [network.names[j] for j in sorted(case.adjust)] for case in shares}
     ends = question.cause.name, question.outcome.name
     names = sorted(set(ends).union(*named.values()))
-    size = int(np.clip(20 * n, *SAMPLES))
+    size = int(np.clip(20 * study.n, *SAMPLES))
     sample, cases = draw(network, names, {}, size, seed=0)[0], []
     if moments and (flat := [name for name in ends if not moments.among([name])[1].any()]):
         raise InputError(f"{flat[0]!r} does not vary in the data, so they say nothing of this effect.")
     if moments and network.gaussian.keys() >= sample.keys():
-        sample = moments.imposed_on(sample)
+        sample = moments.imposed_on(study.features, sample)
     if question.cause.name in network.discrete:
-        _require_rows(network, question, sample[question.cause.name], moments, n)
+        _require_rows(study, question, sample[question.cause.name])
     for case, share in sorted(shares.items(), key=lambda item: -item[1]):
         some = {name: column[: int(size * np.clip(4 * share, 0.25, 1))] for name, column in sample.items()}
-        figures = (0.0, 0.0) if case.follows else estimate(network, question, some, named[case], moments, n)
+        figures = (0.0, 0.0) if case.follows else estimate(study, question, some, named[case])
         cases.append(Case(share, named[case], case.affects, *figures))
     return cases
 
 
-def _require_rows(
-    network: Factorisation, question: Question, codes: np.ndarray, moments: Moments | None, n: float
-) -> None:
-    cause = network.discrete[question.cause.name]
+def _require_rows(study: Study, question: Question, codes: np.ndarray) -> None:
+    cause, moments = study.features.network.discrete[question.cause.name], study.moments
     for end in question.ends:
         pooled = moments is not None and not moments.among([cause.name])[0][end]
-        if pooled or (codes == end).mean() * n < FEWEST_ROWS - 1:
+        if pooled or (codes == end).mean() * study.n < FEWEST_ROWS - 1:
             raise InputError(
                 f"Too few rows have {cause.name} = {cause.states[end]} to tell its effect. Compare other "
                 "states with --start and --end."

@@ -9,9 +9,8 @@ import numpy as np
 from dgm.errors import listing
 from dgm.graphs.adjustment import Adjustment
 from dgm.networks.effects.cases import Case, estimate_cases
-from dgm.networks.effects.moments import Moments
 from dgm.networks.effects.question import Question
-from dgm.networks.factorisation import Factorisation
+from dgm.networks.effects.standardisation import Study
 
 ASSUMPTIONS = (
     "This assumes that the graph is right, that nothing unrecorded causes two of the variables, that there "
@@ -76,16 +75,10 @@ def _sentences(effect: Effect, cases: Sequence[Case], posterior: bool) -> Iterab
 
 
 def total_effect(
-    network: Factorisation,
-    question: Question,
-    shares: dict[Adjustment, float],
-    moments: Moments | None,
-    n: float,
-    level: float,
-    posterior: bool,
+    study: Study, question: Question, shares: dict[Adjustment, float], level: float, posterior: bool
 ) -> Effect:
     """Over a posterior the interval is the mixture's. Over a class it holds that of every case."""
-    cases = estimate_cases(network, question, shares, moments, n)
+    cases = estimate_cases(study, question, shares)
     limit = np.inf if question.state is None else 1 / abs(question.units)  # of a change in a probability
     intervals = np.clip([case.interval(level) for case in cases], -limit, limit)
     ends = _mixture_interval(cases, level) if posterior else (intervals.min(), intervals.max())

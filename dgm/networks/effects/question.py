@@ -73,7 +73,7 @@ class Question:
 
     @property
     def measure(self) -> np.ndarray:
-        """The response, as weights on the outcome's indicators, or on its score."""
+        """The response, as weights on the outcome's indicators, or on its one number."""
         if isinstance(self.outcome, Gaussian):
             return np.ones(1)
         if self.state is None:

@@ -30,12 +30,12 @@ class TooLarge(InputError):
 
 
 class NoClosedForm(InputError):
-    """A category's regression on a continuous variable that is not observed cannot be integrated exactly."""
+    """A continuous variable that is not observed acts on a category, or through a curve."""
 
     def __init__(self, name: str, parent: str) -> None:
         super().__init__(name, parent)
         self.cause = (
-            f"There is no exact answer, since {name!r} has the unobserved continuous parent {parent!r}."
+            f"There is no exact answer, since {name!r} is not linear in its unobserved parent {parent!r}."
         )
 
     def __str__(self) -> str:

@@ -12,7 +12,7 @@ from dgm.networks.factorisation import Evidence, Factorisation
 from dgm.networks.inference.answer import NoClosedForm
 from dgm.networks.inference.gaussian import GaussianBlock, groups
 from dgm.networks.inference.triangulation import Scope
-from dgm.networks.nodes import Categorical
+from dgm.networks.nodes import Categorical, nonlinear_parents
 
 if TYPE_CHECKING:
     from dgm.networks.inference.junction import JunctionTree
@@ -51,9 +51,9 @@ class Query:
         self.scores = network.scores(self.evidence)
         relevant = network.ancestry([*names, *evidence])
         self.tables = [network.discrete[name] for name in relevant if name in network.discrete]
-        for node in self.tables:
-            if hidden := self.unobserved([*node.coefficients]):
-                raise NoClosedForm(node.name, hidden[0])
+        for name in relevant:
+            if hidden := self.unobserved(nonlinear_parents(network.nodes[name])):
+                raise NoClosedForm(name, hidden[0])
         gaussian = [network.gaussian[name] for name in relevant if name in network.gaussian]
         upstream = set(network.ancestry(evidence) if gaussian else ())
         self.blocks = [

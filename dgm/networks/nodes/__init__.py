@@ -11,6 +11,12 @@ from dgm.networks.nodes.states import Categorical, names_in
 
 Node = Discrete | Gaussian | Logistic | Ordinal
 
+
+def nonlinear_parents(node: Node) -> list[str]:
+    """The continuous parents that cannot be integrated out exactly."""
+    return list(node.curves if isinstance(node, Gaussian) else node.coefficients)
+
+
 __all__ = [
     "MAX_TABLE_CELLS",
     "Categorical",
@@ -23,4 +29,5 @@ __all__ = [
     "condition",
     "improper_rows",
     "names_in",
+    "nonlinear_parents",
 ]

@@ -46,6 +46,8 @@ class Discrete(Categorical):
     def coefficients(self) -> Mapping[str, Any]:
         return {}
 
+    curves = coefficients
+
     @property
     def parameter_count(self) -> int:
         return self.table.size - self.table[..., 0].size

@@ -9,6 +9,7 @@ import numpy as np
 
 from dgm.errors import InputError
 from dgm.networks.nodes.arrays import as_array, as_offsets, check_size, require_terms
+from dgm.networks.nodes.curves import along, as_curves, as_knots, predictor
 from dgm.networks.nodes.states import Columns, names_in
 
 
@@ -21,6 +22,10 @@ class Gaussian:
 
     With `knots`, rising pairs (value, score), the equation holds between the scores, which are piecewise
     linear in the values; evidence, answers and samples are still values.
+
+    A parent in `curves` acts through a piecewise linear curve, of pairs (its score or value, height): its
+    coefficient multiplies the height. `noise` gives samples their shape, by rising pairs (residual in sds,
+    normal deviate). Densities stay normal, with the same mean and variance.
     """
 
     name: str
@@ -30,7 +35,9 @@ class Gaussian:
     by: Sequence[str] = ()
     _: KW_ONLY
     offsets: Mapping[str, Any] = field(default_factory=dict)
+    curves: Mapping[str, Any] = field(default_factory=dict)
     knots: Any = None
+    noise: Any = None
     errors: Any = None  # if fitted: standard errors of intercept, coefficients and offsets, on a last axis
     freedom: Any = None  # and their degrees of freedom
 
@@ -64,25 +71,21 @@ class Gaussian:
             sd=sd,
             coefficients={name: array("coefficient", value) for name, value in self.coefficients.items()},
             offsets=offsets,
-            knots=None if self.knots is None else self._checked_knots(),
+            curves=as_curves(self.name, self.curves, self.coefficients),
+            knots=None if self.knots is None else as_knots(f"The knots of {self.name!r}", self.knots),
+            noise=None if self.noise is None else as_knots(f"The noise of {self.name!r}", self.noise),
             errors=array("errors", self.errors, terms) if fitted else None,
             freedom=array("freedom", self.freedom) if fitted else None,
         )
 
-    def _checked_knots(self) -> np.ndarray:
-        knots = as_array(f"The knots of {self.name!r}", self.knots, (), (len(names_in(self.knots)), 2))
-        if len(knots) < 2 or (knots[1:] <= knots[:-1]).any():
-            raise InputError(f"The knots of {self.name!r} must be two or more pairs that rise in both parts.")
-        return knots
-
     def to_scores(self, values: Any) -> Any:
-        return values if self.knots is None else _along(values, *self.knots.T)[0]
+        return values if self.knots is None else along(values, *self.knots.T)[0]
 
     def to_values(self, scores: Any) -> Any:
         if self.knots is None:
             return scores
         # A count or a concentration stays at or above 0 past the lowest knot too.
-        return np.maximum(_along(scores, *self.knots.T[::-1])[0], 0 if self.knots[0, 0] >= 0 else -np.inf)
+        return np.maximum(along(scores, *self.knots.T[::-1])[0], 0 if self.knots[0, 0] >= 0 else -np.inf)
 
     @property
     def corners(self) -> np.ndarray:
@@ -91,7 +94,7 @@ class Gaussian:
 
     def log_jacobian(self, values: Any) -> Any:
         """What turns a log density of scores into one of values."""
-        return 0 if self.knots is None else np.log(_along(values, *self.knots.T)[1])
+        return 0 if self.knots is None else np.log(along(values, *self.knots.T)[1])
 
     def equation(self, columns: Columns) -> tuple[Any, dict[str, Any], Any]:
         """The part of the mean that `columns` decide, the slopes of parents that they lack, and the sd."""
@@ -100,19 +103,16 @@ class Gaussian:
         slopes = {}
         for name, slope in self.coefficients.items():
             if name in columns:
-                known = known + slope[row] * columns[name]
+                known = known + slope[row] * predictor(self.curves, name, columns[name])
             else:
                 slopes[name] = slope[row]
         return known, slopes, self.sd[row]
+
+    def shaped(self, deviates: np.ndarray) -> np.ndarray:
+        """Standard normal draws as this node's residuals, in sds."""
+        return deviates if self.noise is None else along(deviates, *self.noise.T[::-1])[0]
 
     def log_factor(self, columns: Columns) -> Any:
         """The log density of this node's own score."""
         mean, _, sd = self.equation(columns)
         return -(((columns[self.name] - mean) / sd) ** 2 + math.log(math.tau)) / 2 - np.log(sd)
-
-
-def _along(x: Any, xs: np.ndarray, ys: np.ndarray) -> tuple[Any, Any]:
-    """The height and the slope of the line through (xs, ys), which runs straight on past its ends."""
-    piece = np.searchsorted(xs[1:-1], x)
-    slope = (np.diff(ys) / np.diff(xs))[piece]
-    return ys[piece] + slope * (x - xs[piece]), slope

@@ -9,6 +9,7 @@ import numpy as np
 
 from dgm.errors import InputError
 from dgm.networks.nodes.arrays import as_array, as_offsets, require_terms
+from dgm.networks.nodes.curves import as_curves, predictor
 from dgm.networks.nodes.states import Categorical, Columns
 
 
@@ -19,6 +20,7 @@ class Regressed(Categorical):
     _: KW_ONLY
     coefficients: Mapping[str, Any] = field(default_factory=dict)
     offsets: Mapping[str, Any] = field(default_factory=dict)
+    curves: Mapping[str, Any] = field(default_factory=dict)  # as in `Gaussian`
     errors: Any = None  # if fitted: the standard error of each of `estimates`
     rows: float = 0  # and the observations behind them
 
@@ -51,14 +53,18 @@ class Regressed(Categorical):
         what = f"The coefficient of {self.name!r}"
         slopes = {name: as_array(what, value, (), tail) for name, value in self.coefficients.items()}
         offsets = as_offsets(self.name, self.offsets, nodes, tail)
-        node = replace(self, coefficients=slopes, offsets=offsets, **constants)
+        curves = as_curves(self.name, self.curves, slopes)
+        node = replace(self, coefficients=slopes, offsets=offsets, curves=curves, **constants)
         if self.errors is None:
             return node
         errors = as_array(f"The errors of {self.name!r}", self.errors, (), node.estimates.shape)
         return replace(node, errors=errors, rows=float(as_array(f"The rows of {self.name!r}", self.rows, ())))
 
     def _index(self, columns: Columns) -> np.ndarray:
-        slopes = (np.multiply.outer(columns[name], slope) for name, slope in self.coefficients.items())
+        slopes = (
+            np.multiply.outer(predictor(self.curves, name, columns[name]), slope)
+            for name, slope in self.coefficients.items()
+        )
         offsets = (offsets[columns[name]] for name, offsets in self.offsets.items())
         return np.asarray(sum(slopes) + sum(offsets))
 

@@ -10,7 +10,7 @@ import numpy as np
 from dgm.data.table import Column, Table
 from dgm.errors import InputError, listing
 from dgm.model.dataset import Dataset
-from dgm.model.lags import lagged_name
+from dgm.model.lags import earlier_rows, lagged_name
 from dgm.model.roles import FEWEST_ROWS
 from dgm.model.rows import Rows
 from dgm.model.terms import Terms, indicators
@@ -35,11 +35,8 @@ def _windows(rows: Rows, n: int, lags: int, account: Account) -> np.ndarray:
                 f"{shared:,} rows have the same {account.time!r} as another, so --lags cannot tell which "
                 "came first. If the table holds several series, tell them apart with --subject."
             )
-        usual = np.quantile(steps[follows & (steps > 0)], 0.5, method="lower")
-        follows &= abs(steps - usual) < usual / 2  # which allows for months of unequal length
-    position = np.arange(n)
-    unbroken = position - np.maximum.accumulate(np.where(follows, 0, position))
-    return order[np.flatnonzero(unbroken >= lags) - np.arange(lags + 1)[:, None]]
+    earlier = earlier_rows(rows if account.time else Rows(rows.subject), n, lags)[:, order]
+    return earlier[:, earlier[-1] >= 0]
 
 
 def _within_subjects(cells: np.ndarray, subject: np.ndarray, windows: np.ndarray) -> np.ndarray:

@@ -1,0 +1,167 @@
+"""The network of a run: choose the relations' scales, fit the nodes, and give their noise its shape."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dgm.data.knots import pooled_knots
+from dgm.data.subsets import sample, spread_over, with_declared_levels
+from dgm.data.table import Lazy, Table
+from dgm.model.lags import steps_back
+from dgm.model.ordinal import ordered_columns
+from dgm.model.training import Training
+from dgm.networks.effects.moments import KNOTS, MOMENTS, SPREADS, is_narrow, summarise
+from dgm.networks.factorisation import Factorisation
+from dgm.networks.learn import choose_nodes, fit_nodes
+from dgm.networks.network import Network
+from dgm.networks.nodes import Node
+from dgm.networks.scales import SCORES, VALUES, Variable, own_scale, parents_scales, shared_spreads
+
+MOST_ROWS = 20_000  # that choose the scales
+NOT_NORMAL = 20  # Jarque and Bera's statistic
+
+
+class Trainer:
+    """Everything is by the variables' names."""
+
+    def __init__(self, training: Training) -> None:
+        self.training, self.table = training, with_declared_levels(training.table)
+        self.places: dict[str, list[int]] = {}  # each variable's columns
+        for j, name in enumerate(self.table.names):
+            self.places.setdefault(name, []).append(j)
+        self.skewed = [name for name, places in self.places.items() if len(places) == 2]
+        self.when = steps_back(list(self.places), training.history.lags)
+        self.parents: dict[str, list[str]] = {name: [] for name in self.places}
+        for parent, child in training.arcs:
+            self.parents[child].append(parent)
+        # The graph is given the covariates, so they are parents of all, and each is of those after it.
+        covariates = sorted(
+            training.covariates, key=lambda name: not self.table.columns[self.places[name][0]].levels
+        )
+        for name in self.places:
+            if name in covariates or not self.when[name][1]:
+                self.parents[name] += covariates[: covariates.index(name) if name in covariates else None]
+
+    @cached_property
+    def variables(self) -> dict[str, Variable]:
+        cells = self.table.cached(sample)
+        cells = cells[spread_over(len(cells), MOST_ROWS)].T
+        return {name: Variable(self.table.columns[at[0]], cells[at]) for name, at in self.places.items()}
+
+    def _family(self, name: str) -> tuple[Variable, list[Variable]]:
+        return self.variables[name], [self.variables[parent] for parent in self.parents[name]]
+
+    @cached_property
+    def own(self) -> dict[str, float]:
+        """The scale of each variable's equation. Its past has the same, so that equations can be chained."""
+        scored = self.training.scored.intersection(self.skewed)
+        usual = {name: SCORES if self.when[name][0] in scored else VALUES for name in self.places}
+        free = [] if self.training.fixed_scales else [name for name in self.skewed if self.parents[name]]
+        chosen = {name: own_scale(*self._family(name), usual) for name in free}
+        return {name: chosen.get(self.when[name][0], usual[name]) for name in self.places}
+
+    @cached_property
+    def curved(self) -> dict[tuple[str, str], float]:
+        """The arcs in which the parent is not on its own scale, and the scale that it is on."""
+        if self.training.fixed_scales or not self.skewed:
+            return {}
+        found, ordered, skewed = {}, self.table.cached(ordered_columns), set(self.skewed)
+        for name, parents in self.parents.items():
+            if skewed.intersection(parents):
+                in_order = ordered[[self.places[member][0] for member in (*parents, name)]].tolist()
+                scales = parents_scales(*self._family(name), self.own, in_order)
+                found |= {(p, name): s for p, s in zip(parents, scales, strict=True) if s != self.own[p]}
+        return found
+
+    def _design(self) -> tuple[Table, list[tuple[int, int]]]:
+        """The variables on their own scales, then on any others that a child needs; and the arcs."""
+        scaled = list(dict.fromkeys([*self.own.items(), *((p, s) for (p, _), s in self.curved.items())]))
+        number = {key: j for j, key in enumerate(scaled)}
+        arcs = [
+            (number[parent, self.curved.get((parent, name), self.own[parent])], j)
+            for j, (name, parents) in enumerate(self.parents.items())
+            for parent in parents
+        ]
+        if not self.skewed:
+            return self.table, arcs
+        sources = [self.places[name][0 if scale == SCORES else -1] for name, scale in scaled]
+        blends = {j: key for key, j in number.items() if SCORES < key[1] < VALUES}
+
+        def read(rows: slice) -> np.ndarray:
+            both = self.table.read(rows)
+            block = both[:, sources]
+            for j, (name, scale) in blends.items():
+                block[:, j] = both[:, self.places[name]] @ self.variables[name].weights(scale)
+            return block
+
+        columns = tuple(self.table.columns[j] for j in sources)
+        return Table(Lazy((self.table.n, len(columns)), read), columns), arcs
+
+    @cached_property
+    def _fitted(self) -> dict[str, Any]:
+        """The nodes, as yet without their curves."""
+        fit = fit_nodes if self.training.saturated else choose_nodes
+        return Factorisation(fit(*self._design())[: len(self.places)]).nodes
+
+    def residuals(self, name: str) -> np.ndarray:
+        """A Gaussian node's, in its standard deviations."""
+        columns = {}
+        for member in (*self.parents[name], name):
+            cells = self.variables[member].on(self.curved.get((member, name), self.own[member]))
+            columns[member] = cells.astype(np.intp) if self.variables[member].column.levels else cells
+        mean, _, sd = self._fitted[name].equation(columns)
+        return (columns[name] - mean) / sd
+
+    @property
+    def as_recorded(self) -> list[str]:
+        """The skewed variables whose equations are of their values."""
+        return [name for name in self.skewed if self.own[name] == VALUES]
+
+    def nodes(self) -> list[Node]:
+        nodes = dict(self._fitted)
+        for (parent, name), scale in self.curved.items():
+            curve = self.variables[parent].curve(self.own[parent], scale)
+            nodes[name] = replace(nodes[name], curves=nodes[name].curves | {parent: curve})
+        for name in self.as_recorded:
+            nodes[name] = replace(nodes[name], noise=_shape(self.residuals(name)))
+        return list(nodes.values())
+
+    def network(self) -> Network:
+        training = self.training
+        return Network(
+            self.nodes(),
+            history=training.history,
+            adjusted_for=training.adjusted_for,
+            unadjusted=training.unadjusted and Trainer(training.unadjusted).network(),
+        )
+
+
+def summaries(trainer: Trainer, network: Network) -> dict[str, pd.DataFrame]:
+    """The tables that a run keeps for its effects."""
+    table, narrow = trainer.table, is_narrow(trainer.table)
+    tables = {MOMENTS: pd.DataFrame({"moment": summarise(table) if narrow else np.empty(0)})}
+    if as_recorded := trainer.as_recorded:
+        knots = [
+            (network.number[name], *knot) for name in as_recorded for knot in trainer.variables[name].knots
+        ]
+        tables[KNOTS] = pd.DataFrame(knots, columns=["node", "value", "score"])
+    if narrow and network.gaussian and not table.covariance_of:
+        numbers = np.array([network.number[name] for name in network.gaussian])
+        a, b, factor = shared_spreads(np.array([*map(trainer.residuals, network.gaussian)]))
+        tables[SPREADS] = pd.DataFrame({"a": numbers[a], "b": numbers[b], "factor": factor})
+    return tables
+
+
+def _shape(residuals: np.ndarray) -> tuple[tuple[float, float], ...] | None:
+    """Knots from residuals to normal deviates, unless they are normal."""
+    from scipy.special import ndtri
+
+    unit = (residuals - residuals.mean()) / (residuals.std() or 1)
+    if len(unit) * (np.mean(unit**3) ** 2 / 6 + (np.mean(unit**4) - 3) ** 2 / 24) < NOT_NORMAL:
+        return None
+    values, counts = np.unique(residuals, return_counts=True)
+    knots = pooled_knots(values, ndtri((np.cumsum(counts) - counts / 2) / len(unit)), counts)
+    return knots if len(knots) > 1 else None
