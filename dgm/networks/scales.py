@@ -104,7 +104,7 @@ class _Regressions:
         forms, y = np.eye(len(self.rows))[: self.starts[-2]], self._response(own)
         for parent, start, scale in zip(self.parents, self.starts, scales, strict=False):
             if parent.is_skewed:
-                forms[start : start + 2, start : start + 2] = [parent.weights(scale), [0, 0]]
+                forms[start : start + 2, start : start + 2] = np.outer([1, 0], parent.weights(scale))
         forms /= np.sqrt(np.einsum("ij,ij->i", forms @ self.products, forms).clip(1e-300))[:, None]
         across, among = forms @ self.products[y], forms @ self.products @ forms.T
         slopes = np.linalg.solve(among + 1e-10 * np.eye(len(forms)), across)

@@ -68,7 +68,8 @@ class Trainer:
         """The arcs in which the parent is not on its own scale, and the scale that it is on."""
         if self.training.fixed_scales or not self.skewed:
             return {}
-        found, ordered, skewed = {}, self.table.cached(ordered_columns), set(self.skewed)
+        found: dict[tuple[str, str], float] = {}
+        ordered, skewed = self.table.cached(ordered_columns), set(self.skewed)
         for name, parents in self.parents.items():
             if skewed.intersection(parents):
                 in_order = ordered[[self.places[member][0] for member in (*parents, name)]].tolist()
@@ -135,7 +136,7 @@ class Trainer:
             self.nodes(),
             history=training.history,
             adjusted_for=training.adjusted_for,
-            unadjusted=training.unadjusted and Trainer(training.unadjusted).network(),
+            unadjusted=Trainer(training.unadjusted).network() if training.unadjusted else None,
         )
 
 

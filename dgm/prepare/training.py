@@ -65,7 +65,7 @@ def on_both_scales(context: Context, table: Table, recorded: Table | None) -> Ta
         both, originals = block.repeat(1 + doubled, axis=1), recorded.read(rows) if recorded else block
         for j in knots:
             both[:, starts[j]] = np.interp(block[:, j], *maps[j][:2])
-        for j in np.flatnonzero(scored):
+        for j in np.flatnonzero(scored).tolist():
             values = along(block[:, j], *np.array(table.columns[j].knots).T[::-1])[0]
             exact = originals[:, sources[table.names[j]]] if recorded else values
             both[:, starts[j] + 1] = np.where(np.isnan(exact), values, exact)

@@ -64,7 +64,7 @@ def _study(run: Record, network: Factorisation, ends: Sequence[str], n: float) -
     tables, knots, spread = run.estimate.tables, {}, 1.0
     if KNOTS in tables:
         groups = tables[KNOTS].groupby("node")[["value", "score"]]
-        knots = {network.names[node]: pairs.to_numpy() for node, pairs in groups}  # type: ignore[call-overload]
+        knots = {network.names[node]: pairs.to_numpy() for node, pairs in groups}
     if (pairs := tables.get(SPREADS)) is not None:
         a, b = sorted(network.number[name] for name in ends)
         spread = max([spread, *pairs["factor"][(pairs["a"] == a) & (pairs["b"] == b)]])
