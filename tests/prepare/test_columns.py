@@ -10,16 +10,18 @@ from dgm.data.options import ReadOptions
 from dgm.data.sources import open_table
 from dgm.prepare.columns import units
 from dgm.prepare.columns.categories import allocate, chances
-from dgm.prepare.columns.counts.poisson import Margins, fit_margins
+from dgm.prepare.columns.counts.poisson import Margins, find_dropouts, fit_margins
 from dgm.prepare.columns.counts.recognition import find_counts
 from dgm.prepare.columns.latent import kernels
+from dgm.prepare.columns.latent.fit import Fit
 from dgm.prepare.columns.latent.graph import fit_covariance, recolouring
 from dgm.prepare.columns.latent.model import partition
-from dgm.prepare.columns.latent.noise import Noise
+from dgm.prepare.columns.latent.noise import EXACT, Noise
 from dgm.prepare.columns.linearity import entropy
 from dgm.prepare.columns.ranks import interval_scores
-from workflows.benchmark import hard_cases
+from workflows.benchmark import cases, hard_cases
 from workflows.benchmark.hard_cases import accuracy, caused, chain, named
+from workflows.benchmark.sections.preparation import SPOILS
 
 pytestmark = pytest.mark.filterwarnings("ignore::dgm.DgmWarning")
 
@@ -36,19 +38,31 @@ def random_covariance(rng, p):
     return np.cov(rng.normal(size=(p, 3 * p)))
 
 
-@pytest.mark.parametrize("count", [0, 1, 7, 5000])
+@pytest.mark.parametrize("count, dropout", [(0, 0), (0, 0.3), (1, 0), (7, 0.3), (5000, 0)])
 @pytest.mark.parametrize("prior, variance", [(-4, 0.05), (-1, 1), (3, 0.3), (2, 4)])
-def test_a_counts_posterior_matches_quadrature(count, prior, variance):
+def test_a_counts_posterior_matches_quadrature(count, dropout, prior, variance):
     e = np.linspace(-20, 20, 200_001)
-    logs = count * (prior + e) - np.exp(prior + e) - e**2 / (2 * variance)
+    logs = count * (prior + e) - np.exp(prior + e)
+    if dropout and not count:
+        logs = np.log(dropout + (1 - dropout) * np.exp(logs))
+    logs -= e**2 / (2 * variance)
     weights = np.exp(logs - logs.max())
     mean = np.average(e, weights=weights)
     spread = np.average((e - mean) ** 2, weights=weights)
-    found, share = Margins(np.zeros((1, 1)), np.array([variance], float)).posterior(
-        np.full((1, 1), count, float), np.full((1, 1), prior, float)
-    )
-    assert found.item() == pytest.approx(mean, abs=0.02 * np.sqrt(spread))
-    assert (1 - share.item()) * variance == pytest.approx(spread, rel=0.05)
+    margins = Margins(np.zeros((1, 1)), np.array([variance], float), np.array([dropout], float))
+    found = margins.posterior(np.full((1, 1), count, float), np.full((1, 1), prior, float))
+    assert found.mean.item() == pytest.approx(mean, abs=0.02 * np.sqrt(spread))
+    square = variance * (1 + found.excess(margins.variance).item())
+    assert square - found.mean.item() ** 2 == pytest.approx(spread, rel=0.05)
+
+
+@pytest.mark.parametrize("chance", [0, 0.05, 0.4])
+def test_the_chance_of_a_dropout_is_recovered(chance):
+    rng = np.random.default_rng(0)
+    depth = rng.normal(0, 0.7, 1000)
+    counts = rng.poisson(np.exp(rng.normal(1.5, 1, (30, 1)) + depth + rng.normal(size=(30, 1000))))
+    found = find_dropouts(1.0 * counts * (rng.random(counts.shape) > chance), depth, np.ones((1, 1000)))
+    assert found.mean == pytest.approx(chance, abs=0.02) if chance else found is None
 
 
 def test_poisson_lognormal_parameters_are_recovered():
@@ -107,6 +121,17 @@ def test_the_fit_on_a_graph_and_the_recolouring_solve_their_equations(seed):
     np.testing.assert_allclose(np.linalg.inv(fitted)[~free], 0, atol=1e-3)
     colouring = recolouring(fitted, wanted)
     np.testing.assert_allclose(colouring.T @ fitted @ colouring, wanted, atol=1e-9)
+
+
+def test_an_edges_deviate_is_the_likelihood_ratio_in_a_decomposable_graph():
+    covariance = np.cov(cases.ggm_band(np.random.default_rng(0), 8, 2000)[0].T)
+    edges = np.isin(np.subtract.outer(range(8), range(8)), (-2, -1, 1, 2))
+    without, model, exact = edges.copy(), Fit(covariance, 0 * covariance, 2000), Noise(np.tile(EXACT, (8, 1)))
+    without[3, 5] = without[5, 3] = False
+    model.maximise(without, exact)
+    before = model.deviance()
+    model.maximise(edges, exact)
+    assert model.deviates(edges)[3, 5] ** 2 == pytest.approx(before - model.deviance(), rel=0.01)
 
 
 def test_blocks_keep_the_strongest_links_and_cover_what_is_wanted():
@@ -174,6 +199,51 @@ def test_neither_the_seed_nor_the_order_of_rows_matters():
     both = pd.concat([r.edges(threshold=0.01).set_index(["source", "target"]) for r in results], axis=1)
     assert np.ptp(both.probability.fillna(0).to_numpy(), axis=1).max() < 0.1
     assert both.weight.abs().max(axis=None) < 1  # the binary item has no log odds
+
+
+@pytest.mark.parametrize(
+    "spoil, least", [("five-point items", 0.9), ("counts, two thirds zero", 0.78), ("30% missing", 0.9)]
+)
+def test_weak_edges_are_found_beside_strong_ones_whose_noise_cancels_them(spoil, least):
+    rng = np.random.default_rng(0)
+    x, truth = cases.ggm_band(rng, 100, 400)
+    data, edges = named(SPOILS[spoil](x, rng), truth)
+    assert accuracy(fit(data), edges)["f1"] > least
+
+
+def test_linked_genotypes_are_exact():
+    rng = np.random.default_rng(0)
+    alleles = rng.random((40, 2, 500)) < 0.3
+    for j in range(1, 40):
+        alleles[j] = np.where(rng.random((2, 500)) < 0.7, alleles[j - 1], alleles[j])
+    data, edges = named(alleles.sum(axis=1).T, np.eye(40, k=1))
+    assert accuracy(fit(data), edges)["f1"] > 0.95
+
+
+def counted(rng, logs):
+    n, p = logs.shape
+    return rng.poisson(np.exp(logs + rng.normal(2, 1, p) + rng.normal(0, 0.7, (n, 1))))
+
+
+@pytest.mark.parametrize("zeros", ["dropouts", "absences"])
+def test_zeros_in_excess_are_dropouts_or_absences_as_their_neighbours_show(zeros):
+    rng = np.random.default_rng(0)
+    x, truth = hard_cases.standard(cases.ggm_random, rng, 60, 1000)
+    present = (rng.normal(size=x.shape) if zeros == "dropouts" else x) > -0.5
+    data, edges = named(counted(rng, x) * present, truth)
+    result = fit(data)
+    assert accuracy(result, edges)["f1"] > 0.9
+    assert ("dropouts" in result.summary()) == (zeros == "dropouts")
+
+
+@pytest.mark.parametrize("p", [20, 60])
+def test_the_depth_of_repeated_counts_joins_no_columns(p):
+    def f1(rng):
+        x, truth = hard_cases.standard(cases.ggm_random, rng, p, 1200)
+        data, edges = named(counted(rng, x + np.repeat(rng.normal(size=(200, p)), 6, axis=0)), truth)
+        return accuracy(fit(data.assign(id=np.arange(1200) // 6), subject="id"), edges)["f1"]
+
+    assert np.mean([f1(np.random.default_rng(seed)) for seed in range(3)]) > 0.93
 
 
 NORMALISATIONS = {

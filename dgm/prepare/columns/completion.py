@@ -71,7 +71,7 @@ def _recolour(context: Context, table: Table, covariates: Terms, items: Coarse, 
     shared = once(context.job, "caution", cells, lambda: {"own": caution.for_shared_missing(np.isnan(cells))})
     known.caution[:] = shared["own"][owner]
     if coarse:
-        known.hermite[at], own = map(np.array, zip(*coarse.values(), strict=True))
+        known.hermite[at], own, _ = map(np.array, zip(*coarse.values(), strict=True))
         own[: len(items)] = caution.for_items(shape, list(items), sure_deviate(table.p))
         known.caution[at] = 1 - (1 - known.caution[at]) * (1 - own)
     wanted = (shape.seen < table.n)[owner] | (known.hermite[:, 0] < 1)

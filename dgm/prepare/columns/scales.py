@@ -17,6 +17,7 @@ class View(NamedTuple):
 
     hermite: np.ndarray  # see `latent.noise`
     caution: float = 0.0  # see `latent.caution`
+    slope: float = 0.0  # of a count's score on its log rate
 
     def less_signal(self, left: float) -> "View":
         """The view of what is `left` of the variance once a subject's level, or the past, is taken away.

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from dgm.data.subsets import only_columns
+from dgm.data.table import Table
 from dgm.model.dataset import Dataset
 from dgm.model.lags import Lags
 from dgm.model.terms import Terms
@@ -43,6 +44,21 @@ def _completed(context: Context, dataset: Dataset, items: Coarse, counts: Coarse
     return replace(dataset, nodes=only_columns(joined, columns[: table.p]), covariates=whole + filled)
 
 
+def _with_other_rows(
+    dataset: Dataset, before: Table, items: Coarse, counts: Coarse
+) -> tuple[Dataset, Coarse, Coarse]:
+    """The views of a dataset whose rows were made from those `before`."""
+    origin = Lags.of(dataset.nodes.names, before.names).origin
+    left = (
+        dataset.nodes.cached(profile).shape.sd / before.cached(profile).shape.sd[origin].clip(1e-100)
+    ) ** 2
+    items, counts = (
+        {j: views[k].less_signal(left[j]) for j, k in enumerate(origin.tolist()) if k in views}
+        for views in (items, counts)
+    )
+    return dataset, items, counts
+
+
 def model_columns(context: Context, dataset: Dataset) -> Dataset:
     table, covariates = dataset.nodes, dataset.covariates
     if levels := context.options.discretise:
@@ -60,13 +76,16 @@ def model_columns(context: Context, dataset: Dataset) -> Dataset:
     # The models of cells take each row on its own, so the row is first given its past, or freed of it and of
     # its subject. Categories and dummies are built from the rows as they stand.
     as_they_stand = (table.kinds == "nominal").any() or context.account.dummies
-    if context.options.lags or (dataset.rows.are_dependent and not as_they_stand):
-        dataset = (add_lags if context.options.lags else make_independent)(context, dataset)
-        origin = Lags.of(dataset.nodes.names, table.names).origin
-        before = table.cached(profile).shape.sd[origin].clip(1e-100)
-        left = (dataset.nodes.cached(profile).shape.sd / before) ** 2
-        items, counts = (
-            {j: views[k].less_signal(left[j]) for j, k in enumerate(origin.tolist()) if k in views}
-            for views in (items, counts)
-        )
+    dependent = dataset.rows.are_dependent and not (as_they_stand or context.options.lags)
+    if dependent:
+        dataset, items, counts = _with_other_rows(make_independent(context, dataset), table, items, counts)
+    if counts:
+        from dgm.prepare.columns.counts.depth import graph_matters, restore_depth
+
+        if dependent or graph_matters(table.n, len(counts)):
+            dataset = replace(
+                dataset, nodes=restore_depth(context.job, dataset.nodes, dataset.covariates, counts)
+            )
+    if context.options.lags:
+        dataset, items, counts = _with_other_rows(add_lags(context, dataset), table, items, counts)
     return _completed(context, dataset, items, counts)

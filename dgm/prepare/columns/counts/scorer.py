@@ -1,6 +1,6 @@
 """From counts to scores that are linear in the log rates, free of depth, and weighed by their information."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -9,16 +9,14 @@ import numpy as np
 from dgm.data.table import Table
 from dgm.engine.files import Arrays
 from dgm.engine.job import Job
-from dgm.prepare.columns.counts.poisson import Margins, fit_margins
+from dgm.prepare.columns.counts.poisson import Dropouts, Margins, fit_margins
 from dgm.prepare.columns.latent.caution import rarity
-from dgm.prepare.columns.latent.graph import sure_deviate
-from dgm.prepare.columns.latent.noise import TERMS, Noise
+from dgm.prepare.columns.latent.noise import TERMS
 from dgm.prepare.columns.units import cells_of, groups_of, share_out
 from dgm.prepare.profile import shape_of
 
 _EVENING = 0.25  # a score is divided by this power of its information; 1/2 would give equal variances
 _SHALLOWEST = 0.2  # a cell counts as having at least this much of its column's mean information
-_FEW = 128  # columns; among more, what the depth takes from the scores is too little for the graph to matter
 
 
 class Setting(NamedTuple):
@@ -44,19 +42,25 @@ def _weights(information: np.ndarray, typical: np.ndarray) -> np.ndarray:
     return np.maximum(information / typical[:, None], _SHALLOWEST) ** -_EVENING
 
 
-def _fit_columns(rows: Setting, table: Table, columns: np.ndarray) -> Arrays:
+def _fit_columns(rows: Setting, dropouts: Dropouts | None, table: Table, columns: np.ndarray) -> Arrays:
     counts = table.cached(cells_of).T[columns]
-    margins, seen = fit_margins(counts, rows.depth, rows.design), counts == counts
+    margins, seen = fit_margins(counts, rows.depth, rows.design, dropouts), counts == counts
     prior = margins.effects @ rows.design + rows.depth
-    (mean, share), information = margins.posterior(counts, prior), _information(margins, prior)
+    cells, information = margins.posterior(counts, prior), _information(margins, prior)
+    mean = cells.mean
     typical = information.mean(axis=1)
     weights = _weights(information, typical)
     drift = (mean * weights) @ np.linalg.pinv(rows.curves) / seen.mean(axis=1, keepdims=True)
     scores = np.where(seen, mean * weights - drift @ rows.curves, np.nan)
     shape, z = shape_of(scores.T), mean / np.sqrt(margins.variance[:, None])
     hermite = np.zeros((len(columns), TERMS))
-    for k, expected in enumerate((z, (z * z - share) / np.sqrt(2))):  # He_k(z) / sqrt(k!), given the cell
+    for k, expected in enumerate(
+        (z, cells.excess(margins.variance) / np.sqrt(2))
+    ):  # He_k(z) / sqrt(k!), given the cell
         hermite[:, k] = np.mean(scores * expected, axis=1, where=seen) / (shape.sd + 1e-12)
+    # The slope differs between rows, and alike in all columns, so covariances go by its mean square.
+    slopes = information * weights
+    hermite *= (np.sqrt(np.mean(slopes**2, axis=1)) / slopes.mean(axis=1))[:, None]
     hermite /= np.maximum(np.linalg.norm(hermite, axis=1, keepdims=True), 1)
     variances = information * weights**2
     return margins._asdict() | {
@@ -81,23 +85,16 @@ class Scorer:
     hermite: np.ndarray  # of the standardised E[e]
     rarity: np.ndarray
     unevenness: np.ndarray
-    pull: np.ndarray | None = None  # the scores' precision matrix times `slopes`; None if it is diagonal
 
     @classmethod
-    def fit(cls, job: Job, name: str, counts: np.ndarray, rows: Setting) -> "Scorer":
-        parts = share_out(job, name, counts.T, partial(_fit_columns, rows), groups_of(np.arange(len(counts))))
+    def fit(
+        cls, job: Job, name: str, counts: np.ndarray, rows: Setting, dropouts: Dropouts | None
+    ) -> "Scorer":
+        parts = share_out(
+            job, name, counts.T, partial(_fit_columns, rows, dropouts), groups_of(np.arange(len(counts)))
+        )
         figures = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
-        scorer = cls(Margins(figures.pop("effects"), figures.pop("variance")), **figures)
-        if len(counts) > _FEW or len(rows.design) > 1:
-            return scorer
-        residuals = scorer._residuals(counts, rows)
-        # The strongest edges come first: at the start, the weaker ones may be the depth's own doing.
-        for strictness in (4, 3, 2.5, 2, 1.5, 1.25, 1, 1, 1):
-            covariance = np.cov(scorer._restored(residuals, rows).T) + 1e-6 * np.eye(len(counts))
-            sd, sure = np.sqrt(covariance.diagonal()), strictness * sure_deviate(len(counts))
-            sparse = Noise(scorer.series(sd)).sketch(covariance, sure, len(residuals), most=3)
-            scorer = replace(scorer, pull=np.linalg.solve(sparse * np.outer(sd, sd), scorer.slopes))
-        return scorer
+        return cls(Margins(*(figures.pop(name) for name in Margins._fields)), **figures)
 
     @property
     def slopes(self) -> np.ndarray:
@@ -111,27 +108,15 @@ class Scorer:
         hermite[:, 0] = np.sqrt(1 - (1 - self.hermite[:, 0] ** 2) / sd**2)
         return hermite
 
-    def _residuals(self, counts: np.ndarray, rows: Setting) -> np.ndarray:
-        prior = self.margins.effects @ rows.design + rows.depth
-        scores = self.margins.posterior(counts, prior)[0] * _weights(
-            _information(self.margins, prior), self.typical
-        )
-        return np.where(counts == counts, (scores - self.drift @ rows.curves) / self.sd[:, None], 0).T
-
-    def _restored(self, residuals: np.ndarray, rows: Setting) -> np.ndarray:
-        """The estimated depth took with it the part of the scores that moves all alike. Give that back.
-
-        Otherwise they would sum to 0, and all pairs would be dependent. What the graph cannot predict of
-        that part is replaced by the depth's own score, which has the right variance and is uncorrelated.
-        """
-        pull = self.slopes if self.pull is None else self.pull
-        precision = pull @ self.slopes
-        return residuals + np.outer(
-            rows.rank / np.sqrt(precision) - residuals @ pull / precision, self.slopes
-        )
-
     def __call__(self, counts: np.ndarray, rows: Setting) -> np.ndarray:
         """Rows first, for counts with the columns first."""
-        scores = self._restored(self._residuals(counts, rows), rows)
-        scores += rows.design[1:].T @ (self.margins.effects[:, 1:].T * self.slopes)
+        prior, slopes = self.margins.effects @ rows.design + rows.depth, self.slopes
+        scores = self.margins.posterior(counts, prior).mean
+        scores *= _weights(_information(self.margins, prior), self.typical)
+        scores = (scores - self.drift @ rows.curves) / self.sd[:, None]
+        scores += (self.margins.effects[:, 1:].T * slopes).T @ rows.design[1:]
+        scores = np.where(counts == counts, scores, 0).T
+        # The depth's own score stands in for what moves all alike: see `depth`.
+        direction = slopes / np.linalg.norm(slopes)
+        scores += np.outer(rows.rank - scores @ direction, direction)
         return np.where(counts.T == counts.T, scores, np.nan)

@@ -13,19 +13,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dgm.prepare.columns.latent.fit import Em, Fit, expect, sure_edges
+from dgm.prepare.columns.latent.choice import choose_noise
+from dgm.prepare.columns.latent.fit import Em, Fit, expect
 from dgm.prepare.columns.latent.graph import (
     find_edges,
-    fit_covariance,
-    least_correlation,
     normalised,
     recolouring,
 )
 from dgm.prepare.columns.latent.noise import EXACT, Noise
 
 _ROUNDS = 4
-_DOUBT = 0.25  # the relative error of a count's noise, which no number of rows removes
+_DOUBT = 0.15  # the relative error of a count's noise, which no number of rows removes
 _STRONG = 0.35  # a partial correlation
+_SURER = 6  # in z^2: an edge that is restored looks certain, so chance must seldom give even one
 _BRIDGED = 3.0  # the |z| that is sure enough among the few bridged pairs
 
 
@@ -81,52 +81,19 @@ def _doubt(covariance: np.ndarray, edges: np.ndarray, noise: np.ndarray) -> np.n
     return doubt
 
 
-def _noise_of_counts(fit: Fit, edges: np.ndarray, noise: Noise, columns: Columns, sure: float) -> Noise:
-    """Counts can be steadier than Poisson draws. Keep the share of their noise that fits best."""
-    counts, least = (noise.variance > 0) & ~columns.doubted, np.array(least_correlation(sure, fit.n))
-    noise = noise.bounded(fit.gram + fit.hidden, edges, counts)
-    fit.maximise(edges, noise)
-    if fit.n * np.sum(np.triu(normalised(fit.precision) * ~edges, 1) ** 2) < edges.sum() / 4 + 1:
-        return noise  # it joins no pairs to speak of
-
-    def cost(share: float) -> tuple[float, float]:
-        fit.maximise(edges, noise.scaled(counts, share))
-        kept = sure_edges(fit, edges, least, np.ones(len(edges)))
-        fit.maximise(kept, noise.scaled(counts, share))
-        deviance = np.vdot(fit.precision, fit.gram + fit.hidden) - np.linalg.slogdet(fit.precision)[1]
-        # The Poisson model is only given up for a gain that is worth a tenth of the edges.
-        return fit.n * deviance + sure**2 * (kept.sum() + (4 + edges.sum() / 10) * (share < 1)) / 2, share
-
-    best = min(map(cost, (1, 0.67, 0.33, 0)))
-    for step in (0.16, 0.08) if best[1] < 1 else ():
-        best = min(best, cost(best[1] + step), cost(max(best[1] - step, 0)))
-    return noise.scaled(counts, best[1])
-
-
-def _noise_shown(fit: Fit, edges: np.ndarray, columns: Columns, sure: float) -> Noise:
-    noise = Noise(columns.hermite)
-    if columns.doubted.any():
-        plain = np.linalg.inv(fit_covariance(fit.gram, edges))
-        # One Newton step from the sparse fit estimates the entries off the graph too.
-        stepped = 2 * plain - plain @ fit.gram @ plain
-        np.fill_diagonal(stepped, plain.diagonal())
-        noise = noise.where_seen(columns.doubted, stepped, edges, fit.n, sure)
-    if noise.variance[~columns.doubted].any():
-        noise = _noise_of_counts(fit, edges, noise, columns, sure)
-    return noise
-
-
 def _learn(fit: Fit, effects: np.ndarray, columns: Columns, sure: float) -> Block:
-    n, trust = fit.n, 1 - columns.caution
+    n, trust, sure = fit.n, 1 - columns.caution, np.sqrt(sure**2 + _SURER)
     edges = find_edges(fit.gram + np.diag(fit.gram.diagonal() * columns.caution / trust), sure, n)
-    noise, plain = _noise_shown(fit, edges, columns, sure), np.linalg.inv(fit_covariance(fit.gram, edges))
-    bridged, doubt = _bridged(plain), _doubt(fit.gram, edges, noise.variance * ~columns.doubted)
+    fit.maximise(edges, Noise(Columns.exact(len(edges)).hermite))
+    bridged = _bridged(fit.precision)
+    noise = choose_noise(fit, edges, bridged, Noise(columns.hermite), columns.doubted, sure)
+    doubt = _doubt(fit.gram, edges, noise.own * ~columns.doubted)
     blurred = n * doubt**2 > 0.5
     for _ in range(_ROUNDS):
         tried = edges | bridged
         fit.converge(tried, noise)
-        least = np.where(bridged & ~blurred, least_correlation(_BRIDGED, n), least_correlation(sure, n))
-        kept = sure_edges(fit, tried, np.hypot(least, sure * doubt), trust)
+        least = np.where(bridged, _BRIDGED, sure) / np.sqrt(np.outer(trust, trust))
+        kept = fit.prune(tried, noise, least, doubt)
         if (kept != tried).any():
             fit.converge(kept, noise)
         precision = np.linalg.inv(fit.latent)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from dgm.prepare.columns.latent import kernels
+from dgm.prepare.columns.latent.evidence import shortcuts, shown_covariances
 from dgm.prepare.columns.latent.graph import normalised
 from dgm.prepare.columns.latent.noise import Noise
 
@@ -38,6 +39,35 @@ class Fit:
         lost = np.einsum("ij,ij->j", self.precision, self.hidden @ self.precision)
         return np.clip((self.precision.diagonal() - lost) / latent_precision.diagonal(), 1e-3, 1)
 
+    def deviates(self, edges: np.ndarray, doubt: np.ndarray | float = 0.0) -> np.ndarray:
+        """Each edge's |z|, from its clearer end. `doubt` is the error of a covariance that no rows remove."""
+        # Missing cells count as the noise that would cost a column as much information.
+        noise = (1 / self.information(self.precision) - 1) / self.precision.diagonal()
+        shown, scale = shown_covariances(self.latent, self.covariance + np.diag(noise), edges)
+        squares = -np.log1p(-np.minimum((shown / scale) ** 2, 0.999)) * max(self.n - 2.5, 1)
+        squares /= 1 + self.n * (doubt / scale) ** 2
+        return np.sqrt(np.maximum(squares, squares.T))
+
+    def prune(
+        self, edges: np.ndarray, noise: Noise, least: np.ndarray, doubt: np.ndarray | float = 0.0
+    ) -> np.ndarray:
+        """Fit, and return, the edges whose |z| is at least `least`.
+
+        The weakest go first, since an edge that is needless makes those beside it look doubtful.
+        """
+        self.maximise(edges, noise)
+        deviates, least = self.deviates(edges, doubt), least * shortcuts(self.gram + self.hidden, edges)
+        for share in (0.5, 0.75, 1):
+            if (weak := edges & (deviates < share * least)).any():
+                self.maximise(edges := edges & ~weak, noise)
+                deviates = self.deviates(edges, doubt) if share < 1 else deviates
+        return edges
+
+    def deviance(self) -> float:
+        return self.n * (
+            np.vdot(self.precision, self.gram + self.hidden) - np.linalg.slogdet(self.precision)[1]
+        )
+
 
 class Em(Fit):
     """A fit that has the cells, and so can fill them anew as it improves."""
@@ -70,21 +100,3 @@ class Em(Fit):
             change = np.abs(self.precision - before) * np.outer(scale, scale)
             if change.max(axis=0).mean() * np.sqrt(self.n) < _TOLERANCE and change.max() < 0.03:
                 break
-
-
-def _evidence(
-    latent: np.ndarray, precision: np.ndarray, edges: np.ndarray, information: np.ndarray
-) -> np.ndarray:
-    """Each edge's squared partial correlation as the cells show it, in the better of its two regressions."""
-    spread, own = np.zeros_like(latent), precision.diagonal()
-    kernels.spreads(latent, edges, spread)
-    gain = precision**2 / own[:, None] * spread
-    shown = gain / (1 + gain) * information[:, None] * spread / (spread + (1 / information - 1) / own + 1e-12)
-    return np.maximum(shown, shown.T)
-
-
-def sure_edges(fit: Fit, edges: np.ndarray, least: np.ndarray, trust: np.ndarray) -> np.ndarray:
-    """An edge of the model is restored to full strength, so its evidence has to be judged apart."""
-    precision = np.linalg.inv(fit.latent)
-    evidence = _evidence(fit.latent, precision, edges, fit.information(precision))
-    return evidence * np.outer(trust, trust) > least**2

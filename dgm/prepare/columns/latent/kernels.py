@@ -102,21 +102,6 @@ def fit_covariance(wanted: np.ndarray, edges: np.ndarray, floors: np.ndarray, fi
 
 
 @fast_kernel
-def spreads(covariance: np.ndarray, edges: np.ndarray, out: np.ndarray) -> None:
-    """For each edge j - k, the variance of k given j's other neighbours."""
-    p = len(covariance)
-    inverse, beta, members = np.empty((p, p)), np.empty(p), np.empty(p, np.int64)
-    for j in range(p):
-        k = 0
-        for c in range(p):
-            members[k] = c
-            k += edges[j, c]
-        _regress(covariance, covariance[j], members, k, inverse, beta)
-        for a in range(k):
-            out[j, members[a]] = 1 / inverse[a, a]
-
-
-@fast_kernel
 def expect(
     cells: np.ndarray, missing: np.ndarray, precision: np.ndarray, linked: np.ndarray, hidden: np.ndarray
 ) -> None:

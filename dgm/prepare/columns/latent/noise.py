@@ -9,15 +9,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dgm.prepare.columns.latent.graph import find_edges, fit_covariance, normalised
+from dgm.prepare.columns.latent.graph import fit_covariance, normalised
 
 TERMS = 10
 EXACT = np.eye(TERMS)[0]
 _LEAST_SIGNAL = 0.15  # of a score's variance; undoing more noise than this would mostly enlarge errors
 _SHARPEST = 0.15  # the least share of a score's conditional variance that is left without its noise
-_PLAUSIBLE = 0.85  # a correlation between rates
+_PLAUSIBLE = 0.9  # a correlation between rates
 _STRONGEST = 0.995
-_CLEARLY = 6  # in chi-squared
 
 
 @dataclass(frozen=True)
@@ -29,6 +28,11 @@ class Noise:
     @property
     def variance(self) -> np.ndarray:
         return 1 - np.maximum(self.hermite[:, 0] ** 2, _LEAST_SIGNAL)
+
+    @property
+    def own(self) -> np.ndarray:
+        """The part of the `variance` that is no function of z."""
+        return np.clip(1 - np.sum(self.hermite**2, axis=1), 0, self.variance)
 
     def _series(self, rho: np.ndarray, source: np.ndarray, target: np.ndarray) -> np.ndarray:
         """The terms after the first."""
@@ -70,54 +74,19 @@ class Noise:
 
     def bounded(self, covariance: np.ndarray, edges: np.ndarray, which: np.ndarray | bool = True) -> "Noise":
         """With less noise in those columns whose covariances would need nearly perfect correlations."""
-        own = np.maximum(covariance.diagonal(), 1e-12)
-        signal = np.maximum(own - self.variance, _LEAST_SIGNAL * own)
-        strongest = np.max(np.abs(covariance) * edges / np.sqrt(np.outer(signal, signal)), axis=1)
-        noise = np.maximum(own - signal * strongest / _PLAUSIBLE, 0)
-        return self.scaled(which & (strongest > _PLAUSIBLE), np.minimum(noise / (self.variance + 1e-12), 1))
+        noise, shares = self, np.ones(len(edges))
+        for share in np.linspace(0.8, 0, 5):
+            strongest = np.max(np.abs(normalised(noise.removed(covariance, edges))) * edges, axis=1)
+            if not (implausible := which & (strongest > _PLAUSIBLE)).any():
+                break
+            shares[implausible] = share
+            noise = self.steadier(shares)
+        return noise
 
-    def sketch(self, covariance: np.ndarray, sure: float, n: int, most: int) -> np.ndarray:
-        """The scores' correlations on a graph in which each column chooses up to `most` neighbours."""
-        correlation, edges = normalised(covariance), find_edges(covariance, sure, n, most)
-        return self.bounded(correlation, edges).fit(correlation, edges)[1]
+    def steadier(self, shares: np.ndarray) -> "Noise":
+        """With only these shares of the noise that is no function of z."""
+        total = np.maximum(np.sum(self.hermite**2, axis=1), 1e-12)
+        return Noise(self.hermite * np.sqrt((1 - shares * (1 - total)) / total)[:, None])
 
-    def scaled(self, which: np.ndarray, share: np.ndarray | float) -> "Noise":
-        """With only this share of the noise of some columns."""
-        hermite = (self.hermite.T * np.sqrt(share)).T
-        hermite[:, 0] = np.sqrt(1 - share * self.variance)
-        return Noise(np.where(which[:, None], hermite, self.hermite))
-
-    def where_seen(
-        self, doubted: np.ndarray, precision: np.ndarray, edges: np.ndarray, n: int, sure: float
-    ) -> "Noise":
-        """Take as exact those `doubted` columns, such as a dose, whose levels are themselves the cause.
-
-        Given a coarse view, its neighbours stay dependent, by an amount that its noise predicts. Given the
-        cause, they do not. A pair that fits neither account has an edge of its own, and counts for neither.
-        """
-        variances, scale = self.variance, 1 / np.sqrt(precision.diagonal())
-        partials = precision * np.outer(scale, scale)
-        costs, sums = np.zeros((2, len(edges))), np.zeros((2, len(edges)))
-        for j in np.flatnonzero(doubted & (edges.sum(axis=1) > 1)):
-            first, second = (np.flatnonzero(edges[j])[end] for end in np.triu_indices(edges[j].sum(), 1))
-            # Sherman and Morrison's formula for the precision matrix without this column's noise.
-            share = min(variances[j] * precision[j, j], 0.95)
-            found, leak = (
-                partials[first, second],
-                -share / (1 - share) * partials[j, first] * partials[j, second],
-            )
-            errors = np.minimum(n * np.array([found, found - leak]) ** 2, sure**2)
-            telling = leak * (errors.min(axis=0) < sure**2)
-            costs[:, j], sums[:, j] = errors.sum(axis=1), (found @ telling, leak @ telling)
-        # Items that are joined to items are judged together, unless one's own evidence is overwhelming.
-        among_items = doubted & (edges @ doubted.astype(float) > edges.sum(axis=1) / 2)
-        shown, predicted = sums[:, among_items].sum(axis=1)
-        predicted = max(predicted, 1e-12)
-        error = 1 / np.sqrt(n * predicted)
-        # Skewed views show only about half of what is predicted, so exact levels must show next to none.
-        if error < 0.11 and abs(shown / predicted) < np.clip(2.5 * error, 0.04, 0.15):
-            together = costs[0] < costs[1] + _CLEARLY
-        else:
-            together = 4 * costs[0] + 3 * sure**2 < costs[1]
-        exact = np.where(among_items, together, costs[0] + _CLEARLY < costs[1])
-        return Noise(np.where(exact[:, None], EXACT, self.hermite))
+    def exact(self, which: np.ndarray) -> "Noise":
+        return Noise(np.where(which[:, None], EXACT, self.hermite))
