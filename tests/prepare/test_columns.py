@@ -21,7 +21,6 @@ from dgm.prepare.columns.linearity import entropy
 from dgm.prepare.columns.ranks import interval_scores
 from workflows.benchmark import cases, hard_cases
 from workflows.benchmark.hard_cases import accuracy, caused, chain, named
-from workflows.benchmark.sections.preparation import SPOILS
 
 pytestmark = pytest.mark.filterwarnings("ignore::dgm.DgmWarning")
 
@@ -202,12 +201,18 @@ def test_neither_the_seed_nor_the_order_of_rows_matters():
 
 
 @pytest.mark.parametrize(
-    "spoil, least", [("five-point items", 0.9), ("counts, two thirds zero", 0.78), ("30% missing", 0.9)]
+    "spoil, least",
+    [
+        (lambda x, _: np.digitize(x, [-1.2, -0.4, 0.4, 1.2]), 0.9),
+        (lambda x, _: np.floor(np.exp(1.2 * x - 0.5)), 0.78),
+        (lambda x, rng: np.where(rng.random(x.shape) < 0.3, np.nan, x), 0.9),
+    ],
+    ids=["items", "mostly zeros", "missing"],
 )
 def test_weak_edges_are_found_beside_strong_ones_whose_noise_cancels_them(spoil, least):
     rng = np.random.default_rng(0)
-    x, truth = cases.ggm_band(rng, 100, 400)
-    data, edges = named(SPOILS[spoil](x, rng), truth)
+    x, truth = hard_cases.standard(cases.ggm_band, rng, 100, 400)
+    data, edges = named(spoil(x, rng), truth)
     assert accuracy(fit(data), edges)["f1"] > least
 
 
