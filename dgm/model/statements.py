@@ -12,6 +12,7 @@ import pandas as pd
 
 from dgm.data.names import clean
 from dgm.data.readers.lists import listed_columns
+from dgm.data.readers.numbers import parse_number
 from dgm.data.readers.records import keyword, read_records
 from dgm.data.readers.tetrad import is_tetrad_knowledge, tetrad_knowledge
 from dgm.data.table import Table
@@ -145,12 +146,8 @@ class _Gathered:
 
 
 def _number(statement: Statement) -> float:
-    text = str(statement.value).strip().replace(",", ".")
-    try:
-        number = float(text[:-1]) / 100 if text.endswith("%") else float(text)
-    except ValueError:
-        number = np.nan
-    if not np.isfinite(number):
+    number = parse_number(str(statement.value).replace(",", "."))
+    if number is None or not np.isfinite(number):
         raise statement.refused(f"the value must be a number, not {statement.value!r}.")
     return number
 

@@ -254,6 +254,16 @@ def test_words_that_start_and_end_as_numbers_stay_words(read):
     np.testing.assert_array_equal(table.read()[:, 0], frame.a)
 
 
+def test_transposed_rows_take_their_names_from_a_later_column(read):
+    frame = pd.DataFrame(rng.normal(size=(30, 6))).add_prefix("sample").assign(gene=IDS)
+    assert read(frame.to_csv(index=False), transpose=True).names.tolist() == IDS
+
+
+def test_a_labelled_covariance_with_a_row_too_many_is_not_square(read):
+    with pytest.raises(InputError, match="is square, apart from"):
+        read(lines(",a,b", "a,1,0.5", "b,0.5,1", "c,0.1,0.2"), covariance=20)
+
+
 PIECES = [
     "",
     ",",

@@ -13,8 +13,10 @@ TOLERANCE = 1e-6  # on the scale of correlations, which allows for seven printed
 def _labels_of_square(sheet: Sheet) -> int | None:
     """How many columns of row names stand before a square matrix; None if the sheet is no such thing."""
     extra = len(sheet.names) - sheet.n
-    is_labelled = extra == 1 and sheet.n and (not sheet.names[0] or sheet.read(slice(0, 1))[0, 0] >= WORD)
-    return extra if extra == 0 or is_labelled else None
+    if extra not in (0, 1) or not sheet.n:
+        return None
+    is_labelled = not sheet.names[0] or WORD <= sheet.read(slice(0, 1))[0, 0] < np.inf
+    return extra if extra == is_labelled else None
 
 
 def refuse_symmetric(sheet: Sheet) -> None:
@@ -80,7 +82,8 @@ def read_covariance(sheet: Sheet, chosen: list[int], n: int) -> Table:
     if (extra := _labels_of_square(sheet)) is None:
         raise InputError(
             f"{sheet.origin} has {sheet.n:,} rows and {len(sheet.names):,} columns, but a covariance "
-            "matrix is square. If it holds observations, leave out --covariance."
+            "matrix is square, apart from a first column of names. If it holds observations, leave out "
+            "--covariance."
         )
     kept = np.array([j for j in chosen if j >= extra], np.intp)
     names = [sheet.names[j] for j in kept]

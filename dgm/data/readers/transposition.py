@@ -50,6 +50,9 @@ def transposed(sheet: Sheet, options: ReadOptions) -> tuple[Sheet, tuple[str, ..
     if not options.as_is:
         describes = is_text | np.array([bool(_DESCRIPTION.fullmatch(sheet.names[j])) for j in among], bool)
     kept, names = among[~describes], sheet.row_names or numbered(sheet.n)
+    labels = _labels(sheet, names, among[is_text])
+    if not sheet.row_names and len(set(labels.values())) == sheet.n:  # the names are in a later column
+        names, labels = list(labels.values()), {}
     notes = [*sheet.notes, "Transposed the table: each of its rows is a variable."]
     if describes.any():
         notes.append(
@@ -68,7 +71,7 @@ def transposed(sheet: Sheet, options: ReadOptions) -> tuple[Sheet, tuple[str, ..
         sheet.vocabulary,
         [sheet.names[j] for j in kept],
         notes=notes,
-        labels=_labels(sheet, names, among[is_text]),
+        labels=labels,
         about_rows=sheet.about_columns and sheet.about_columns.with_rows(kept),
     )
     return turned, tuple(entry for entry, some in found.items() if not some)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from dgm.data.names import clean
+from dgm.data.readers.numbers import parse_number
 from dgm.data.readers.records import read_records
 from dgm.data.table import Table
 from dgm.errors import InputError, listing
@@ -29,9 +30,9 @@ def _listed(source: Any, names: list[str]) -> Factors:
             raise InputError(f"{where}: there is no variable {listing(unknown)}. They are {listing(names)}.")
         if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
             raise InputError(f"{where}: the comma in the factor is ambiguous. Write it as 1.5 or 1500.")
-        factor = pd.to_numeric(text.replace(",", "."), errors="coerce")
+        factor = parse_number(text.replace(",", "."))
         a, b = sorted(numbers[end] for end in ends)
-        if not factor >= 0 or a == b:
+        if factor is None or factor < 0 or a == b:
             raise InputError(f"{where}: give two different variables, and a factor of 0 or more.")
         if factors.setdefault((a, b), factor) != factor:
             raise InputError(f"{where}: this edge already has the factor {factors[a, b]:g}. Keep one.")
