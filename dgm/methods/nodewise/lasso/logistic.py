@@ -9,6 +9,7 @@ from dgm.kernels.glm import dot
 from dgm.kernels.jit import fast_kernel
 from dgm.kernels.vectormath import exp, log1p
 from dgm.methods.penalised.quadratic import minimise
+from dgm.methods.penalised.rows import combine_rows, dot_rows
 
 RIDGE = 0.01  # the precision of a refit's normal prior, which keeps separated data finite
 STEP = 0.85  # from one penalty of a path to the next
@@ -35,6 +36,15 @@ def _mean_product(x: np.ndarray, y: np.ndarray) -> float:
 
 
 @fast_kernel
+def _largest_magnitude(x: np.ndarray) -> float:
+    """Floats without their sign sort as their bits do, and a maximum of integers vectorises."""
+    bits, largest = x.view(np.int64), 0
+    for i in range(len(bits)):
+        largest = max(largest, bits[i] & 0x7FFF_FFFF_FFFF_FFFF)
+    return float(np.int64(largest).view(np.float64))
+
+
+@fast_kernel
 def _descend(
     design: np.ndarray,
     y: np.ndarray,
@@ -49,25 +59,23 @@ def _descend(
     size, n = len(members), len(y)
     eta, residual, work = rows[0], rows[1], rows[2]
     gram, gradient, own_l1, target = np.empty((size, size)), np.empty(size), np.empty(size), np.empty(size)
+    step = np.empty(size)
     for _ in range(_MOST_STEPS):
         for a in range(size):
             column = design[members[a]]
             for i in range(n):
-                work[i] = column[i] * abs(residual[i]) * (1 - abs(residual[i]))
-            for b in range(a + 1):
-                gram[a, b] = gram[b, a] = _mean_product(work, design[members[b]])
+                work[i] = column[i] * abs(residual[i]) * (1 - abs(residual[i])) / n
+            dot_rows(design, members, work, a + 1, gram[a])
+            for b in range(a):
+                gram[b, a] = gram[a, b]
             target[a], own_l1[a] = beta[members[a]], l1[members[a]]
             gradient[a] = _mean_product(column, residual) - (ridge * target[a] if a else 0.0)
             gram[a, a] += ridge
         minimise(gram, gradient, own_l1, target, size, 1e-3 * tolerance**2)
-        work.fill(0)
         for a in range(size):
-            column, step = design[members[a]], target[a] - beta[members[a]]
-            for i in range(n):
-                work[i] += step * column[i]
-        reach = 0.0
-        for i in range(n):
-            reach = max(reach, abs(work[i]))
+            step[a] = target[a] - beta[members[a]]
+        combine_rows(design, members, step, size, work)
+        reach = _largest_magnitude(work)
         # The loss is generalised self-concordant, so this length descends with no line search.
         length = 1.0 if reach < 1 else np.log1p(reach) / reach
         for a in range(size):

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from dgm.kernels.jit import fast_kernel
-from dgm.methods.precision.glasso.sweep import combine_rows
+from dgm.methods.penalised.rows import combine_rows
 
 _SPARSE = 10  # eliminating a node pays while it is joined to under one in so many of the others
 

@@ -10,22 +10,9 @@ import numpy as np
 from dgm.kernels.cholesky import ROUNDING
 from dgm.kernels.jit import fast_kernel, inner
 from dgm.methods.penalised.quadratic import minimise
+from dgm.methods.penalised.rows import combine_rows
 
 PANEL = 32  # so many new rows of W are copied into its columns at once, which is far kinder to the cache
-
-
-@inner
-def combine_rows(w: np.ndarray, rows: np.ndarray, weights: np.ndarray, size: int, total: np.ndarray) -> None:
-    """Set `total` to the weighted sum of `size` rows of `w`, taking four in each pass."""
-    if size == 0:
-        total[:] = 0.0
-    for a in range(0, size, 4):
-        b, c, d = min(a + 1, size - 1), min(a + 2, size - 1), min(a + 3, size - 1)
-        first, second, third, fourth = w[rows[a]], w[rows[b]], w[rows[c]], w[rows[d]]
-        x, y, z, t = weights[a], weights[b] * (b > a), weights[c] * (c > b), weights[d] * (d > c)
-        for i in range(len(total)):
-            part = x * first[i] + y * second[i] + z * third[i] + t * fourth[i]
-            total[i] = total[i] + part if a else part
 
 
 @inner

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import optimize, special
 
+from dgm.data.table import row_batches
 from dgm.independence.partial import correlation_p_values
 
 FEWEST_TO_FIT = 200  # fewer pairs say too little about their own null
@@ -46,10 +47,9 @@ def _quantile(ordered: np.ndarray, share: float) -> float:
     return float(np.interp(part, [0, 1], ordered[int(below) : int(below) + 2]))
 
 
-def _cutoff(values: np.ndarray, magnitudes: np.ndarray) -> float:
+def _cutoff(half_range: float, magnitudes: np.ndarray) -> float:
     """A magnitude below which a rough null, matched to the quartiles, leaves little unexplained."""
-    ordered, count = np.sort(values), len(values)
-    half_range = (_quantile(ordered, 0.75) - _quantile(ordered, 0.25)) / 2
+    count = len(magnitudes)
     kappa = np.clip(1 + 2 * special.btdtrib(0.5, 0.5, max(half_range**2, 1e-16)), *np.exp(_KAPPAS))
     inner = 1 - np.arange(19) / 20
     shares = np.searchsorted(magnitudes, magnitude_at(kappa, inner), "right") / count / inner
@@ -65,12 +65,14 @@ def _cutoff(values: np.ndarray, magnitudes: np.ndarray) -> float:
     return cutoff
 
 
-def _fitted(values: np.ndarray, magnitudes: np.ndarray, narrowest: float) -> Null:
+def _fitted(half_range: float, magnitudes: np.ndarray, narrowest: float) -> Null:
     """Truncated maximum likelihood, for which one sum over the values is sufficient."""
     narrowest = float(np.clip(narrowest, *np.exp(_KAPPAS)))
-    cutoff = float(np.clip(_cutoff(values, magnitudes), magnitude_at(narrowest, 0.5), 1 - 1e-12))
+    cutoff = float(np.clip(_cutoff(half_range, magnitudes), magnitude_at(narrowest, 0.5), 1 - 1e-12))
     small = magnitudes[: np.searchsorted(magnitudes, cutoff, "right")]
-    mean_log = np.log1p(-(small**2)).sum() / max(len(small), 1)
+    mean_log = sum(np.log1p(-(small[part] ** 2)).sum() for part in row_batches(len(small), 100)) / max(
+        len(small), 1
+    )
 
     def misfit(log_kappa: float) -> float:
         kappa = np.exp(log_kappa)
@@ -80,7 +82,7 @@ def _fitted(values: np.ndarray, magnitudes: np.ndarray, narrowest: float) -> Nul
 
     best = optimize.minimize_scalar(misfit, bounds=_KAPPAS, options={"xatol": 1e-9}).x
     kappa = float(min(np.exp(best), narrowest))
-    return Null(kappa, len(small) / len(values) / _mass(kappa, cutoff), cutoff)
+    return Null(kappa, len(small) / len(magnitudes) / _mass(kappa, cutoff), cutoff)
 
 
 def _p_values(kappa: float, magnitudes: np.ndarray) -> np.ndarray:
@@ -115,8 +117,11 @@ def false_discovery_rates(
         null, p_value, q_value, rate = _few_rates(values, theory)
         kept = np.flatnonzero(rate <= most)
         return null, Rates(kept, p_value[kept], q_value[kept], rate[kept])
-    magnitudes, count = np.sort(np.abs(values)), len(values)
-    null = _fitted(values, magnitudes, narrowest)
+    ordered, count = np.sort(values), len(values)
+    half_range = (_quantile(ordered, 0.75) - _quantile(ordered, 0.25)) / 2
+    magnitudes = np.abs(ordered, out=ordered)  # in place, since there are p^2 / 2
+    magnitudes.sort()
+    null = _fitted(half_range, magnitudes, narrowest)
     # P-values at every extreme value, and at a fine sample of the rest.
     ranks = np.union1d(np.arange(1, min(count, 6000) + 1), np.rint(np.geomspace(1, count, 6000)).astype(int))
     rising = _p_values(null.kappa, magnitudes[count - ranks])
@@ -136,7 +141,7 @@ def false_discovery_rates(
 
     reach = np.count_nonzero(local <= most)
     least = np.r_[np.inf, magnitudes[count - ranks], 0][last][reach]
-    kept = np.flatnonzero(np.abs(values) >= least)
+    kept = np.flatnonzero((values >= least) | (values <= -least))
     p_value = _p_values(null.kappa, np.abs(values[kept]))
     # At a step of the density take its lower side, which is cautious. But that would lose the weakest
     # of a few strong edges to the gap after it.
