@@ -5,9 +5,11 @@ import pandas as pd
 
 from dgm.data.table import Table
 from dgm.kernels.pairs import edge_keys
-from dgm.model.estimate import Estimate, sparse_precision
+from dgm.model.estimate import Z_95, Estimate, sparse_precision
 from dgm.prepare.account import Account
 from dgm.prepare.factors.description import add_loadings
+
+_TYPICAL_WEIGHT = 1 / 3  # the prior standard deviation of an edge's partial correlation
 
 
 def correction(
@@ -31,7 +33,10 @@ def _allow_for_information(found: Estimate, table: Table, account: Account, dire
         source, target, weight = (edges[name].to_numpy() for name in ("source", "target", "weight"))
         gain, factor = correction(table, account, source, target)
         is_correlation = continuous[source] & continuous[target] & edges.lower.notna().to_numpy()
-        centre = np.where(is_correlation & (gain > 1), np.clip(weight * gain, -0.99, 0.99), weight)
+        # What undoing the noise adds to the error is weighed against a prior, or weights could pass 1.
+        added = ((edges.upper - edges.lower).to_numpy() / (2 * Z_95)) ** 2 * np.maximum(factor**2 - 1, 0)
+        shrunk = np.clip(weight * gain / (1 + added / _TYPICAL_WEIGHT**2), -0.99, 0.99)
+        centre = np.where(is_correlation & (gain > 1), shrunk, weight)
         limit = np.where(is_correlation, 1, np.inf)
         lower, upper = (centre + (edges[end].to_numpy() - weight) * factor for end in ("lower", "upper"))
         least = np.where(unsigned[source] | unsigned[target], 0, -limit)
