@@ -37,7 +37,7 @@ def _is_clearly_definite(scaled: np.ndarray, margin: float) -> bool:
     from scipy.linalg import lapack
 
     scaled.flat[:: len(scaled) + 1] += margin
-    return not lapack.spotrf(scaled.T, clean=False, overwrite_a=True)[1]
+    return not lapack.spotrf(scaled.T, lower=True, clean=False, overwrite_a=True)[1]
 
 
 def _checked(matrix: np.ndarray, names: list[str], origin: str) -> np.ndarray:

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from dgm.data.moments import correlation_matrix
+from dgm.data.table import row_batches
 from dgm.engine.files import Arrays
 from dgm.engine.job import Job
 from dgm.engine.unit import Unit
@@ -30,10 +31,14 @@ def _solve(penalty: Penalty, tolerance: float, sweeps: int, unit: Unit, columns:
 
 def _emptying_level(correlation: np.ndarray, penalty: Penalty) -> float:
     """The least penalty that leaves no penalised edge, near enough if some edges are free."""
-    l1 = penalty.weights(len(correlation))[0]
-    ratios = correlation / np.where(l1 > 0, l1, np.inf)
-    np.fill_diagonal(ratios, 0)
-    return float(max(ratios.max(), -ratios.min())) * (1 + 1e-9) or 1.0
+    p, largest = len(correlation), 0.0
+    l1 = penalty.weights(p)[0]
+    divisors = np.broadcast_to(np.where(l1 > 0, l1, np.inf), (p, p))
+    for rows in row_batches(p, p):
+        ratios = np.abs(correlation[rows]) / divisors[rows]
+        np.fill_diagonal(ratios[:, rows], 0)
+        largest = max(largest, float(ratios.max()))
+    return largest * (1 + 1e-9) or 1.0
 
 
 def _chance_edges(penalty: Penalty, n: int, p: int, levels: np.ndarray) -> np.ndarray:
