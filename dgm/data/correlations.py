@@ -13,6 +13,7 @@ import numpy as np
 from dgm.data.moments import correlation_matrix, moments, unit_columns
 from dgm.data.table import BATCH_CELLS, Table
 from dgm.kernels.jit import kernel
+from dgm.kernels.products import add_products
 
 DENSE_COLUMNS = 3_000  # up to here the whole matrix is small, and quicker
 HELD_BYTES = 2e9  # beyond this the table is read again for each request
@@ -22,6 +23,11 @@ class Correlations:
     def rows(self, indices: np.ndarray, columns: np.ndarray | None = None) -> np.ndarray:
         """Their float32 correlations with every column, or with sorted `columns` that include them."""
         raise NotImplementedError
+
+    def lookup(self, indices: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A matrix that holds their `rows`, each once, and where each of the `indices` is in it."""
+        needed = np.unique(indices)
+        return self.rows(needed, columns), np.searchsorted(needed, indices)
 
     def combined(self, weights: Any, columns: np.ndarray | None = None) -> np.ndarray:
         """`weights @ R[:, columns]` as float32, for sparse `weights`. A row costs as one of `rows` does."""
@@ -46,6 +52,11 @@ class _Dense(Correlations):
 
     def rows(self, indices: np.ndarray, columns: np.ndarray | None = None) -> np.ndarray:
         return _some(self.matrix[indices], columns).astype(np.float32, order="C")
+
+    def lookup(self, indices: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return (
+            (self.matrix, indices) if len(columns) == len(self.matrix) else super().lookup(indices, columns)
+        )
 
     def combined(self, weights: Any, columns: np.ndarray | None = None) -> np.ndarray:
         return _some(weights @ self.matrix, columns).astype(np.float32)
@@ -74,7 +85,7 @@ class _Products(Correlations):
     def _slabs(self) -> Iterator[np.ndarray]:
         """All the columns, as rows, over successive stretches of the observations."""
         table = self.table
-        if 4 * table.n * table.p <= HELD_BYTES:
+        if is_held(table):
             yield table.cached(unit_columns)
         else:
             for _, block in table.batches():
@@ -92,11 +103,11 @@ class _Products(Correlations):
         )
 
     def among_each(self, sets: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-        matrices = np.zeros((*sets.shape, sets.shape[1]))
+        count, width = sets.shape
+        matrices, starts = np.zeros((count, width, width)), np.arange(count) * width
+        sets, sizes = np.ascontiguousarray(sets, np.int64), np.ascontiguousarray(sizes, np.int64)
         for slab in self._slabs():
-            for matrix, indices, size in zip(matrices, sets, sizes, strict=True):
-                columns = slab[indices[:size]].astype(float)
-                matrix[:size, :size] += columns @ columns.T
+            add_products(slab, sets, sizes, sets, sizes, starts, True, matrices.reshape(count * width, width))
         diagonal = np.arange(sets.shape[1])
         matrices[:, diagonal, diagonal] = diagonal < sizes[:, None]
         return matrices
@@ -106,6 +117,11 @@ def is_dense(table: Table) -> bool:
     """Whether `correlations` holds the whole `correlation_matrix`."""
     smaller = 8 * table.p**2 <= min(4 * table.n * table.p, HELD_BYTES)
     return table.p <= DENSE_COLUMNS or smaller or bool(table.covariance_of)
+
+
+def is_held(table: Table) -> bool:
+    """Whether `correlations` holds the `unit_columns` instead."""
+    return not is_dense(table) and 4 * table.n * table.p <= HELD_BYTES
 
 
 def correlations(table: Table) -> Correlations:

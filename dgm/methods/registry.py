@@ -57,6 +57,7 @@ METHODS = {
         factors=True,
         logistic=True,
         families="model.families",
+        version=2,
     ),
     "lasso": Method("nodewise.lasso.method", LassoOptions, logistic=True, version=2),
     "scaled-lasso": Method("nodewise.lasso.scaled", LassoOptions, version=2),

@@ -30,8 +30,12 @@ def edge_table(
     """
     pairs = {"source": np.asarray(source, np.int64), "target": np.asarray(target, np.int64)}
     figures = {"probability": probability, "weight": weight, "lower": lower, "upper": upper}
-    table = pd.DataFrame(pairs | figures | {"directed": directed, "selected": selected} | details)
-    return table.astype(dict.fromkeys(figures, float) | {"directed": bool, "selected": bool})
+    columns = {name: np.full(len(source), value, float) for name, value in figures.items()}
+    columns |= {
+        "directed": np.full(len(source), directed, bool),
+        "selected": np.full(len(source), selected, bool),
+    }
+    return pd.DataFrame(pairs | columns | details)
 
 
 def sparse_precision(edges: pd.DataFrame, diagonal: np.ndarray) -> Any:

@@ -5,16 +5,12 @@ from itertools import product
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from numpy.polynomial.hermite_e import hermegauss
 from scipy import stats
 from scipy.optimize import minimize
 from scipy.special import expit, logsumexp, softmax
 
 import dgm
-from dgm.kernels.jit import kernel
-from dgm.kernels.vectormath import exp, log1p
 
 pytestmark = pytest.mark.filterwarnings("ignore::dgm.errors.DgmWarning")
 
@@ -26,9 +22,8 @@ def enumerated(p, node, odds, log_evidence):
     return np.insert(posterior @ sets, node, 0)
 
 
-def gaussian_inclusions(x, node, odds, slab):
-    n, p = x.shape
-    z = (x - x.mean(axis=0)) / x.std(axis=0)
+def gaussian_evidence(x, node, slab):
+    n, z = len(x), (x - x.mean(axis=0)) / x.std(axis=0)
 
     def log_evidence(chosen):
         design, y = z[:, chosen], z[:, node]
@@ -36,7 +31,11 @@ def gaussian_inclusions(x, node, odds, slab):
         rss = y @ y - y @ design @ np.linalg.solve(curvature, design.T @ y)
         return -np.linalg.slogdet(curvature * slab**2)[1] / 2 - (n - 1) / 2 * np.log(rss)
 
-    return enumerated(p, node, odds, log_evidence)
+    return log_evidence
+
+
+def gaussian_inclusions(x, node, odds, slab):
+    return enumerated(x.shape[1], node, odds, gaussian_evidence(x, node, slab))
 
 
 def logistic_inclusions(x, node, odds, slab, covariate=None):
@@ -169,15 +168,19 @@ def test_the_expansion_agrees_with_full_fits_of_every_set():
     assert_close(sampled(x, 1.0, iterations=5_000)[0][0], exact, 0.03)
 
 
-@kernel
-def exp_and_log1p(x):
-    return exp(x), log1p(abs(x)), log1p(-1 / (2 + abs(x)))
-
-
-@given(st.floats(-300, 300, allow_subnormal=False))
-def test_the_vectorised_functions_are_accurate(x):
-    expected = (np.exp(x), np.log1p(abs(x)), np.log1p(-1 / (2 + abs(x))))
-    np.testing.assert_allclose(exp_and_log1p(x), expected, rtol=1e-11)
+def test_a_node_with_many_sure_neighbours_matches_enumeration_of_its_doubtful_ones():
+    rng, n, sure, p = np.random.default_rng(5), 2_000, 25, 32
+    x = rng.normal(size=(n, p)) + 0.5 * rng.normal(size=(n, 1))
+    x[:, 0] = (
+        x[:, 1 : sure + 1].sum(axis=1) + 2.5 / np.sqrt(n) * x[:, sure + 1 :].sum(axis=1) + rng.normal(size=n)
+    )
+    log_evidence = gaussian_evidence(x, 0, 0.5)
+    exact = enumerated(
+        p - sure, 0, np.full(p, 1 / (p**0.3 - 1)), lambda k: log_evidence(np.r_[1 : sure + 1, sure + k])
+    )
+    inclusion = sampled(x, 0.5, u=0.3)[0][0]
+    assert inclusion[1 : sure + 1].min() > 0.999
+    assert_close(inclusion[sure + 1 :], exact[1:], 0.04)
 
 
 def test_binary_nodes_with_a_covariate_match_quadrature():

@@ -12,7 +12,7 @@ from dgm.engine.job import Job
 from dgm.kernels.pairs import edge_keys, pair_ends
 from dgm.methods.nodewise.groups.effects import UNKNOWN, effects, scan
 from dgm.methods.nodewise.groups.mixture import Posterior, posterior
-from dgm.methods.nodewise.quasi_bayes.collapsed.candidates import evidence_floor
+from dgm.methods.nodewise.quasi_bayes.prior import evidence_floor
 from dgm.model.estimate import SMALLEST_PROBABILITY, Z_95, edge_table
 from dgm.model.knowledge import Knowledge
 

@@ -30,15 +30,14 @@ def _traced(table: Table, names: tuple[str, ...]) -> np.ndarray:
 
 
 def _tables(found: Neighbourhoods, table: Table) -> dict[str, pd.DataFrame]:
-    pairs = found.pairs[found.pairs.inclusion >= SMALLEST_PROBABILITY].drop(
-        columns="conditional_variance", errors="ignore"
-    )
-    pairs = pairs.iloc[np.lexsort((-pairs.inclusion, pairs.node))].reset_index(drop=True)
-    layout = table.cached(variables)
-    names = layout.names[layout.owners]
-    pairs = pairs.assign(node=names[pairs.node], neighbour=names[pairs.neighbour])
+    layout, pairs = table.cached(variables), {name: a.to_numpy() for name, a in found.pairs.items()}
+    kept = np.flatnonzero(pairs["inclusion"] >= SMALLEST_PROBABILITY)
+    kept = kept[np.lexsort((-pairs["inclusion"][kept], pairs["node"][kept]))]
+    listed = {name: a[kept] for name, a in pairs.items() if name != "conditional_variance"}
+    names = pd.Series(layout.names[layout.owners]).array  # which decides the type of text once
+    listed |= {end: names.take(listed[end]) for end in ("node", "neighbour")}
     nodes = found.nodes.drop(columns="residual", errors="ignore")
-    return {"nodes": nodes, "neighbourhoods": pairs} | found.tables
+    return {"nodes": nodes, "neighbourhoods": pd.DataFrame(listed, copy=False)} | found.tables
 
 
 def _convergence(found: Neighbourhoods, table: Table, estimate: Estimate) -> None:

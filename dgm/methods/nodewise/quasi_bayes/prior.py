@@ -1,6 +1,7 @@
 """The spike-and-slab prior on each node's neighbours."""
 
 from dataclasses import dataclass, field
+from statistics import NormalDist
 
 import numpy as np
 
@@ -10,6 +11,12 @@ from dgm.kernels.pairs import pair_keys
 from dgm.model.knowledge import Knowledge
 
 CERTAIN = 1e30  # the prior odds of a required edge
+_FEW = 40  # columns, which are all candidates
+
+
+def evidence_floor(p: int, by_chance: float = 20) -> float:
+    """The |z| that so many of p unrelated columns pass. With few columns, all do."""
+    return 0.0 if p <= _FEW else NormalDist().inv_cdf(1 - by_chance / 2 / p)
 
 
 @dataclass(frozen=True)
@@ -33,6 +40,15 @@ class Prior:
     def choices(self) -> int:
         """How many columns may be neighbours."""
         return self.p if self.regulators is None else int(self.regulators.sum())
+
+    @property
+    def floor(self) -> float:
+        """The |z| that makes a column a candidate.
+
+        At the floor a column's odds are in proportion to the mean degree over the number that pass by chance,
+        so a sparse graph can do with fewer of those. In a small table they cost little.
+        """
+        return evidence_floor(self.choices, min(max(5 * self.q * self.choices, 2_000 / self.choices, 10), 20))
 
     def scanned(self, nodes: np.ndarray) -> np.ndarray:
         """The sorted columns that a scan for these nodes involves."""

@@ -42,7 +42,7 @@ class Sides:
         return np.where(self.judged, figures, figures[::-1])
 
     def pair(self, name: str, absent: float) -> np.ndarray:
-        return np.where(self.rows >= 0, self.found.pairs[name].to_numpy()[self.rows], np.float64(absent))
+        return np.append(self.found.pairs[name].to_numpy(), np.float64(absent)).take(self.rows)
 
     def node(self, name: str) -> np.ndarray:
         return self.found.nodes[name].to_numpy()[self.ends]

@@ -5,27 +5,23 @@ marginal correlation alone would miss neighbours that only show once another is 
 """
 
 from dataclasses import dataclass
-from statistics import NormalDist
 
 import numpy as np
 
 from dgm.data.correlations import correlations
 from dgm.data.moments import moments
 from dgm.data.table import Table
-from dgm.kernels.jit import fast_kernel, inner
+from dgm.kernels.lanes import padded
 from dgm.methods.nodewise.quasi_bayes.collapsed import gaussian
-from dgm.methods.nodewise.quasi_bayes.collapsed.sweep import Tableau, add, workspace
+from dgm.methods.nodewise.quasi_bayes.collapsed.scan import scan
+from dgm.methods.nodewise.quasi_bayes.collapsed.screen import Screen
+from dgm.methods.nodewise.quasi_bayes.collapsed.sweep import workspace
 from dgm.methods.nodewise.quasi_bayes.prior import Prior
 
-CHANCE_CANDIDATES = 20  # per node, unrelated columns that pass the scan
 NEWCOMERS = 63  # the most that one scan adds to a node's neighbours
 ROW_CELLS = 2**26  # correlations in memory at once
 _MOST_SCANS = 40
-
-
-def evidence_floor(p: int) -> float:
-    """The |z| that makes a column a candidate. With few columns, all are."""
-    return 0.0 if p <= 2 * CHANCE_CANDIDATES else NormalDist().inv_cdf(1 - CHANCE_CANDIDATES / 2 / p)
+_CONTENDS = 4  # a column whose z^2 is within this of joining the mode takes part in the climb
 
 
 @dataclass
@@ -41,130 +37,9 @@ class Candidates:
         position = np.arange(self.sets.shape[1])
         return prior.odds(self.sets[:, :1], self.sets) * ((position > 0) & (position < self.sizes[:, None]))
 
-
-@inner
-def _score(fit: Tableau, s: int, node: int, n: int, ridge: float, entry: float, scores: np.ndarray) -> None:
-    """Each column's z^2 as a further neighbour or, on the same scale, as a stand-in for a member."""
-    c, d, per_rss = fit.c, fit.d, n / max(fit.c[node], 1e-7)
-    for k in range(len(scores)):
-        scores[k] = c[k] * c[k] * per_rss / max(d[k], ridge)
-    for i in range(s):
-        row, coefficient, precision = fit.rows[i], c[fit.members[i]], -1 / d[fit.members[i]]
-        loss = coefficient * coefficient * precision
-        for k in range(len(scores)):
-            covariance = c[k] + row[k] * coefficient * precision
-            gain = covariance * covariance / max(d[k] + row[k] * row[k] * precision, ridge)
-            scores[k] = max(scores[k], (gain - loss) * per_rss + entry)
-
-
-@inner
-def _count(scores: np.ndarray, cut: float) -> int:
-    count = 0
-    for k in range(len(scores)):
-        count += scores[k] >= cut
-    return count
-
-
-@fast_kernel
-def _scan(
-    rows: np.ndarray,
-    slots: np.ndarray,
-    ridges: np.ndarray,
-    n: int,
-    floor: float,
-    entries: np.ndarray,
-    handicaps: np.ndarray,
-    fit: Tableau,
-    sets: np.ndarray,
-    sizes: np.ndarray,
-    contenders: np.ndarray,
-) -> None:
-    """Append newcomers to `sets`, which hold each node and its members; `slots` finds those in `rows`.
-
-    Those close to the z^2 in `entries`, at which a column would join the mode, go first: `contenders`
-    counts each set up to the last of them.
-    """
-    p = rows.shape[1]
-    scores = np.empty(p)
-    for node in range(len(sets)):
-        s, ridge = sizes[node] - 1, max(ridges[node], 1e-5)  # float32 correlations allow no less
-        row = rows[slots[node, 0]]
-        for k in range(p):
-            fit.c[k], fit.d[k] = row[k], 1 + ridge
-        for i in range(s):
-            row = rows[slots[node, i + 1]]
-            for k in range(p):
-                fit.pivot[k] = row[k]
-            add(fit, p, i, sets[node, i + 1], ridge)
-        _score(fit, s, sets[node, 0], n, ridge, entries[node], scores)
-        handicap = handicaps[node % len(handicaps)]
-        for k in range(p):
-            scores[k] += handicap[k]
-        for i in range(s + 1):
-            scores[sets[node, i]] = -np.inf
-        cut = floor
-        if _count(scores, cut) > NEWCOMERS:
-            high = 1e18
-            for _ in range(24):
-                middle = np.sqrt((cut + 1) * (high + 1)) - 1
-                count = _count(scores, middle)
-                cut, high = (middle, high) if count >= NEWCOMERS else (cut, middle)
-                if count == NEWCOMERS:
-                    break
-        size = front = s + 1
-        for k in range(p):
-            if scores[k] >= cut and size <= s + NEWCOMERS:
-                sets[node, size] = k
-                if scores[k] > entries[node] - 4:
-                    sets[node, size], sets[node, front] = sets[node, front], k
-                    front += 1
-                size += 1
-        sizes[node], contenders[node] = size, front
-
-
-def _whole_vectors(size: int) -> int:
-    return -(-size // gaussian.LANES) * gaussian.LANES
-
-
-def _scanned(table: Table, prior: Prior, found: Candidates) -> np.ndarray:
-    """Extend `found`, which holds only members, and return the contenders' counts."""
-    contenders = np.empty_like(found.sizes)
-    entries = np.maximum(-2 * np.log(prior.q / (1 - prior.q)) - np.log(found.ridges), 0)
-    columns = prior.scanned(found.sets[:, 0])  # the kernel knows a column by its place among these
-    unusable = np.where(table.cached(moments).sd[columns] > 0, 0, -np.inf)
-    fit = workspace(len(columns), found.sizes.max())
-    groups = np.cumsum(found.sizes) // max(ROW_CELLS // len(columns), 1)
-    edges = [0, *np.flatnonzero(np.diff(groups)) + 1, len(groups)]
-    for group in map(slice, edges, edges[1:]):
-        sets, sizes = found.sets[group], found.sizes[group]
-        listed = np.arange(sets.shape[1]) < sizes[:, None]
-        needed, slots = np.unique(sets[listed]), np.zeros_like(sets)
-        slots[listed] = np.searchsorted(needed, sets[listed])
-        rows = table.cached(correlations).rows(needed, columns)
-        handicaps = np.atleast_2d(unusable + 2 * prior.log_shifts(sets[:, 0], columns))
-        floor = evidence_floor(prior.choices) ** 2
-        arguments = (found.ridges[group], table.n, floor, entries[group], handicaps, fit)
-        places = sets if prior.regulators is None else np.searchsorted(columns, sets)
-        _scan(rows, slots, *arguments, places, sizes, contenders[group])
-        sets[:] = columns[places]
-    return contenders
-
-
-def _climbed(table: Table, prior: Prior, found: Candidates, contenders: np.ndarray) -> None:
-    width = _whole_vectors(contenders.max())
-    front = Candidates(found.sets[:, :width].copy(), contenders, found.modes[:, :width].copy(), found.ridges)
-    gaussian.climb(
-        table.cached(correlations).among_each(front.sets, contenders),
-        contenders,
-        front.prior_odds(prior),
-        found.ridges,
-        0.0 if prior.fixed_slab else prior.ridge(table.n),
-        table.n,
-        workspace(width, width),
-        gaussian.scratch(width),
-        front.modes,
-    )
-    found.modes[:, :width] = front.modes
+    def members(self) -> np.ndarray:
+        """The modes' columns, padded with -1."""
+        return np.where(self.modes, self.sets, -1)
 
 
 def _widened(array: np.ndarray, width: int) -> np.ndarray:
@@ -173,26 +48,115 @@ def _widened(array: np.ndarray, width: int) -> np.ndarray:
     return wide
 
 
-def find_candidates(table: Table, prior: Prior, nodes: np.ndarray, starts: np.ndarray) -> Candidates:
+def _of_members(nodes: np.ndarray, members: np.ndarray, ridges: np.ndarray) -> Candidates:
+    sizes = 1 + (members >= 0).sum(axis=1)
+    sets = _widened(np.column_stack([nodes, np.maximum(-np.sort(-members, axis=1), 0)]), padded(sizes.max()))
+    position = np.arange(sets.shape[1])
+    return Candidates(sets, sizes, (position > 0) & (position < sizes[:, None]), ridges)
+
+
+def _joined(found: Candidates, newcomers: np.ndarray, counts: np.ndarray) -> Candidates:
+    """With the first `counts` of each node's `newcomers` after its members."""
+    width = padded((found.sizes + counts).max())
+    sets, (node, k) = _widened(found.sets, width), np.nonzero(np.arange(newcomers.shape[1]) < counts[:, None])
+    sets[node, found.sizes[node] + k] = newcomers[node, k]
+    return Candidates(sets, found.sizes + counts, _widened(found.modes, width), found.ridges)
+
+
+def _climb(table: Table, prior: Prior, found: Candidates) -> np.ndarray:
+    """Improve the modes and the ridges. Returns each node's row of its swept correlations."""
+    width, grams = found.sets.shape[1], table.cached(correlations).among_each(found.sets, found.sizes)
+    problem = (grams, found.sizes, found.prior_odds(prior), found.ridges, table.n, found.modes)
+    widest_ridge = 0.0 if prior.fixed_slab else prior.ridge(table.n)
+    gaussian.climb(*problem, widest_ridge, np.empty((0, 0)), workspace(width, width), gaussian.scratch(width))
+    return grams[:, 0]
+
+
+def _entries(prior: Prior, ridges: np.ndarray) -> np.ndarray:
+    """The z^2 at which a column would join each node's mode."""
+    return np.maximum(-2 * np.log(prior.q / (1 - prior.q)) - np.log(ridges), 0)
+
+
+class _Newcomers:
+    """The other columns that pass the scan of each node in `found`, which holds only members."""
+
+    def __init__(self, table: Table, prior: Prior, found: Candidates) -> None:
+        self.table, self.prior, self.found = table, prior, found
+        self.floor, self.entries = prior.floor**2 - 1e-9, _entries(prior, found.ridges)
+        self.scores = np.full((len(found.sets), NEWCOMERS), self.floor)  # z^2, in falling order
+        self.columns = np.zeros(self.scores.shape, np.int64)
+
+    def scan_all(self) -> None:
+        found, columns = self.found, self.prior.scanned(self.found.sets[:, 0])
+        groups = np.cumsum(found.sizes) // max(ROW_CELLS // len(columns), 1)
+        edges = [0, *np.flatnonzero(np.diff(groups)) + 1, len(groups)]
+        for group in map(slice, edges, edges[1:]):
+            sets = found.sets[group]
+            sets = np.where(np.arange(sets.shape[1]) < found.sizes[group, None], sets, sets[:, :1])
+            rows, slots = self.table.cached(correlations).lookup(sets, columns)
+            places, widths = np.searchsorted(columns, sets), np.full(len(sets), len(columns))
+            self._scan(group, rows, slots, places, columns[None], widths)
+
+    def scan_shortlists(self, screen: Screen) -> None:
+        found = self.found
+        fitted = Candidates(found.sets, found.sizes, found.modes.copy(), found.ridges.copy())
+        swept = _climb(self.table, self.prior, fitted)
+        residuals = np.where(fitted.modes, -swept, np.arange(swept.shape[1]) == 0)
+        residuals /= np.sqrt(np.maximum(swept[:, :1], 1e-7))
+        self._scan(
+            slice(None), *screen.shortlists(self.table, found.sets, found.sizes, residuals, self.floor)
+        )
+
+    def _scan(
+        self,
+        group: slice,
+        rows: np.ndarray,
+        slots: np.ndarray,
+        places: np.ndarray,
+        columns: np.ndarray,
+        widths: np.ndarray,
+    ) -> None:
+        """`columns` has a row for each node, or one for all. The kernel knows a column by its place there."""
+        table, found, width = self.table, self.found, padded(columns.shape[1])
+        unusable = np.where(table.cached(moments).sd[columns] > 0, 0, -np.inf)
+        handicaps = _widened(unusable + 2 * self.prior.log_shifts(found.sets[group, 0], columns), width)
+        nodes = (places, found.sizes[group], found.ridges[group], table.n, self.entries[group], handicaps)
+        room = (workspace(width, found.sizes.max()), np.zeros(width))
+        scan(rows, slots, widths, *nodes, *room, self.scores[group], self.columns[group])
+        self.columns[group] = np.take_along_axis(columns, self.columns[group], axis=1)
+
+    def above(self, cut: np.ndarray | float) -> Candidates:
+        return _joined(self.found, self.columns, (self.scores > np.maximum(cut, self.floor)).sum(axis=1))
+
+
+def find_candidates(
+    table: Table, prior: Prior, nodes: np.ndarray, starts: np.ndarray, screen: Screen | None = None
+) -> Candidates:
     """Alternate scans of all columns with climbs among the best, from `starts` (padded with -1)."""
     ridges = np.full(len(nodes), max(prior.ridge(table.n), gaussian.SMALLEST_RIDGE))
     result = Candidates(nodes[:, None], np.ones_like(nodes), np.zeros((len(nodes), 1), bool), ridges)
-    moving = np.arange(len(nodes))
+    members, moving = _of_members(nodes, starts, ridges.copy()), np.arange(len(nodes))
+    if screen:  # a first guess that costs no product
+        front = _joined(members, *screen.partners(members.sets, members.sizes))
+        _climb(table, prior, front)
+        members = _of_members(nodes, front.members(), front.ridges)
     for _ in range(_MOST_SCANS):
-        counts = (starts >= 0).sum(axis=1)
-        width = max(_whole_vectors(1 + counts.max() + NEWCOMERS), result.sets.shape[1])
-        members = np.maximum(-np.sort(-starts, axis=1), 0)
-        position = np.arange(width)
-        before = (position > 0) & (position <= counts[:, None])
-        sets = _widened(np.column_stack([nodes[moving], members]), width)
-        found = Candidates(sets, counts + 1, before.copy(), ridges[moving])
-        _climbed(table, prior, found, _scanned(table, prior, found))
+        newcomers, ridges_before = _Newcomers(table, prior, members), members.ridges.copy()
+        if screen:
+            newcomers.scan_shortlists(screen)
+        else:
+            newcomers.scan_all()
+        found, front = newcomers.above(-np.inf), newcomers.above(newcomers.entries[:, None] - _CONTENDS)
+        before = front.modes.copy()
+        _climb(table, prior, front)
+        width = max(found.sets.shape[1], result.sets.shape[1])
         result.sets, result.modes = _widened(result.sets, width), _widened(result.modes, width)
-        result.sets[moving], result.sizes[moving], result.modes[moving] = found.sets, found.sizes, found.modes
-        changed = (found.modes != before).any(axis=1) | (found.ridges < ridges[moving] / 2)
-        ridges[moving] = found.ridges
-        moving, starts = moving[changed], np.where(found.modes, found.sets, -1)[changed]
-        if not len(moving):
+        result.sets[moving], result.modes[moving] = _widened(found.sets, width), _widened(front.modes, width)
+        result.sizes[moving], ridges[moving] = found.sizes, front.ridges
+        changed = (front.modes != before).any(axis=1) | (front.ridges < ridges_before / 2)
+        if not changed.any():
             break
-    width = _whole_vectors(result.sizes.max())
+        moving = moving[changed]
+        members = _of_members(nodes[moving], front.members()[changed], ridges[moving])
+    width = padded(result.sizes.max())
     return Candidates(_widened(result.sets, width), result.sizes, _widened(result.modes, width), ridges)

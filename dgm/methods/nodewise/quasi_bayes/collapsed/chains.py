@@ -4,6 +4,7 @@ A chain runs in segments. The first is burn-in, and the others are the batches t
 """
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from dgm.engine.files import Arrays
 from dgm.engine.unit import Unit
 from dgm.kernels.convergence import LEAST_VARIANCE, rhat
 from dgm.kernels.jit import fast_kernel, inner
+from dgm.kernels.lanes import LANES, copies, load, store
 from dgm.kernels.vectormath import SPLITMIX_STEP, splitmix
 
 # Weighted sums per candidate: of P(in), of P(out), and of P(in) times the coefficient, its square and its
@@ -46,19 +48,15 @@ def uniform(seed: np.uint64) -> tuple[np.uint64, float]:
 @inner
 def close_segment(state: State, node: int, chain: int, segment: np.ndarray, m: int) -> None:
     """Move a segment's sums into the chain's."""
-    sums = state.sums[node, chain]
-    if state.segments[node, chain] > 0:
-        for k in range(m):
-            inside, outside = segment[IN, k], segment[OUT, k]
-            sums[_IN_IN, k] += inside * inside
-            sums[_IN_OUT, k] += inside * outside
-            sums[_OUT_OUT, k] += outside * outside
+    sums, kept = state.sums[node, chain], 1.0 if state.segments[node, chain] > 0 else 0.0
+    for a in range(0, m, LANES):
+        inside, outside = kept * load(segment, IN, a), kept * load(segment, OUT, a)
+        store(load(sums, _IN_IN, a) + inside * inside, sums, _IN_IN, a)
+        store(load(sums, _IN_OUT, a) + inside * outside, sums, _IN_OUT, a)
+        store(load(sums, _OUT_OUT, a) + outside * outside, sums, _OUT_OUT, a)
         for row in range(RAW_SUMS):
-            for k in range(m):
-                sums[row, k] += segment[row, k]
-    for row in range(RAW_SUMS):
-        for k in range(m):
-            segment[row, k] = 0
+            store(load(sums, row, a) + kept * load(segment, row, a), sums, row, a)
+            store(copies(0), segment, row, a)
     state.segments[node, chain] += 1
 
 
@@ -89,14 +87,19 @@ class Chains:
         lengths: np.ndarray,
         sizes: np.ndarray,
         modes: np.ndarray,
+        others: np.ndarray,
         seeds: np.ndarray,
     ) -> None:
-        """`advance` runs segments of `lengths` steps. Chain 0 starts at the mode, and the others empty."""
+        """`advance` runs segments of `lengths` steps. Chain 0 starts at the mode, the rest at `others`."""
         self._advance, self.lengths, self.sizes = advance, lengths, sizes
+        self._starts = (modes, others, seeds)
         chosen, unsure = np.zeros((2, *seeds.shape, modes.shape[1]), bool)
-        chosen[:, 0] = modes
+        chosen[:, 0], chosen[:, 1:] = modes, others[:, None]
         sums = np.zeros((*seeds.shape, 8, modes.shape[1]))
         self.state = State(chosen, unsure, seeds.copy(), np.zeros(seeds.shape, np.int64), sums)
+
+    def afresh(self) -> "Chains":
+        return Chains(self._advance, self.lengths, self.sizes, *self._starts)
 
     @property
     def segments(self) -> np.ndarray:
@@ -105,6 +108,7 @@ class Chains:
 
     def run_to(self, segments: np.ndarray) -> None:
         self._advance(self.state, segments + 1)
+        vars(self).pop("averages", None)
 
     def settle(self, effort: np.ndarray) -> None:
         """Lengthen each node's chains until no inclusion probability has a large standard error.
@@ -146,8 +150,9 @@ class Chains:
         _diagnose(self.state.sums, self.sizes, lift, errors, rhats)
         return errors, rhats if self.state.seeds.shape[1] > 1 else np.full_like(rhats, np.nan)
 
+    @cached_property
     def averages(self) -> np.ndarray:
         """The raw sums per unit of weight, averaged over chains: sum, node, candidate."""
         sums = self.state.sums[:, :, :RAW_SUMS]
         weights = np.maximum(sums[:, :, IN] + sums[:, :, OUT], 1e-300)
-        return (sums / weights[:, :, None]).mean(axis=1).transpose(1, 0, 2)
+        return np.einsum("ncsk,nck->snk", sums, 1 / (weights * sums.shape[1]))

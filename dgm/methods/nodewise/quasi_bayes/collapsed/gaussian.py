@@ -11,226 +11,210 @@ candidate's rates may be multiplied by any fixed pace, which leaves the posterio
 
 import numpy as np
 
-from dgm.kernels.jit import fast_kernel, inner
+from dgm.kernels.jit import inner, lean_kernel
+from dgm.kernels.lanes import (
+    LANES,
+    aligned_zeros,
+    copies,
+    count,
+    cumulative,
+    largest,
+    last,
+    load,
+    maximum,
+    minimum,
+    sqrt,
+    store,
+    where,
+)
 from dgm.kernels.vectormath import exp, log1p
 from dgm.methods.nodewise.quasi_bayes.collapsed import chains as tally
 from dgm.methods.nodewise.quasi_bayes.collapsed.chains import State, close_segment, uniform
-from dgm.methods.nodewise.quasi_bayes.collapsed.sweep import Tableau, add_from, drop, start
+from dgm.methods.nodewise.quasi_bayes.collapsed.sweep import (
+    DIAGONAL,
+    PIVOT,
+    RESPONSE,
+    UNFLIPPED,
+    Tableau,
+    fetch,
+    flip,
+    start,
+)
 
-LANES = 8  # candidate sets are padded to whole vectors
 SMALLEST_RIDGE = 1e-8  # keeps duplicated columns apart in float64
+_SMALLEST_RSS = 1e-14
 _OVERFLOW = 290.0
-_SLOWEST = 0.03
-_EXPONENT, _ODDS, _BIRTH, _COEFFICIENT, _VARIANCE, _RSS = range(6)
+_ODDS, _RATES, _COEFFICIENT, _VARIANCE, _RSS, _ONES = range(6)  # the rates are cumulative
 
 
 def scratch(m: int) -> np.ndarray:
-    return np.zeros((6, m))
+    out = aligned_zeros(6, m)
+    out[_ONES] = 1
+    return out
 
 
 @inner
 def _conditionals(
-    fit: Tableau, m: int, n: int, ridge: float, prior: np.ndarray, shift: float, out: np.ndarray
+    fit: Tableau, m: int, n: int, ridge: float, prior: np.ndarray, pace: np.ndarray, out: np.ndarray
 ) -> float:
-    """Each candidate's odds, divided by e^shift, and its fit. Returns the outsiders' total odds."""
-    c, d, rss, total = fit.c, fit.d, max(fit.c[0], 1e-14), 0.0
-    for k in range(m):
-        member = d[k] < -0.5 / (1 + ridge)
-        size = -d[k] if member else max(d[k], ridge)
-        inverse = 1 / size
-        gain = c[k] * c[k] * inverse
-        rss_with = rss if member else max(rss - gain, 1e-14)
-        exponent = (n - 1) / 2 * log1p(gain / rss_with)
-        variance = size if member else inverse
-        odds = prior[k] * np.sqrt(ridge * variance) * exp(exponent - shift)
-        birth = 0.0 if member else odds
-        total += birth
-        out[_EXPONENT, k], out[_ODDS, k], out[_BIRTH, k] = exponent, odds, birth
-        out[_COEFFICIENT, k] = c[k] if member else c[k] * inverse
-        out[_VARIANCE, k], out[_RSS, k] = variance, rss_with
-    return total
+    """Each candidate's odds and fit, given the others. Returns the total rate of moves.
 
-
-@inner
-def _birth_rates(fit: Tableau, m: int, n: int, ridge: float, prior: np.ndarray, out: np.ndarray) -> float:
-    """`_conditionals`, rescaled if need be so that overwhelming odds keep their ratios."""
-    total = _conditionals(fit, m, n, ridge, prior, 0.0, out)
-    if total < 1e90:
-        return total
-    largest = 0.0
-    for k in range(m):
-        if out[_BIRTH, k] > 0:
-            largest = max(largest, out[_EXPONENT, k])
-    return _conditionals(fit, m, n, ridge, prior, max(largest - _OVERFLOW, 0.0), out)
+    Overwhelming odds are scaled down together, so that they keep their ratios.
+    """
+    rss, shift = maximum(fit.rows[RESPONSE, 0], _SMALLEST_RSS), 0.0
+    while True:
+        total, strongest = 0.0, copies(0)
+        for a in range(0, m, LANES):
+            c, d, prior_odds = load(fit.rows, RESPONSE, a), load(fit.rows, DIAGONAL, a), load(prior, a)
+            member = d < -0.5 / (1 + ridge)
+            size = where(member, 0 - d, maximum(d, ridge))
+            inverse = 1 / size
+            gain, variance = c * c * inverse, where(member, size, inverse)
+            rss_with = where(member, rss, maximum(rss - gain, _SMALLEST_RSS))
+            exponent = (n - 1) / 2 * log1p(gain / rss_with)
+            odds = prior_odds * sqrt(ridge * variance) * exp(exponent - shift)
+            rates = total + cumulative(load(pace, a) * where(member, 1, odds))
+            total = last(rates)
+            strongest = maximum(strongest, where(where(member, 0, prior_odds) > 0, exponent, 0))
+            store(odds, out, _ODDS, a)
+            store(rates, out, _RATES, a)
+            store(where(member, c, c * inverse), out, _COEFFICIENT, a)
+            store(variance, out, _VARIANCE, a)
+            store(rss_with, out, _RSS, a)
+        if shift > 0 or not count(strongest > _OVERFLOW):
+            return total
+        shift = largest(strongest) - _OVERFLOW
 
 
 @inner
 def _record(out: np.ndarray, m: int, n: int, weight: float, sums: np.ndarray) -> None:
     """Add conditional expectations, which vary far less than the draws themselves."""
-    per_row = 1 / max(n - 3, 1)
-    for k in range(m):
-        outside = weight / (1 + out[_ODDS, k])
-        inside = outside * out[_ODDS, k]
-        coefficient, variance = out[_COEFFICIENT, k], out[_VARIANCE, k]
-        sums[tally.IN, k] += inside
-        sums[tally.OUT, k] += outside
-        sums[tally.COEFFICIENT, k] += inside * coefficient
-        sums[tally.SQUARE, k] += inside * (coefficient * coefficient + variance * out[_RSS, k] * per_row)
-        sums[tally.VARIANCE, k] += inside * variance
+    per_row = 1 / maximum(n - 3, 1)
+    for a in range(0, m, LANES):
+        odds, coefficient, variance = load(out, _ODDS, a), load(out, _COEFFICIENT, a), load(out, _VARIANCE, a)
+        outside = weight / (1 + odds)
+        inside = outside * odds
+        square = coefficient * coefficient + variance * load(out, _RSS, a) * per_row
+        store(load(sums, tally.IN, a) + inside, sums, tally.IN, a)
+        store(load(sums, tally.OUT, a) + outside, sums, tally.OUT, a)
+        store(load(sums, tally.COEFFICIENT, a) + inside * coefficient, sums, tally.COEFFICIENT, a)
+        store(load(sums, tally.SQUARE, a) + inside * square, sums, tally.SQUARE, a)
+        store(load(sums, tally.VARIANCE, a) + inside * variance, sums, tally.VARIANCE, a)
 
 
-@inner
-def _paced(fit: Tableau, m: int, s: int, pace: np.ndarray, out: np.ndarray) -> tuple[float, float]:
-    """Scale the birth rates. Returns the rate of deaths, and of all moves."""
-    deaths = births = 0.0
-    for i in range(s):
-        deaths += pace[fit.members[i]]
-    for k in range(m):
-        out[_BIRTH, k] *= pace[k]
-        births += out[_BIRTH, k]
-    return deaths, deaths + births
-
-
-@inner
-def _leaver(fit: Tableau, s: int, pace: np.ndarray, draw: float) -> int:
-    for i in range(s - 1):
-        draw -= pace[fit.members[i]]
-        if draw < 0:
-            return i
-    return s - 1
-
-
-@inner
-def _entrant(m: int, out: np.ndarray, draw: float) -> int:
-    entrant = 0
-    for k in range(m):
-        if out[_BIRTH, k] > 0:
-            entrant, draw = k, draw - out[_BIRTH, k]
-            if draw < 0:
-                break
-    return entrant
-
-
-@fast_kernel
-def slow_the_certain(
-    grams: np.ndarray,
+@lean_kernel
+def advance(
+    bases: np.ndarray,
     sizes: np.ndarray,
     priors: np.ndarray,
     ridges: np.ndarray,
     n: int,
     modes: np.ndarray,
-    fit: Tableau,
-    out: np.ndarray,
-    paces: np.ndarray,
-) -> None:
-    """Lower the pace of each member of the mode that would only return at once, wasting two steps."""
-    for node in range(len(grams)):
-        m = (sizes[node] + LANES - 1) // LANES * LANES
-        s = start(fit, grams[node], m, modes[node], ridges[node])
-        for i in range(s - 1, -1, -1):
-            k = fit.members[i]
-            drop(fit, m, s, i)
-            total = _birth_rates(fit, m, n, ridges[node], priors[node], out)
-            elsewhere = max(1 - out[_BIRTH, k] / (total + 1), 0.0)
-            paces[node, k] = min(max(5 * np.sqrt(elsewhere), _SLOWEST), 1.0)
-            add_from(fit, grams[node], m, s - 1, k, ridges[node])
-
-
-@fast_kernel
-def advance(
-    grams: np.ndarray,
-    sizes: np.ndarray,
-    priors: np.ndarray,
-    ridges: np.ndarray,
-    n: int,
     lengths: np.ndarray,
     paces: np.ndarray,
     fit: Tableau,
     out: np.ndarray,
+    sums: np.ndarray,
     state: State,
     until: np.ndarray,
 ) -> None:
-    """Run each node's chains to the end of its segment number `until`; a segment has `lengths` steps."""
-    sums = np.zeros((tally.RAW_SUMS, grams.shape[1]))
-    for node in range(len(grams)):
-        gram, prior, ridge, pace = grams[node], priors[node], ridges[node], paces[node]
+    """Run each node's chains to the end of its segment number `until`; a segment has `lengths` steps.
+
+    The `bases` are the candidates' correlations, swept on the `modes`.
+    """
+    for node in range(len(bases)):
+        base, prior, ridge, pace = bases[node], priors[node], ridges[node], paces[node]
         m = (sizes[node] + LANES - 1) // LANES * LANES
         for chain in range(state.segments.shape[1]):
             chosen, seed = state.chosen[node, chain], state.seeds[node, chain]
             while state.segments[node, chain] < until[node]:
-                s = start(fit, gram, m, chosen, ridge)  # afresh, so that rounding errors cannot build up
+                used = start(fit, base, m, 0.0)  # afresh, so that rounding errors cannot build up
+                for k in range(m):
+                    if chosen[k] != modes[node, k]:
+                        used = flip(fit, base[k], m, used, k, chosen[k], ridge)
                 precision = 0.0
                 for _ in range(lengths[node]):
-                    _birth_rates(fit, m, n, ridge, prior, out)
-                    deaths, total = _paced(fit, m, s, pace, out)
-                    weight = 1 / max(total, 1e-100)
-                    _record(out, m, n, weight, sums)
-                    precision += weight / max(fit.c[0], 1e-14)
+                    total = _conditionals(fit, m, n, ridge, prior, pace, out)
                     seed, draw = uniform(seed)
-                    draw *= total
-                    if draw < deaths:
-                        leaver = _leaver(fit, s, pace, draw)
-                        chosen[fit.members[leaver]] = False
-                        drop(fit, m, s, leaver)
-                        s -= 1
-                        continue
-                    entrant = _entrant(m, out, draw - deaths)
-                    if entrant and not chosen[entrant]:  # even broken arithmetic must not overfill `fit`
-                        chosen[entrant] = True
-                        add_from(fit, gram, m, s, entrant, ridge)
-                        s += 1
+                    k = 0
+                    for a in range(0, m, LANES):
+                        k += count(load(out, _RATES, a) <= draw * total)
+                    weight = 1 / maximum(total, 1e-100)
+                    precision += weight / maximum(fit.rows[RESPONSE, 0], _SMALLEST_RSS)
+                    _record(out, m, n, weight, sums)
+                    if k < m and prior[k] > 0:  # rounding must not pick what cannot move
+                        chosen[k] = not chosen[k]
+                        used = flip(fit, base[k], m, used, k, chosen[k], ridge)
                 sums[tally.COEFFICIENT, 0] = precision
                 close_segment(state, node, chain, sums, m)
             state.seeds[node, chain] = seed
 
 
-@fast_kernel
+@inner
+def _best_change(out: np.ndarray, chosen: np.ndarray, m: int) -> int:
+    """The outsider that would gain most by joining or, failing that, the member by leaving. Else 0."""
+    entrant, leaver, highest, lowest = 0, 0, 1.001, 1 / 1.001
+    for k in range(1, m):
+        odds = out[_ODDS, k]
+        if chosen[k] and odds < lowest:
+            leaver, lowest = k, odds
+        elif odds > highest and not chosen[k]:
+            entrant, highest = k, odds
+    return entrant if entrant else leaver
+
+
+@lean_kernel
 def climb(
     grams: np.ndarray,
     sizes: np.ndarray,
     priors: np.ndarray,
     ridges: np.ndarray,
-    widest_ridge: float,
     n: int,
+    modes: np.ndarray,
+    widest_ridge: float,
+    doubts: np.ndarray,
     fit: Tableau,
     out: np.ndarray,
-    modes: np.ndarray,
 ) -> None:
-    """Move each node to a local mode by single changes.
+    """Move each node to a local mode by single changes, and leave its `grams` swept on that.
 
     If `widest_ridge` is positive, a node's slab also widens to the size of its own effects, since a
     slab that is too narrow leaves signal behind for false neighbours to pick up.
+    Unless `doubts` is empty, it gets each member's chance of not returning at once after it has left.
     """
     for node in range(len(grams)):
-        gram, chosen = grams[node], modes[node]
+        gram, chosen, prior, ones = grams[node], modes[node], priors[node], out[_ONES]
         m = (sizes[node] + LANES - 1) // LANES * LANES
-        for _ in range(8):
+        while True:
             ridge = ridges[node]
-            s = start(fit, gram, m, chosen, ridge)
+            used = start(fit, gram, m, ridge)
+            for k in range(m):
+                if chosen[k]:
+                    used = flip(fit, gram[k], m, used, k, chosen[k], ridge)
             for _ in range(4 * m):
-                _birth_rates(fit, m, n, ridge, priors[node], out)
-                entrant, leaver, best = 0, -1, 1.001
-                for k in range(m):
-                    if out[_BIRTH, k] > best and not chosen[k]:
-                        entrant, best = k, out[_BIRTH, k]
-                for i in range(s if entrant == 0 else 0):
-                    if out[_ODDS, fit.members[i]] * best < 1:
-                        leaver, best = i, 1 / max(out[_ODDS, fit.members[i]], 1e-300)
-                if entrant:
-                    chosen[entrant] = True
-                    add_from(fit, gram, m, s, entrant, ridge)
-                    s += 1
-                elif leaver >= 0:
-                    chosen[fit.members[leaver]] = False
-                    drop(fit, m, s, leaver)
-                    s -= 1
-                else:
+                _conditionals(fit, m, n, ridge, prior, ones, out)
+                k = _best_change(out, chosen, m)
+                if not k:
                     break
+                chosen[k] = not chosen[k]
+                used = flip(fit, gram[k], m, used, k, chosen[k], ridge)
             if widest_ridge <= 0:
                 break
             squares = 1 / (n * widest_ridge)  # the shared slab counts as one effect
-            for i in range(s):
-                squares += fit.c[fit.members[i]] ** 2 / max(fit.c[0], 1e-14)
-            ridges[node] = max(min((s + 1) / (n * squares), widest_ridge), SMALLEST_RIDGE)
+            for i in range(UNFLIPPED, used):
+                coefficient = fit.rows[RESPONSE, fit.variables[i]]
+                squares += coefficient * coefficient / maximum(fit.rows[RESPONSE, 0], _SMALLEST_RSS)
+            wanted = (used - UNFLIPPED + 1) / (n * squares)
+            ridges[node] = maximum(minimum(wanted, widest_ridge), SMALLEST_RIDGE)
             if ridges[node] > ridge / 2:
                 break
+        for k in range(m):
+            fetch(fit, gram[k], m, used, k)
+            for a in range(0, m, LANES):
+                store(load(fit.rows, PIVOT, a), gram, k, a)
+            gram[k, k] = fit.rows[DIAGONAL if k else RESPONSE, k]
+        for k in range(m if len(doubts) else 0):
+            if chosen[k]:
+                flip(fit, gram[k], m, start(fit, gram, m, 0.0), k, not chosen[k], ridge)
+                births = _conditionals(fit, m, n, ridge, prior, ones, out) - (used - UNFLIPPED - 1)
+                doubts[node, k] = maximum(1 - out[_ODDS, k] / (births + 1), 0)

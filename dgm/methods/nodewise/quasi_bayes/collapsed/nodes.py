@@ -9,9 +9,11 @@ from dgm.data.moments import moments
 from dgm.engine.files import Arrays
 from dgm.engine.unit import Unit
 from dgm.kernels.convergence import LARGEST_RHAT
+from dgm.kernels.lanes import aligned_zeros
 from dgm.methods.nodewise.quasi_bayes.collapsed import evidence, gaussian, gibbs, laplace
 from dgm.methods.nodewise.quasi_bayes.collapsed.candidates import find_candidates
-from dgm.methods.nodewise.quasi_bayes.collapsed.chains import Chains
+from dgm.methods.nodewise.quasi_bayes.collapsed.chains import RAW_SUMS, Chains
+from dgm.methods.nodewise.quasi_bayes.collapsed.screen import Screen
 from dgm.methods.nodewise.quasi_bayes.collapsed.sweep import workspace
 from dgm.methods.nodewise.quasi_bayes.neighbourhoods import UNSETTLED_ERROR
 from dgm.methods.nodewise.quasi_bayes.prior import Prior, coupling_units
@@ -20,15 +22,25 @@ from dgm.model.families import FAMILIES
 from dgm.model.regressors import COVARIATE_SCALE, residual_share, unit_regressors
 
 _TRACE_POINTS = 200
+_SLOWEST = 0.03  # of the paces at which members leave
+_MANY = 10  # members: a further chain starts without this many, and beyond them the surest leave less often
 
 
 class NodeSampler:
     """The chains of `nodes`, whose search for a mode begins at `starts` (rows of columns, padded with -1)."""
 
-    def __init__(self, unit: Unit, prior: Prior, nodes: np.ndarray, starts: np.ndarray, chains: int) -> None:
+    def __init__(
+        self,
+        unit: Unit,
+        prior: Prior,
+        nodes: np.ndarray,
+        starts: np.ndarray,
+        chains: int,
+        screen: Screen | None = None,
+    ) -> None:
         self.dataset, self.table, self.prior, self.nodes = unit.dataset, unit.table, prior, nodes
         self.family = FAMILIES[self.table.columns[nodes[0]].kind]
-        self.found = find_candidates(self.table, prior, nodes, starts)
+        self.found = find_candidates(self.table, prior, nodes, starts, screen)
         self.grams = self.table.cached(correlations).among_each(self.found.sets, self.found.sizes)
         self.odds = self.found.prior_odds(prior)
         self.seeds = np.column_stack(
@@ -37,20 +49,23 @@ class NodeSampler:
                 for chain in range(chains)
             ]
         )
-        self.chains = self.new_chains()
-
-    def new_chains(self) -> Chains:
-        return self._linear_chains() if self.family.conjugate else self._laplace_chains()
+        self.chains = self._linear_chains() if self.family.conjugate else self._laplace_chains()
 
     def _linear_chains(self) -> Chains:
         found, width = self.found, self.found.sets.shape[1]
-        problem = (self.grams, found.sizes, self.odds, found.ridges, self.table.n)
-        room, paces = (workspace(width, width), gaussian.scratch(width)), np.ones(found.sets.shape)
-        gaussian.slow_the_certain(*problem, found.modes, *room, paces)
-        # Enough steps to fill the set from empty, and for each doubtful member to leave three times.
-        lengths = 16 + np.sum(2 + 6 * paces, axis=1, where=found.modes).astype(np.int64)
-        advance = partial(gaussian.advance, *problem, lengths, paces, *room)
-        return Chains(advance, lengths, found.sizes, found.modes, self.seeds)
+        bases = self.grams if self.family.conjugate else self.grams.copy()
+        modes = found.modes if self.family.conjugate else found.modes.copy()
+        problem = (bases, found.sizes, self.odds, found.ridges, self.table.n, modes)
+        room, doubts = (workspace(width, width), gaussian.scratch(width)), np.ones(modes.shape)
+        gaussian.climb(*problem, 0.0, doubts, *room)
+        # A member that would only return at once wastes two steps by leaving, so it seldom does.
+        slowest = _SLOWEST * np.minimum(_MANY / np.maximum(modes.sum(axis=1, keepdims=True), 1), 1)
+        paces = np.clip(5 * np.sqrt(doubts), slowest, 1)
+        least_sure = np.argsort(np.argsort(np.where(modes, -doubts, 1), axis=1), axis=1) < _MANY
+        # Enough steps to bring those back, and for each doubtful member to leave three times.
+        lengths = 16 + np.sum(2 * least_sure + 6 * paces, axis=1, where=modes).astype(np.int64)
+        advance = partial(gaussian.advance, *problem, lengths, paces, *room, aligned_zeros(RAW_SUMS, width))
+        return Chains(advance, lengths, found.sizes, modes, modes & ~least_sure, self.seeds)
 
     def _penalties(self, sets: np.ndarray) -> np.ndarray:
         """The prior precision of each standardised regressor of a non-Gaussian node."""
@@ -80,7 +95,14 @@ class NodeSampler:
         intercepts = self.family.link(self.dataset.nodes.cached(moments).mean[self.nodes])
         problem = (sets, found.sizes, self.grams, self.odds, self._penalties(sets), self._products(sets))
         advance = partial(gibbs.advance, *problem, intercepts, found.modes, fits)
-        return Chains(advance, np.full(len(sets), gibbs.SEGMENT), found.sizes, found.modes, self.seeds)
+        return Chains(
+            advance,
+            np.full(len(sets), gibbs.SEGMENT),
+            found.sizes,
+            found.modes,
+            np.zeros_like(found.modes),
+            self.seeds,
+        )
 
     def summary(self, wanted: np.ndarray | None = None) -> Arrays:
         """The columns of `Neighbourhoods`, named for `gather`, for all or the `wanted` nodes."""
@@ -133,18 +155,18 @@ class NodeSampler:
 
     def likely(self) -> np.ndarray:
         """Per node, the neighbours with probability above one half, padded with -1."""
-        return np.where(self.chains.averages()[0] > 0.5, self.found.sets, -1)
+        return np.where(self.chains.averages[0] > 0.5, self.found.sets, -1)
 
     def strayed(self) -> np.ndarray:
         """Whether each node's chains settled on a neighbour that the last scan did not allow for."""
-        return ((self.chains.averages()[0] > 0.9) & ~self.found.modes).any(axis=1)
+        return ((self.chains.averages[0] > 0.9) & ~self.found.modes).any(axis=1)
 
     def trace(self, wanted: np.ndarray) -> Arrays:
         """Run the same chains again, noting the `wanted` nodes' inclusion probabilities in each stretch."""
         if not wanted.any():
             return {}
-        replay, rows = self.new_chains(), []
-        watched = wanted[:, None] & (self.chains.averages()[0] > 0.01)
+        replay, rows = self.chains.afresh(), []
+        watched = wanted[:, None] & (self.chains.averages[0] > 0.01)
         total, before = self.chains.segments, np.zeros_like(self.chains.state.sums[:, :, :2])
         for point in range(1, _TRACE_POINTS + 1):
             replay.run_to(np.where(wanted, total * point // _TRACE_POINTS, -1))
@@ -163,14 +185,14 @@ class NodeSampler:
 
 def _given_inclusion(chains: Chains) -> tuple[np.ndarray, ...]:
     """P(in) and P(out), then the coefficient, its square and its unscaled variance given that it is in."""
-    inside, outside, mean, square, variance = chains.averages()
-    mean[:, 0] = 0  # the node's own place
+    inside, outside, mean, square, variance = chains.averages
+    mean = mean * (np.arange(mean.shape[1]) > 0)  # the node's own place holds its precision
     inside, outside = np.maximum(inside, 1e-200), np.maximum(outside, 1e-200)
     return inside, outside, mean / inside, square / inside, np.maximum(variance / inside, 1e-9)
 
 
 def _linear_variances(chains: Chains) -> tuple[np.ndarray, np.ndarray]:
     """Each node's variance given its neighbours, and each candidate's given the node and the others."""
-    residual = 1 / chains.averages()[2, :, 0]
+    residual = 1 / chains.averages[2, :, 0]
     _, _, mean, _, variance = _given_inclusion(chains)
     return residual, 1 / (variance + mean**2 / residual[:, None])

@@ -8,8 +8,9 @@ from dgm.data.correlations import DENSE_COLUMNS, correlation_bytes
 from dgm.engine.files import Arrays
 from dgm.engine.job import Job
 from dgm.engine.unit import Unit
-from dgm.methods.nodewise.quasi_bayes.collapsed.candidates import NEWCOMERS, ROW_CELLS, evidence_floor
+from dgm.methods.nodewise.quasi_bayes.collapsed.candidates import NEWCOMERS, ROW_CELLS
 from dgm.methods.nodewise.quasi_bayes.collapsed.nodes import NodeSampler
+from dgm.methods.nodewise.quasi_bayes.collapsed.screen import BLOCK, Screen, find_screen
 from dgm.methods.nodewise.quasi_bayes.neighbourhoods import Neighbourhoods, gather, stacked, trace_tables
 from dgm.methods.nodewise.quasi_bayes.options import QuasiBayesOptions
 from dgm.methods.nodewise.quasi_bayes.prior import Prior
@@ -26,9 +27,10 @@ def _candidates(p: int, q: float) -> int:
     return min(p, 1 + NEWCOMERS + int(2 * q * p))
 
 
-def _block_size(p: int, q: float) -> int:
-    # Computing correlations on demand is only efficient for many nodes at once.
-    size = 256 if p > DENSE_COLUMNS else int(np.clip(p // 8, 16, 128))
+def _block_size(p: int, q: float, quick: bool = True) -> int:
+    """Computing correlations on demand is only efficient for many nodes at once, and so are `quick` nodes."""
+    blocks = 4 if quick and q * p < _SPARSE_DEGREE / 2 else 16
+    size = BLOCK if p > DENSE_COLUMNS else int(np.clip(p // blocks, 8, 1_024 // blocks))
     return int(np.clip(_GRAM_CELLS // _candidates(p, q) ** 2, 1, size))
 
 
@@ -52,14 +54,14 @@ def _effort(sampler: NodeSampler) -> np.ndarray:
 
 
 def _settled(
-    unit: Unit, prior: Prior, nodes: np.ndarray, chains: int
+    unit: Unit, prior: Prior, screen: Screen | None, nodes: np.ndarray, chains: int
 ) -> list[tuple[NodeSampler, np.ndarray]]:
     """Finished samplers, each with a mask of the nodes that it has the last word on."""
     samplers, starts = [], np.full((len(nodes), 1), -1)
     for retry in range(_RETRIES + 1):
-        sampler = NodeSampler(unit, prior, nodes, starts, chains)
+        sampler = NodeSampler(unit, prior, nodes, starts, chains, screen)
         sampler.chains.settle(_effort(sampler))
-        again = sampler.strayed() & (retry < _RETRIES) & (evidence_floor(prior.choices) > 0)
+        again = sampler.strayed() & (retry < _RETRIES) & (prior.floor > 0)
         samplers.append((sampler, ~again))
         if not again.any():
             break
@@ -67,29 +69,37 @@ def _settled(
     return samplers
 
 
-def _lengthened(unit: Unit, prior: Prior, nodes: np.ndarray, chains: int, iterations: int) -> NodeSampler:
+def _lengthened(
+    unit: Unit, prior: Prior, screen: Screen | None, nodes: np.ndarray, chains: int, iterations: int
+) -> NodeSampler:
     """Chains of a set length. Their candidates do not depend on it, so a longer run can continue them."""
     likely: dict[int, np.ndarray] = {}
-    for sampler, _ in _settled(unit, prior, nodes, CHAINS):
+    for sampler, _ in _settled(unit, prior, screen, nodes, CHAINS):
         likely.update(zip(sampler.nodes, sampler.likely(), strict=True))
     starts = np.full((len(nodes), max(map(len, likely.values()))), -1)
     for row, node in zip(starts, nodes, strict=True):
         row[: len(likely[node])] = likely[node]
-    sampler = NodeSampler(unit, prior, nodes, starts, chains)
+    sampler = NodeSampler(unit, prior, nodes, starts, chains, screen)
     sampler.chains.run_for(iterations, unit, sampler.found.sets)
     return sampler
 
 
 def _sample_block(
-    prior: Prior, chains: int, iterations: int | None, traced: np.ndarray, unit: Unit, nodes: np.ndarray
+    prior: Prior,
+    screen: Screen | None,
+    chains: int,
+    iterations: int | None,
+    traced: np.ndarray,
+    unit: Unit,
+    nodes: np.ndarray,
 ) -> Arrays:
     if iterations:
-        sampler = _lengthened(unit, prior, nodes, chains, iterations)
+        sampler = _lengthened(unit, prior, screen, nodes, chains, iterations)
         return sampler.summary() | sampler.trace(np.isin(nodes, traced))
     return stacked(
         [
             sampler.summary(final) | sampler.trace(final & np.isin(sampler.nodes, traced))
-            for sampler, final in _settled(unit, prior, nodes, chains)
+            for sampler, final in _settled(unit, prior, screen, nodes, chains)
         ]
     )
 
@@ -98,14 +108,14 @@ def sample(job: Job, options: QuasiBayesOptions, prior: Prior, traced: np.ndarra
     table, chains = job.table, options.chains or CHAINS
     q = prior.q * (prior.choices / table.p) if options.u is None else 0  # a fixed q says nothing of the data
     require_memory(job, q, chains)
-    size = _block_size(table.p, q)
+    size = _block_size(table.p, q, quick=bool((table.kinds == "continuous").all()))
     if options.iterations:
         size = min(size, max(table.p // 60, 4))  # long chains: enough units to fill a cluster
     groups = varying_nodes(table, job.knowledge.targets)
     tasks = [nodes[i : i + size] for nodes in groups for i in range(0, len(nodes), size)]
     parts = job.map(
         "nodes" if options.iterations is None else "chains",
-        partial(_sample_block, prior, chains, options.iterations, traced),
+        partial(_sample_block, prior, find_screen(job, prior), chains, options.iterations, traced),
         tasks,
         stamp=f"{chains}x{options.iterations or 'auto'}",
         last=True,
@@ -115,6 +125,4 @@ def sample(job: Job, options: QuasiBayesOptions, prior: Prior, traced: np.ndarra
     constant = {"dispersion": 1.0, "residual": 1.0, "expected_degree": 0.0, "iterations": 0, "mc_error": 0.0}
     nodes = nodes.reindex(range(table.p)).fillna(constant).astype({"iterations": int}).assign(settled=settled)
     tables = trace_tables(parts, table)
-    return Neighbourhoods(
-        gather(parts, "pairs"), nodes, evidence_floor(prior.choices), tables, {"chains": chains}
-    )
+    return Neighbourhoods(gather(parts, "pairs"), nodes, prior.floor, tables, {"chains": chains})

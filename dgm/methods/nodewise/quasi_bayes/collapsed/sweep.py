@@ -1,11 +1,17 @@
-"""A regression that gains or loses one predictor in O(m s), by the sweep operator (Goodnight 1979).
+"""A regression that gains or loses one predictor at a time, by the sweep operator (Goodnight 1979).
 
-Let A be the correlations of m variables plus a ridge on the predictors' diagonal, and S the s
-members of the regression. With the response at position j:
+Take the correlations of m variables, with a ridge on the predictors' diagonal, and sweep them on the members
+of a regression. In the result:
 
-    c[k]   the covariance of k with the response given S; for a member, its coefficient; c[j] is the rss
-    d[k]   the variance of k given S; for a member, minus the diagonal entry of inverse(A_SS)
-    rows   row i holds the coefficients on member i of every other variable
+    the response's row   each other variable's covariance with the response, given the members; a member's
+                         coefficient; and on the diagonal, the residual sum of squares
+    the diagonal         each other variable's variance given the members; for a member, minus its
+                         coefficient's unscaled variance
+    a member's row       the coefficients on that member of every other variable
+
+Sweeping on a member takes it out again. So any swept matrix can be the base, and a tableau holds only the
+rows of the t variables that have been flipped, in or out, since then. A flip costs O(m t), whatever the
+number of members that stay.
 """
 
 from typing import NamedTuple
@@ -13,84 +19,72 @@ from typing import NamedTuple
 import numpy as np
 
 from dgm.kernels.jit import inner
+from dgm.kernels.lanes import LANES, aligned_zeros, counting_from, load, padded, store, where
+
+DIAGONAL, PIVOT, RESPONSE = range(3)  # the first rows of a tableau; those of flipped variables follow
+UNFLIPPED = RESPONSE + 1  # the rows in use at the base
 
 
 class Tableau(NamedTuple):
-    c: np.ndarray
-    d: np.ndarray
-    pivot: np.ndarray  # scratch: the row being swept
     rows: np.ndarray
-    members: np.ndarray
+    variables: np.ndarray  # whose each row is
+    signs: np.ndarray  # 1 if that variable has joined, -1 if it has left, and 0 for the response
 
 
-def workspace(variables: int, most_members: int) -> Tableau:
-    c, d, pivot = np.zeros((3, variables))
-    return Tableau(c, d, pivot, np.zeros((most_members, variables)), np.zeros(most_members, np.int64))
-
-
-@inner
-def _sweep(fit: Tableau, m: int, s: int, k: int) -> None:
-    c, d, u, rows = fit.c, fit.d, fit.pivot, fit.rows
-    inverse = 1 / u[k]
-    for i in range(s):
-        entry = rows[i, k]
-        for a in range(m):
-            rows[i, a] -= entry * inverse * u[a]
-        rows[i, k] = entry * abs(inverse)
-    entry = c[k]
-    for a in range(m):
-        c[a] -= entry * inverse * u[a]
-        d[a] -= u[a] * u[a] * inverse
-    c[k], d[k] = entry * abs(inverse), -inverse
+def workspace(variables: int, most_flips: int) -> Tableau:
+    rows = UNFLIPPED + most_flips + 1
+    return Tableau(aligned_zeros(rows, padded(variables)), np.zeros(rows, np.int64), np.zeros(rows))
 
 
 @inner
-def add(fit: Tableau, m: int, s: int, k: int, ridge: float) -> None:
-    """Make k member number s. The caller has put k's correlations in `fit.pivot`."""
-    u, rows, members = fit.pivot, fit.rows, fit.members
-    for i in range(s):
-        rows[s, i] = u[members[i]]  # the new row is free until the end
-    for i in range(s):
-        correlation = rows[s, i]
-        for a in range(m):
-            u[a] -= correlation * rows[i, a]
-    for i in range(s):
-        u[members[i]] = rows[i, k]
-    u[k] = max(u[k] + ridge, ridge)
-    _sweep(fit, m, s, k)
-    inverse = 1 / u[k]
-    for a in range(m):
-        rows[s, a] = u[a] * inverse
-    rows[s, k], members[s] = -inverse, k
+def start(fit: Tableau, base: np.ndarray, m: int, ridge: float) -> int:
+    """Begin at a matrix whose first variable is the response. Returns the number of rows in use."""
+    rows = fit.rows
+    for a in range(0, m, LANES):
+        store(load(base, 0, a), rows, RESPONSE, a)
+        for k in range(a, a + LANES):
+            rows[DIAGONAL, k] = base[k, k] + ridge
+    return UNFLIPPED
 
 
 @inner
-def drop(fit: Tableau, m: int, s: int, i: int) -> None:
-    """Remove member number i of s; the last one takes its place."""
-    u, rows, k = fit.pivot, fit.rows, fit.members[i]
-    for a in range(m):
-        u[a] = rows[i, a]
-    for a in range(m):
-        rows[i, a] = rows[s - 1, a]
-    fit.members[i] = fit.members[s - 1]
-    _sweep(fit, m, s - 1, k)
+def fetch(fit: Tableau, base_row: np.ndarray, m: int, used: int, k: int) -> int:
+    """Put k's present row, but for its diagonal entry, at PIVOT. Returns where it is held, or else `used`."""
+    rows, variables = fit.rows, fit.variables
+    for i in range(RESPONSE, used):
+        if variables[i] == k:
+            for a in range(0, m, LANES):
+                store(load(rows, i, a), rows, PIVOT, a)
+            return i
+    for a in range(0, m, LANES):
+        row = load(base_row, a)
+        for i in range(UNFLIPPED, used):
+            row -= fit.signs[i] * base_row[variables[i]] * load(rows, i, a)
+        store(row, rows, PIVOT, a)
+    for i in range(UNFLIPPED, used):
+        rows[PIVOT, variables[i]] = rows[i, k]
+    return used
 
 
 @inner
-def add_from(fit: Tableau, gram: np.ndarray, m: int, s: int, k: int, ridge: float) -> None:
-    for a in range(m):
-        fit.pivot[a] = gram[k, a]
-    add(fit, m, s, k, ridge)
-
-
-@inner
-def start(fit: Tableau, gram: np.ndarray, m: int, chosen: np.ndarray, ridge: float) -> int:
-    """Regress variable 0 of `gram` on those `chosen`, and return how many they are."""
-    for a in range(m):
-        fit.c[a], fit.d[a] = gram[0, a], 1 + ridge
-    s = 0
-    for k in range(m):
-        if chosen[k]:
-            add_from(fit, gram, m, s, k, ridge)
-            s += 1
-    return s
+def flip(fit: Tableau, base_row: np.ndarray, m: int, used: int, k: int, joins: bool, ridge: float) -> int:
+    """Let k join the regression, or leave it. Returns the number of rows now in use."""
+    rows, held = fit.rows, fetch(fit, base_row, m, used, k)
+    sign, variance = 1.0 if joins else -1.0, rows[DIAGONAL, k]
+    inverse = 1 / (ridge if joins and variance < ridge else variance)
+    returns = held < used  # to its state at the base, so the last row takes its place
+    if returns:
+        used -= 1
+        fit.variables[held], fit.signs[held] = fit.variables[used], fit.signs[used]
+    for i in range(RESPONSE, used):
+        source = used if i == held else i
+        share = rows[source, k] * inverse
+        for a in range(0, m, LANES):
+            swept = load(rows, source, a) - share * load(rows, PIVOT, a)
+            store(where(counting_from(a) == k, sign * share, swept), rows, i, a)
+    for a in range(0, m, LANES):
+        pivot, own = load(rows, PIVOT, a), counting_from(a) == k
+        store(where(own, -inverse, load(rows, DIAGONAL, a) - pivot * pivot * inverse), rows, DIAGONAL, a)
+        store(where(own, -inverse, sign * inverse * pivot), rows, used, a)
+    fit.variables[used], fit.signs[used] = k, sign
+    return used if returns else used + 1
