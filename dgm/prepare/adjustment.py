@@ -10,6 +10,7 @@ from dgm.model.dataset import Dataset
 from dgm.model.roles import FEWEST_ROWS
 from dgm.prepare.account import COUNT, Account
 from dgm.prepare.context import Context
+from dgm.prepare.glimpse import mostly_tied
 from dgm.prepare.profile import profile
 from dgm.prepare.residuals import residuals
 from dgm.prepare.rewriting import rewrite
@@ -71,13 +72,15 @@ def make_independent(context: Context, dataset: Dataset) -> Dataset:
 def _measured(context: Context, table: Table) -> np.ndarray:
     """A mask of the columns that rows' scales are judged by: none, unless they are half of the table.
 
-    Items and categories have no scale, whatever scores they were given, and counts are weighed by depth.
+    Items, categories and columns that are mostly 0 have no scale, whatever scores they were given, and
+    counts are weighed by depth.
     """
     recorded, measured = (
         context.job.table,
         (table.kinds == "continuous") & (table.cached(profile).shape.sd > 0),
     )
-    if unscaled := context.account.treated(COUNT).union(recorded.names[recorded.kinds != "continuous"]):
+    levelled = (recorded.kinds != "continuous") | recorded.cached(mostly_tied)
+    if unscaled := context.account.treated(COUNT).union(recorded.names[levelled]):
         measured &= [name not in unscaled for name in table.names.tolist()]
     return measured & (measured.mean() >= 0.5)
 

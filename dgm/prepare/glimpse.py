@@ -6,7 +6,7 @@ from dgm.data.subsets import spread_over
 from dgm.data.table import BATCH_CELLS, Table, row_batches
 from dgm.model.terms import Terms, recorded
 
-RUNS = 8
+RUNS, TIED_ROWS = 8, 32
 NEARBY = 5_000  # columns; a store reads these together
 
 
@@ -45,6 +45,12 @@ def numbers_at(table: Table, rows: np.ndarray, columns: np.ndarray) -> np.ndarra
     if len(ordinal):
         cells[:, ordinal] = recorded(cells[:, ordinal], [table.columns[j] for j in columns[ordinal]])
     return cells
+
+
+def mostly_tied(table: Table) -> np.ndarray:
+    """A mask of the columns that have their lowest value, such as 0, in most rows."""
+    cells = cells_at(table, some_rows(table.n, TIED_ROWS), np.arange(table.p))
+    return 2 * np.count_nonzero(cells == np.fmin.reduce(cells), axis=0) > len(cells)
 
 
 def centred(cells: np.ndarray) -> np.ndarray:

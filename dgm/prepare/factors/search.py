@@ -12,7 +12,7 @@ from operator import attrgetter
 
 import numpy as np
 
-from dgm.prepare.factors.breadth import FEWEST_MOVED, broad, unmeasured
+from dgm.prepare.factors.breadth import FEWEST_MOVED, factor_basis
 from dgm.prepare.factors.sample import Sample
 from dgm.prepare.factors.spectrum import Spectrum, count_spikes, threshold
 from dgm.prepare.factors.whitening import Whitening, arc_penalty, fit_whitening
@@ -92,7 +92,7 @@ class _Search:
         while True:
             found = spectrum(min(self._components, most))
             count, reaching = count_spikes(found, self.n)
-            if self._components >= most or count + reaching < 4 / 3 * self._components:
+            if self._components >= most or 3 * reaching < 2 * self._components:
                 return found.first(count if reaching else 0)
             self._components *= 2
 
@@ -103,8 +103,7 @@ class _Search:
         weights = whitening.root.T @ (directions / np.sqrt(variances, dtype=np.float32))
         correlations = self.sample.times(weights)
         if sifted and len(variances):
-            errors = noise / variances
-            basis = broad(directions, errors, unmeasured(directions, correlations, errors), n, self.small)
+            basis = factor_basis(directions, correlations, noise / variances, n, self.small)
             scores = np.linalg.qr(np.sqrt(variances)[:, None] * basis)[0]
             variances, axes = np.linalg.eigh(scores.T * variances @ scores)
             scores, variances = (scores @ axes[:, ::-1]).astype(np.float32), variances[::-1]
@@ -163,9 +162,10 @@ class _Search:
 
     def is_promising(self, before: Factors, after: Factors) -> bool:
         """Whether they do better than the sparse model alone, are still being sifted, or make it sparser."""
-        sifting = before.count not in (0, after.count)
-        sparser = after.arcs(after.whitening) < _SPARSER * after.arcs(self.graph)
-        return after.count > 0 and (self.saving(after) > 0 or sifting or sparser)
+        if not after.count:
+            return False
+        sifting, arcs = before.count not in (0, after.count), after.arcs(after.whitening)
+        return sifting or self.saving(after) > 0 or arcs < _SPARSER * after.arcs(self.graph)
 
     def settled(self, before: Factors, most: int) -> Factors:
         """The best of the alternation from `before`, which stops early if it leads nowhere."""
@@ -218,7 +218,7 @@ class _Search:
             return best
         for count in range(1, len(self.leading.variances) + 1):
             more = self.converged(self.annealed(self.guess(count)), count)
-            if count > 1 and more.criterion >= best.criterion:
+            if count > 1 and more.criterion > best.criterion - self.p:
                 break
             best = more
         return best
@@ -269,7 +269,7 @@ def learn_factors(sample: Sample, p: int, small: bool = False) -> Factors | None
             return None
         best = search.settled(best, best.count)
     else:
-        best = search.settled(search.factors(search.start, leading), search.most)
+        best = search.settled(search.guess(len(leading.variances)), search.most)
         if best.count and search.saving(best) > 0 and sample.n > _FIRST_ROWS * p:
             best = min(best, search.settled(search.annealed(best), search.most), key=attrgetter("criterion"))
     return search.concluded(search.pruned(best)) if search.are_worthwhile(best) else None

@@ -6,7 +6,7 @@ from dgm.data.table import Table
 from dgm.engine.job import Job
 from dgm.model.dataset import Dataset
 from dgm.prepare.context import Context
-from dgm.prepare.glimpse import cells_at, centred, some_columns, unit_length
+from dgm.prepare.glimpse import cells_at, centred, mostly_tied, some_columns, unit_length
 from dgm.prepare.rewriting import rewrite
 
 SCREENED = 8  # columns whose values must repeat before whole rows are compared
@@ -73,22 +73,24 @@ def _repeats(table: Table) -> np.ndarray:
     return later & telling[originals]
 
 
-def _distances(table: Table, count: int) -> np.ndarray:
-    """Squared, between all rows, as shares of the usual one, over so many standardised columns."""
-    columns = some_columns(table.kinds == "continuous", count)
-    z = unit_length(centred(cells_at(table, np.arange(table.n), columns))).astype(np.float32)
-    products = z @ z.T * np.float32(table.n / len(columns))
-    distances = products.diagonal() / 2 + products.diagonal()[:, None] / 2 - products
+def _distances(table: Table, columns: np.ndarray) -> np.ndarray:
+    """Squared, between all rows, as shares of the usual one, over some standardised columns."""
+    z = unit_length(centred(cells_at(table, np.arange(table.n), columns))) * np.sqrt(table.n / len(columns))
+    halves, ones = np.einsum("ij,ij->i", z, z)[:, None] / 2, np.ones((table.n, 1))
+    distances = np.hstack([-z, halves, ones], dtype="f4") @ np.hstack([z, ones, halves], dtype="f4").T
     np.fill_diagonal(distances, np.inf)
     return distances
 
 
 def _replicates(table: Table) -> np.ndarray:
     """A mask of the rows of a wide table that all but repeat an earlier one, as a second assay does."""
-    wide = np.count_nonzero(table.kinds == "continuous") >= max(JUDGED, table.n / 2)
-    if not wide or not 2 * COPIES < table.n <= MOST_COMPARED or _distances(table, JUDGED).min() > 1 / GAP:
-        return np.zeros(table.n, bool)
-    distances = _distances(table, 10 * JUDGED)
+    none = np.zeros(table.n, bool)
+    if table.p < max(JUDGED, table.n / 2) or not 2 * COPIES < table.n <= MOST_COMPARED:
+        return none
+    measured = (table.kinds == "continuous") & ~table.cached(mostly_tied)  # nearly empty rows look the same
+    if measured.sum() < JUDGED or _distances(table, some_columns(measured, JUDGED)).min() > 1 / GAP:
+        return none
+    distances = _distances(table, some_columns(measured, 10 * JUDGED))
     nearest = np.sort(distances, axis=1)[:, : COPIES + 1].clip(1e-6)
     # In a cluster or a smooth series, the distances to a row's neighbours rise with no such gap.
     reach = np.max(nearest[:, :-1] * (nearest[:, 1:] > GAP * nearest[:, :-1]), axis=1)
