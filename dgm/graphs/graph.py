@@ -41,7 +41,7 @@ class Graph:
     def __init__(
         self, arcs: Iterable[Pair] = (), edges: Iterable[Pair] = (), nodes: Iterable[Any] = ()
     ) -> None:
-        arcs, edges = _pairs(arcs), _pairs(edges)
+        arcs, edges = as_named_pairs(arcs), as_named_pairs(edges)
         self.nodes = tuple(dict.fromkeys([*nodes, *(node for pair in arcs + edges for node in pair)]))
         self._numbers = {node: number for number, node in enumerate(self.nodes)}
         self._graph = self._numbered(arcs, edges)
@@ -181,7 +181,7 @@ class Graph:
         return tuple(tuple(self.nodes[node] for node in row) for row in np.asarray(rows).tolist())
 
 
-def _pairs(pairs: Iterable[Any]) -> list[Any]:
+def as_named_pairs(pairs: Iterable[Any]) -> list[Any]:
     pairs = list(pairs)
     for pair in pairs:
         if isinstance(pair, str) or not hasattr(pair, "__len__") or len(pair) != 2:

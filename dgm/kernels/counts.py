@@ -76,16 +76,6 @@ def tally(groups: np.ndarray, bound: int, values: np.ndarray, width: int, counts
         counts[np.uint64(groups[row]) * np.uint64(width) + values[row]] += 1
 
 
-@kernel
-def count_table(codes: np.ndarray, levels: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """The flat table of `columns`, with the last changing fastest."""
-    groups, width = np.empty(codes.shape[1], np.uint32), levels[columns[-1]]
-    bound = locate_rows(codes, levels, columns[:-1], groups)
-    counts = np.empty(bound * width, np.int64)
-    tally(groups, bound, codes[columns[-1]], width, counts)
-    return counts
-
-
 @inlined
 def intersect(first: np.ndarray, second: np.ndarray, out: np.ndarray) -> int:
     """Write the mask of the rows that are in both, and return how many they are."""

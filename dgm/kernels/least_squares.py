@@ -19,7 +19,7 @@ def least_squares(covariances: np.ndarray, units: np.ndarray | None = None) -> L
     `units` are the variables' typical sizes, unless those are 1. They decide what counts as collinear.
     """
     units = np.ones(covariances.shape[-1]) if units is None else units
-    scaled = covariances / np.outer(units, units)
+    scaled = covariances / (products := units[..., None] * units[..., None, :])
     values, vectors = np.linalg.eigh(scaled[..., :-1, :-1])
     spanned, values = values > SMALLEST_VARIANCE, np.maximum(values, SMALLEST_VARIANCE)
     along = np.einsum("...ij,...i->...j", vectors, scaled[..., :-1, -1]) * spanned
@@ -27,5 +27,7 @@ def least_squares(covariances: np.ndarray, units: np.ndarray | None = None) -> L
     residual = np.maximum(scaled[..., -1, -1] - (along**2 / values).sum(axis=-1), SMALLEST_VARIANCE)
     inverse = vectors / values[..., None, :] @ vectors.swapaxes(-1, -2)
     return LeastSquares(
-        slopes * units[-1] / units[:-1], residual * units[-1] ** 2, inverse / np.outer(units[:-1], units[:-1])
+        slopes * units[..., -1:] / units[..., :-1],
+        residual * products[..., -1, -1],
+        inverse / products[..., :-1, :-1],
     )

@@ -32,7 +32,8 @@ class Factorisation:
     """A joint distribution: the product of each node's distribution given its parents.
 
     The keywords describe a run's network. The first three are those of `Training`. With `exact_knots`, as in
-    a run of dgm 0.1, the knots are rows' own values, which are not to be written again.
+    a run of dgm 0.1, the knots are rows' own values, which are not to be written again. Nodes that are
+    `checked` already hold arrays that fit their parents.
     """
 
     def __init__(
@@ -43,6 +44,7 @@ class Factorisation:
         adjusted_for: Iterable[str] = (),
         unadjusted: "Factorisation | None" = None,
         exact_knots: bool = False,
+        checked: bool = False,
     ) -> None:
         self.history, self.adjusted_for, self.unadjusted = history, tuple(adjusted_for), unadjusted
         self.exact_knots = exact_knots
@@ -54,13 +56,14 @@ class Factorisation:
             counts = Counter(node.name for node in nodes)
             raise InputError(f"More than one variable is called {counts.most_common(1)[0][0]!r}.")
         self.names = list(self.nodes)
-        for node in nodes:
+        for node in () if checked else nodes:
             self._check_parents(node)
         self.number = {name: j for j, name in enumerate(self.names)}
         self.arcs = [(parent, node.name) for node in nodes for parent in node.parents]
         numbered = [(self.number[parent], self.number[child]) for parent, child in self.arcs]
         self.order = [self.names[j] for j in topological_order(len(nodes), numbered, self.names)]
-        self.nodes = {node.name: node.checked(self.nodes) for node in nodes}
+        if not checked:
+            self.nodes = {node.name: node.checked(self.nodes) for node in nodes}
         self.discrete = {name: node for name, node in self.nodes.items() if not isinstance(node, Gaussian)}
         self.gaussian = {name: node for name, node in self.nodes.items() if isinstance(node, Gaussian)}
 

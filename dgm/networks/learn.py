@@ -3,42 +3,57 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from dgm.data.options import ReadOptions
+from dgm.data.readers.plain import plain_categories
 from dgm.data.sources import open_table
 from dgm.data.subsets import sample, with_declared_levels
-from dgm.data.table import Table
+from dgm.data.table import Column, Table
 from dgm.errors import InputError, listing
-from dgm.graphs.graph import Graph
+from dgm.graphs.graph import Graph, as_named_pairs
 from dgm.graphs.order import as_pairs, topological_order
 from dgm.kernels.glm import FLAT, WEAK
 from dgm.model.additive import MOST_PARAMETERS, Additive, fit_additive, is_coarse, size_of
 from dgm.model.ordinal import ordered_columns
+from dgm.networks.counting import Counts, cuts_of
 from dgm.networks.factorisation import Factorisation
 from dgm.networks.nodes import Gaussian, Logistic, Node, Ordinal
-from dgm.networks.sufficient import FamilySums, add_up, cuts_of
+from dgm.networks.sufficient import FamilySums, add_up, regressions
 from dgm.options import POSITIVE, choice, convert, parse, specs
+
+
+def _prior_size(estimator: str, prior_size: float) -> float:
+    """0 for maximum likelihood."""
+    bayes = convert("estimator", choice("posterior", "ml"), estimator) == "posterior"
+    return convert("prior_size", POSITIVE, prior_size) * bayes
+
+
+def _parents(p: int, arcs: Any) -> list[list[int]]:
+    parents: list[list[int]] = [[] for _ in range(p)]
+    for parent, child in dict.fromkeys(map(tuple, arcs)):
+        parents[child].append(parent)
+    return parents
 
 
 @dataclass(frozen=True)
 class _Fitter:
     table: Table
     parents: Sequence[list[int]]
-    bayes: bool
     prior_size: float
 
     @classmethod
     def of(cls, table: Table, arcs: Any, estimator: str, prior_size: float) -> "_Fitter":
-        bayes = convert("estimator", choice("posterior", "ml"), estimator) == "posterior"
-        prior_size = convert("prior_size", POSITIVE, prior_size)
+        prior_size = _prior_size(estimator, prior_size)
         topological_order(table.p, arcs, table.names.tolist())
-        parents: list[list[int]] = [[] for _ in range(table.p)]
-        for parent, child in dict.fromkeys(map(tuple, as_pairs(arcs).tolist())):
-            parents[child].append(parent)
-        return cls(table, parents, bayes, prior_size)
+        return cls(table, _parents(table.p, as_pairs(arcs).tolist()), prior_size)
+
+    @property
+    def bayes(self) -> bool:
+        return self.prior_size > 0
 
     def levels(self, child: int) -> list[int]:
         return [len(self.table.columns[parent].levels) for parent in self.parents[child]]
@@ -48,14 +63,11 @@ class _Fitter:
 
     def saturated(self, children: Sequence[int]) -> dict[int, Node]:
         """With parameters of their own for each configuration of the discrete parents."""
-        families = [FamilySums(self.table.columns, child, self.parents[child]) for child in children]
-        origin, prior_size = add_up(self.table, families), self.prior_size if self.bayes else 0
-        return {
-            family.child: family.table(prior_size)
-            if family.discrete
-            else family.regression(origin, self.bayes)
-            for family in families
-        }
+        columns = self.table.columns
+        families = [FamilySums(columns, j, self.parents[j]) for j in children if not columns[j].levels]
+        counts = Counts(columns, {j: self.parents[j] for j in children if columns[j].levels})
+        origin = add_up(self.table, families, counts)
+        return {**counts.tables(self.prior_size), **regressions(families, origin, self.bayes)}
 
     def additive(self, child: int, ordered: np.ndarray) -> tuple[Node, Additive]:
         members = [*self.parents[child], child]
@@ -92,8 +104,10 @@ class _Fitter:
             return False
         members = [*self.parents[child], child]
         family = Table(cells[:, members], tuple(self.table.columns[j] for j in members))
-        sums = FamilySums(family.columns, family.p - 1, range(family.p - 1))
-        add_up(family, [sums])
+        last = family.p - 1
+        counts = Counts(family.columns, {last: range(last)} if states else {})
+        sums = counts if states else FamilySums(family.columns, last, range(last))
+        add_up(family, [sums] if isinstance(sums, FamilySums) else [], counts)
         return sums.log_likelihood() - fit.log_likelihood >= (size - fit.parameters) * math.log(fit.rows) / 2
 
 
@@ -136,18 +150,30 @@ def fit_like(network: Factorisation, table: Table, estimator: str, prior_size: f
     return fitter.nodes(additive)
 
 
-def fit_named(
-    data: Any, arcs: Any, estimator: str, prior_size: float, reading: Mapping[str, Any]
-) -> list[Node]:
-    """`fit_nodes` for a user's data and arcs between names."""
-    if unknown := reading.keys() - specs(ReadOptions).keys():
-        raise InputError(f"There is no option {listing(sorted(unknown))}.")
-    table = with_declared_levels(open_table(data, parse(ReadOptions, reading)))
-    number = {name: j for j, name in enumerate(table.names)}
-    graph = arcs if isinstance(arcs, Graph) else Graph(arcs)
-    if unknown := {str(name) for name in graph.nodes} - number.keys():
+def _numbered(arcs: Any, columns: Sequence[Column]) -> list[tuple[int, int]]:
+    number = {column.name: j for j, column in enumerate(columns)}
+    pairs = arcs.extension().arcs if isinstance(arcs, Graph) else as_named_pairs(arcs)
+    nodes = arcs.nodes if isinstance(arcs, Graph) else chain.from_iterable(pairs)
+    rank = {name: k for k, name in enumerate(dict.fromkeys(map(str, nodes)))}  # the order of a table's axes
+    if unknown := rank.keys() - number.keys():
         raise InputError(
             f"The data have no variable {listing(sorted(unknown))}. They have {listing(number, 50)}."
         )
-    numbered = [(number[str(parent)], number[str(child)]) for parent, child in graph.extension().arcs]
-    return fit_nodes(table, numbered, estimator, prior_size)
+    pairs = sorted(pairs, key=lambda pair: rank[str(pair[0])])
+    return [(number[str(parent)], number[str(child)]) for parent, child in pairs]
+
+
+def fit_named(
+    data: Any, arcs: Any, estimator: str, prior_size: float, reading: Mapping[str, Any]
+) -> tuple[list[Node], bool]:
+    """`fit_nodes` for a user's data and arcs between names; and whether the nodes need no more checks."""
+    if not reading and (plain := plain_categories(data)):
+        (columns, codes), prior_size = plain, _prior_size(estimator, prior_size)
+        counts = Counts(columns, dict(enumerate(_parents(len(columns), _numbered(arcs, columns)))))
+        counts.add_columns(codes)
+        return list(counts.tables(prior_size).values()), True
+    if unknown := reading.keys() - specs(ReadOptions).keys():
+        raise InputError(f"There is no option {listing(sorted(unknown))}.")
+    table = with_declared_levels(open_table(data, parse(ReadOptions, reading)))
+    nodes = fit_nodes(table, _numbered(arcs, table.columns), estimator, prior_size)
+    return nodes, not any(isinstance(node, Logistic | Ordinal) for node in nodes)

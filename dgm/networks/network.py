@@ -57,7 +57,8 @@ class Network(Factorisation):
         """
         from dgm.networks.learn import fit_named
 
-        return cls(fit_named(data, arcs, estimator, prior_size, reading))
+        nodes, checked = fit_named(data, arcs, estimator, prior_size, reading)
+        return cls(nodes, checked=checked)
 
     def refit(
         self, data: "pd.DataFrame", *, estimator: str = "posterior", prior_size: float = 1

@@ -1,6 +1,8 @@
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from pytest import approx
 from scipy import stats
 
@@ -130,3 +132,45 @@ def test_a_huge_table_is_refused_before_counting():
     table = Table(np.zeros((5, 12)), tuple(Column(f"c{j}", "ordinal", tuple(range(20))) for j in range(12)))
     with pytest.raises(dgm.InputError, match=r"table of 'c0'.*too large"):
         fit_network(table, [(j, 0) for j in range(1, 12)])
+
+
+LABELS = [
+    *(
+        ["no", "yes", "maybe"],
+        ["a10", "a9", "B"],
+        ["Yes", "yes", "no"],
+        ["low ", "low", "NA"],
+        ["inf", "x", "e5"],
+    ),
+    *(
+        ["2", "0", "5"],
+        ["*", "a", "b"],
+        ["true", "false", "none"],
+        ["2020-01-01", "2020-01-02", "2020-01-03"],
+    ),
+    *([0, 1, 2], [1, 4, 7], [1, 2, 9], [-1, 0, 1], [True, False, True], [1, "a", "b"]),
+]
+
+
+@settings(max_examples=60)
+@given(
+    st.lists(
+        st.tuples(st.sampled_from(LABELS), st.sampled_from([None, "category", object]), st.booleans()),
+        min_size=3,
+        max_size=3,
+    ),
+    st.integers(0, 99),
+)
+def test_plain_frames_are_fitted_as_if_they_had_been_read(columns, seed):
+    rng, data = np.random.default_rng(seed), pd.DataFrame()
+    for name, (labels, dtype, missing) in zip("abc", columns, strict=True):
+        cells = pd.Series([None if missing and k == 3 else labels[k % 3] for k in rng.integers(4, size=40)])
+        data[name] = cells.astype(dtype) if dtype else cells
+
+    def outcome(**reading):
+        try:
+            return Network.fit(data, [("c", "b"), ("a", "b")], **reading).parameters().to_csv()
+        except dgm.InputError as error:
+            return str(error)
+
+    assert outcome() == outcome(missing="absent from the data")

@@ -17,6 +17,8 @@ Columns = Mapping[str, Any]
 
 def names_in(names: Any) -> tuple[Any, ...]:
     """One name, or several."""
+    if isinstance(names, tuple):
+        return names
     return tuple(names) if isinstance(names, Iterable) and not isinstance(names, str) else (names,)
 
 
@@ -35,9 +37,13 @@ class Categorical:
     cuts: Any = None  # if the states are ranges of a measurement: the highest value of each but the last
 
     def __post_init__(self) -> None:
-        states = tuple(s.item() if isinstance(s, np.generic) else s for s in names_in(self.states))
-        if not states or not all(isinstance(state, Label) and state == state for state in states):
-            raise InputError(f"The states of {self.name!r} must be one or more texts, numbers or booleans.")
+        states = names_in(self.states)
+        if set(map(type, states)) != {str}:
+            states = tuple(s.item() if isinstance(s, np.generic) else s for s in states)
+            if not states or not all(isinstance(state, Label) and state == state for state in states):
+                raise InputError(
+                    f"The states of {self.name!r} must be one or more texts, numbers or booleans."
+                )
         if not len(set(states)) == len(set(map(str, states))) == len(states):
             raise InputError(f"The variable {self.name!r} has the same state twice: {listing(states)}.")
         object.__setattr__(self, "states", states)
