@@ -5,16 +5,21 @@ import logging
 import signal
 import sys
 
-from dgm.cluster import check
-from dgm.cluster.driver import drive, work
-from dgm.cluster.jobs import Jobs
-from dgm.cluster.order import Order
-from dgm.engine.run import Run
 from dgm.errors import InputError, RunError, log
 from dgm.spelling import as_flags
 
+# Imports and a wide table's columns make many objects and little garbage, so collections are made rare.
+YOUNG_OBJECTS = 50_000
+
 
 def main(role: str, path: str, id: str = "", predecessor: str | None = None) -> None:
+    gc.set_threshold(YOUNG_OBJECTS)
+    from dgm.cluster import check
+    from dgm.cluster.driver import drive, work
+    from dgm.cluster.jobs import Jobs
+    from dgm.cluster.order import Order
+    from dgm.engine.run import Run
+
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Slurm's notice: time to remove the keys

@@ -77,9 +77,7 @@ class Fleet(ABC):
             self._replenish()
         if self.any_running or time.monotonic() - self._staffed < SETTLE_SECONDS:
             return obstacle
-        return next(
-            (job.explain() for job in queue.values() if job.pending and not job.undecided), self._full
-        )
+        return next((job.explain() for job in queue.values() if job.held_up), self._full)
 
     def _prune(self, queue: dict[str, SlurmJob]) -> None:
         """Make `members` the jobs in the queue that are wanted and can start."""

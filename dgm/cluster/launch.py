@@ -7,7 +7,7 @@ from pathlib import Path
 
 from dgm.cluster.jobs import Jobs
 from dgm.cluster.site import Site
-from dgm.cluster.slurm.commands import QueueFull, TooFewCores
+from dgm.cluster.slurm.commands import QueueFull, TooFewCores, Unanswered
 from dgm.cluster.slurm.states import Outlook, SlurmJob
 from dgm.errors import RunError
 
@@ -21,6 +21,22 @@ def as_named(path: str | os.PathLike[str]) -> Path:
     if not (here.is_absolute() and here.exists() and here.samefile(".")):
         here = Path.cwd()
     return here / Path(path).expanduser()
+
+
+def require_workers(jobs: Jobs, site: Site) -> None:
+    """Refuse jobs of a size that Slurm would refuse to the driver, after its wait in the queue."""
+    try:
+        jobs.controller.validate(site.script([]))
+    except Unanswered:
+        raise
+    except QueueFull:  # there may be room by then
+        return
+    except RunError:
+        try:  # a trial also fails for as long as the nodes are down, and then so does the driver's
+            jobs.controller.validate(site.script([], driver=True))
+        except RunError:
+            return
+        raise
 
 
 def _submit(jobs: Jobs, site: Site) -> str:

@@ -52,8 +52,9 @@ def _vanished(jobs: Jobs) -> str:
 def _waiting_driver(jobs: Jobs, queue: list[SlurmJob]) -> SlurmJob | None:
     """The driver that the run waits for, if none is at work. Other jobs are a running driver's concern."""
     drivers = [job for job in queue if job.name == jobs.name("driver")]
-    idle = drivers and all(job.pending for job in drivers)
-    return drivers[0] if idle and not (drivers[0].undecided or drivers[0].follows_another) else None
+    if any(job.running for job in drivers):
+        return None
+    return next((job for job in drivers if job.held_up and not job.follows_another), None)
 
 
 def status(run: Run) -> str:

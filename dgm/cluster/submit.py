@@ -9,7 +9,7 @@ from typing import Any, Unpack
 
 from dgm.cluster.check import check_site
 from dgm.cluster.jobs import Jobs
-from dgm.cluster.launch import as_named, launch
+from dgm.cluster.launch import as_named, launch, require_workers
 from dgm.cluster.monitor import wait_for
 from dgm.cluster.order import Order, refuse_objects
 from dgm.cluster.site import Site
@@ -143,6 +143,8 @@ def submit(
     jobs = Jobs.new(run, as_named(out), site.script([]))
     if dry_run:
         return _scripts(jobs, site, scheduler)
+    if not (site.solo or scheduler):
+        require_workers(jobs, site)
     with run.driving():
         _refuse_if_queued(run)
         run.abandon()

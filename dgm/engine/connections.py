@@ -30,6 +30,12 @@ PRIVATE_SETTINGS = {
     "distributed.scheduler.http.routes": ["distributed.http.statics"],
     "distributed.worker.http.routes": [],
     "distributed.scheduler.allowed-failures": 1_000_000,
+    # Sites set these for notebooks. They would end a run that works between rounds, or waits in the queue.
+    "distributed.scheduler.idle-timeout": None,
+    "distributed.scheduler.no-workers-timeout": None,
+    # A round with few units starts on the workers that hold its data, and the others have to steal theirs.
+    "distributed.scheduler.work-stealing-interval": "100ms",
+    "distributed.scheduler.active-memory-manager.start": False,  # it would drop their copies of the data
     # Dask's watch on itself is most of what an idle scheduler costs.
     "distributed.worker.profile.enabled": False,
     "distributed.admin.system-monitor.gil.enabled": False,

@@ -9,9 +9,9 @@ import numpy as np
 
 from dgm.data.table import Table
 from dgm.engine.executors import Executor, Threads
-from dgm.engine.files import Arrays, load_arrays, save_arrays
+from dgm.engine.files import Arrays, list_folder, load_arrays, save_arrays
 from dgm.engine.progress import Progress
-from dgm.engine.unit import Round, UnitFunction, random_stream
+from dgm.engine.unit import Round, UnitFunction, random_stream, result_name
 from dgm.errors import InputError
 from dgm.model.dataset import Dataset
 from dgm.model.knowledge import Knowledge
@@ -52,7 +52,9 @@ class Job:
         """
         folder = self.folder / name if self.folder else None
         round = Round(name, function, tasks, self.dataset, self.seed, folder, stamp)
-        results = {i: arrays for i in range(len(tasks)) if (arrays := round.committed(i)) is not None}
+        names = set(list_folder(folder)) if folder else set()
+        saved = [i for i in range(len(tasks)) if result_name(i, stamp) in names] if names else []
+        results = {i: arrays for i in saved if (arrays := round.committed(i)) is not None}
         missing = [i for i in range(len(tasks)) if i not in results]
 
         def deliver(index: int, arrays: Arrays) -> None:
@@ -71,7 +73,7 @@ class Job:
         `compute` returns numeric arrays. It may be any closure, but must change nothing outside itself.
         """
         path = self.folder / f"{name}.npz" if self.folder else None
-        if path and (arrays := load_arrays(path)) is not None:
+        if path and path.name in list_folder(path.parent) and (arrays := load_arrays(path)) is not None:
             return arrays
         arrays = {key: np.asarray(value) for key, value in compute().items()}
         if path:

@@ -131,7 +131,6 @@ def test_a_running_cluster_is_private_and_can_be_cancelled(run_dgm, trial, tmp_p
         ({"queue": "brief"}, r"can never start job \d+ \(Partition"),
         ({"python": "/no/such/python"}, "/no/such/python: No such file"),
         ({"worker-extra-args": ["--no-such-flag"]}, r"(?s)before it connected.*no-such-flag"),
-        ({"cores": 99}, "can never start|refused sbatch"),
     ],
 )
 def test_jobs_that_cannot_work_end_in_their_cause(trial, tmp_path, changes, cause):

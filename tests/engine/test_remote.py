@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 
+import dask.config
 import numpy as np
 import pandas as pd
 import pytest
@@ -180,6 +181,15 @@ print(dgm.fit({str(csv)!r}, dashboard=True).edges().equals(dgm.fit({str(csv)!r})
     done = subprocess.run([sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True)
     assert done.stdout == "True\n", done.stderr
     assert re.search(r"Dashboard: http://127.0.0.1:(\d+)/status\n.*ssh -N -L \1:127.0.0.1:\1 ", done.stderr)
+
+
+def test_a_sites_idle_timeout_does_not_end_a_private_cluster(table):
+    with (
+        dask.config.set({"distributed.scheduler.idle-timeout": "100ms"}),
+        connections.connect(Progress(), 1, dashboard=True) as executor,
+    ):
+        time.sleep(0.7)
+        assert Job(Dataset.of(table), executor=executor).map("r", lambda unit, task: {}, [0]) == [{}]
 
 
 def test_a_local_cluster_admits_nobody_without_its_key(trial):

@@ -12,7 +12,8 @@ TIMEOUT = "Socket timed out on send/recv operation"
 
 # Every third call times out, and every other one of those has taken effect.
 BUSY = f"""
-count=$(flock "$0.calls" sh -c 'echo >> "$0" && wc -l < "$0"' "$0.calls")
+[[ $* == *--test-only* ]] && calls=$0.trials || calls=$0.calls
+count=$(flock "$calls" sh -c 'echo >> "$0" && wc -l < "$0"' "$calls")
 if (( (count + ${{OFFSET:-0}}) % 3 == 0 )); then
     (( count % 2 )) && real "$@" > /dev/null
     echo "error: {TIMEOUT}" >&2

@@ -23,12 +23,18 @@ _INHERITED = (
     *("SQUEUE_", "SCANCEL_", "SINFO_", "SBATCH_WAIT", "SBATCH_ARRAY_INX"),
 )
 # Slurm lets these variables override the script's own directives.
-_OVERRIDES = {"SBATCH_PARTITION": "-p ", "SBATCH_ACCOUNT": "-A ", "SBATCH_TIMELIMIT": "-t "}
+_OVERRIDES = {
+    "SBATCH_PARTITION": "-p ",
+    "SBATCH_ACCOUNT": "-A ",
+    "SBATCH_TIMELIMIT": "-t ",
+    "SBATCH_MEM_PER_": "--mem",
+}
 _UNANSWERED = re.compile(
     r"timed out|Unable to contact slurm controller|Zero Bytes were transmitted|in standby mode|missing socket"
     r"|Message (send|receive) failure|Communication \w+ failure|Unexpected message|persistent connection"
     r"|Connection (refused|reset)|Transport endpoint|Protocol authentication error|authentication credential"
-    r"|Resource temporarily unavailable|try again",
+    r"|zero length message|message length|send entire message|connect to database|talking to the database"
+    r"|Resource temporarily unavailable|try again|Rate limit exceeded",
     re.IGNORECASE,
 )
 _FULL = re.compile(r"Submit\w*Limit|MaxSubmit|job submit limit|Unable to create job record")
@@ -133,8 +139,8 @@ class Controller:
     def queue(self, names: Iterable[str]) -> list[SlurmJob]:
         """With --user the controller sends one user's jobs. With --name alone it would send the site's."""
         chosen = [f"--user={self.user}", f"--name={','.join(names)}"]
-        printed = self._call("squeue", "--noheader", "--all", "--array", *chosen, "--format=%i|%j|%T|%r")
-        return [SlurmJob(*line.split("|", 3)) for line in printed.splitlines() if line.count("|") >= 3]
+        printed = self._call("squeue", "--noheader", "--all", "--array", *chosen, "--format=%i|%j|%T|%P|%r")
+        return [SlurmJob(*line.split("|", 4)) for line in printed.splitlines() if line.count("|") >= 4]
 
     def cancel(self, ids: Iterable[str]) -> None:
         if ids := sorted(ids):

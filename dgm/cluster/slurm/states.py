@@ -23,6 +23,7 @@ _REASONS = (
     (r"MaxMemPerLimit", Outlook.ENLARGE, "Memory per core is limited. Lower `memory`, or raise `cores`."),
     (r"QOSMin", Outlook.HOPELESS, "The queue is for larger jobs. Choose another `queue` or QOS."),
     (r"Max\w*Per(Job|Node)(Limit)?\b|Partition(TimeLimit|Config)", Outlook.HOPELESS, _SIZE),
+    (r"node configuration is not available", Outlook.HOPELESS, _SIZE),
     (r"BadConstraints|ReservationDeleted|DeadLine", Outlook.HOPELESS, "Check `job-extra-directives`."),
     (r"Invalid(Account|QOS)|(Account|QOS)NotAllowed", Outlook.HOPELESS, "Check `account`, `queue` and QOS."),
     (r"DependencyNeverSatisfied", Outlook.HOPELESS, "Take the dependency out of `job-extra-directives`."),
@@ -35,6 +36,12 @@ _REASONS = (
     (r"Grp|Max|Limit", Outlook.WAIT, f"You or your account are at a limit on running jobs. {ONE_JOB}"),
     (r"", Outlook.WAIT, "Fewer `cores`, less `memory` or a shorter `walltime` would start sooner."),
 )
+# The states of a job that has its node, and yet does no work.
+_STALLED = {
+    "CONFIGURING": "is waiting for its node to boot.",
+    "SUSPENDED": "is suspended, as for a job of higher priority. A `queue` without preemption avoids that.",
+    "STOPPED": "was stopped by a signal. `scancel --full --signal=CONT {id}` lets it go on.",
+}
 
 # What slurmstepd writes to the log of a job that it stops. Some versions give scancel's signal as the cause.
 _STOPPED = re.compile(r"\*\*\* JOB \d+ ON \S+ CANCELLED AT .*?(?: DUE TO ([A-Z ]+).*)? \*\*\*")
@@ -50,6 +57,7 @@ class SlurmJob(NamedTuple):
     id: str  # 12, or 12_3 for a task of an array
     name: str
     state: str
+    partitions: str  # a job that waits may name several, with commas
     reason: str
 
     @property
@@ -62,7 +70,7 @@ class SlurmJob(NamedTuple):
 
     @property
     def ending(self) -> bool:
-        return self.state == "COMPLETING"
+        return self.state in ("COMPLETING", "STAGE_OUT")
 
     @property
     def undecided(self) -> bool:
@@ -70,14 +78,23 @@ class SlurmJob(NamedTuple):
         return self.pending and self.reason == "None"
 
     @property
+    def held_up(self) -> bool:
+        """Whether there is something to `explain`."""
+        return (self.pending and not self.undecided) or self.state in _STALLED
+
+    @property
     def follows_another(self) -> bool:
         return self.pending and self.reason == "Dependency"
 
     @property
     def outlook(self) -> Outlook:
-        return judge(self.reason)[0] if self.pending else Outlook.WAIT
+        outlook = judge(self.reason)[0] if self.pending else Outlook.WAIT
+        # The reason is that of whichever partition was tried last, and another may yet take the job.
+        return Outlook.WAIT if "," in self.partitions and outlook is not Outlook.RESUBMIT else outlook
 
     def explain(self) -> str:
+        if self.state in _STALLED:
+            return f"Job {self.id} {_STALLED[self.state].format(id=self.id)}"
         advice = judge(self.reason)[1].format(id=self.id)
         if self.outlook is Outlook.WAIT:
             return f"Job {self.id} is waiting in the queue ({self.reason}). {advice}"
