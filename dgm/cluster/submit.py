@@ -25,12 +25,13 @@ from dgm.keywords import FitKeywords, spelled_out
 from dgm.methods.registry import METHODS
 from dgm.pipeline.runs import open_run
 from dgm.pipeline.settings import Settings
+from dgm.pipeline.solving import check as check_fit
 from dgm.pipeline.solving import solve
 from dgm.prepare.options import PrepareOptions
 from dgm.results.result import Result, load
 
 # A login node is no place for more than this.
-REHEARSED_CELLS, REHEARSED_BYTES = 20_000_000, 200_000_000
+REHEARSED_CELLS, REHEARSED_BYTES = 4_000_000, 200_000_000
 
 
 class _Enough(BaseException):
@@ -49,10 +50,15 @@ class _Rehearsal(Threads):
 
 
 def _rehearse(settings: Settings, table: Table, site: Site) -> None:
-    """Run up to the first round, so that most refusals come now rather than after the queue."""
-    if table.values.shape[0] * table.p <= REHEARSED_CELLS:
-        with suppress(_Enough):
-            solve(settings.job(table, _Rehearsal(site.cores, site.memory), None, Progress()), settings)
+    """Refuse now rather than after the queue. A small table also goes as far as its first round."""
+    job = settings.job(table, Threads(site.cores, site.memory), None, Progress())
+    check_fit(job, settings)
+    if table.values.shape[0] * table.p > REHEARSED_CELLS:
+        return
+    if not isinstance(settings.preparation.remove_factors, int):  # the search would be that round
+        settings = replace(settings, preparation=replace(settings.preparation, remove_factors=0))
+    with suppress(_Enough):
+        solve(replace(job, executor=_Rehearsal(site.cores, site.memory)), settings)
 
 
 def _scripts(jobs: Jobs, site: Site, scheduler: str | None) -> str:

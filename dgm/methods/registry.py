@@ -31,7 +31,7 @@ class Method:
     version: int = 1  # raise it when units' results change, so that old ones are not resumed
 
     def check(self, job: "Job", options: Any) -> None:
-        """Let the module's `check`, if it has one, refuse options that do not suit the columns' kinds."""
+        """Let the module's `check`, if it has one, refuse options before the table is prepared."""
         if check := getattr(import_module(f"dgm.methods.{self.module}"), "check", None):
             check(job, options)
 

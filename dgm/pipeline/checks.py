@@ -1,14 +1,19 @@
 """Refusals of data and settings that do not suit each other."""
 
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 
 from dgm.data.moments import moments
 from dgm.data.table import Column, Table
+from dgm.engine.job import Job
 from dgm.errors import InputError, listing
 from dgm.methods.registry import Method
 from dgm.model.categories import variables
 from dgm.model.dataset import Dataset
 from dgm.model.knowledge import Knowledge
+from dgm.model.lags import Lags
 from dgm.model.roles import assign_roles
 from dgm.options import flag
 from dgm.prepare.account import Account
@@ -70,6 +75,18 @@ def check_roles(table: Table, knowledge: Knowledge, preparation: PrepareOptions,
             "for a directed method. Keep a covariate in the graph instead, in the first tier of --knowledge."
         )
     return dataset
+
+
+def check_method(
+    job: Job, dataset: Dataset, preparation: PrepareOptions, method: Method, options: Any
+) -> None:
+    """Let the method refuse its options now, on the nodes as they were recorded."""
+    if preparation.discretise or (method.directed and dataset.rows.are_dependent):
+        return  # the preparation will change the columns' kinds
+    knowledge = knowledge_of_nodes(job.knowledge, job.table, dataset.nodes)
+    if preparation.lags:
+        knowledge = Lags(np.arange(dataset.nodes.p)).knowledge(knowledge)
+    method.check(replace(job, dataset=Dataset.of(dataset.nodes), knowledge=knowledge), options)
 
 
 def check_variation(table: Table, account: Account) -> None:

@@ -18,7 +18,7 @@ from dgm.model.estimate import Estimate, edge_table
 from dgm.model.knowledge import Knowledge
 from dgm.model.roles import one_column, subject_numbers, without
 from dgm.pipeline.annotation import annotate, correction
-from dgm.pipeline.checks import check_roles, knowledge_of_nodes
+from dgm.pipeline.checks import check_method, check_roles, knowledge_of_nodes
 from dgm.pipeline.stages import Fitted, context_of, run_stages
 from dgm.prepare.account import BETWEEN, COUNT, Account
 from dgm.prepare.adjustment import as_continuous
@@ -48,11 +48,11 @@ def _label(column: Column, value: float) -> str:
     return np.format_float_positional(value, trim="-")
 
 
-def _check_sizes(tables: dict[str, Table], name: str) -> None:
-    for label, table in tables.items():
-        if table.n < FEWEST_ROWS:
+def _check_sizes(sizes: dict[str, int], name: str) -> None:
+    for label, size in sizes.items():
+        if size < FEWEST_ROWS:
             raise InputError(
-                f"The group {label!r} of {name!r} is too small to fit: it has {table.n} rows, "
+                f"The group {label!r} of {name!r} is too small to fit: it has {size} rows, "
                 f"and needs {FEWEST_ROWS}. Merge it with another, or leave its rows out with --missing."
             )
 
@@ -125,7 +125,7 @@ def _prepare(
     job, preparing, ranked = context.job, _Preparing(**vars(method)), frozenset[str]()
     preparation = replace(context.options, remove_factors=0)
     for attempt in count():
-        _check_sizes(tables, name)
+        _check_sizes({label: table.n for label, table in tables.items()}, name)
         fits = []
         for number, (label, table) in enumerate(tables.items()):
             own = job.within(f"apart-{attempt}-{number}", knowledge=Knowledge(), part=job.part / len(tables))
@@ -199,13 +199,23 @@ def _merge(account: Account, accounts: dict[str, Account]) -> None:
         )
 
 
-def run_groups(job: Job, preparation: PrepareOptions, method: Method, options: Any) -> Fitted:
-    """The estimate's own edges are those of all the rows, given their group."""
+def check_groups(
+    job: Job, preparation: PrepareOptions, method: Method, options: Any
+) -> tuple[str, dict[str, np.ndarray], Table, Table]:
+    """The groups' column, each group's rows, the table without that column, and its nodes."""
     if job.table.covariance_of:
         raise InputError("--groups needs the observations, and a covariance matrix has none.")
     name, rows = _rows_of_groups(job.table, str(preparation.groups))
     table = without(job.table, {name})
     nodes = _check(job, table, name, preparation, method)
+    _check_sizes({label: len(own) for label, own in rows.items()}, name)
+    check_method(job, Dataset.of(nodes), preparation, method, options)
+    return name, rows, table, nodes
+
+
+def run_groups(job: Job, preparation: PrepareOptions, method: Method, options: Any) -> Fitted:
+    """The estimate's own edges are those of all the rows, given their group."""
+    name, rows, table, nodes = check_groups(job, preparation, method, options)
     tables = {label: _some_rows(table, own) for label, own in rows.items()}
 
     context = context_of(job, preparation, method)

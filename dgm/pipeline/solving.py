@@ -5,10 +5,23 @@ from collections.abc import Callable
 from dgm.engine.job import Job
 from dgm.engine.resources import serial_blas
 from dgm.methods.registry import METHODS
+from dgm.pipeline.checks import check_method, check_roles
 from dgm.pipeline.settings import Settings
 from dgm.pipeline.stages import Fitted, run_stages
 from dgm.pipeline.training import training_of
 from dgm.results.result import Result
+
+
+def check(job: Job, settings: Settings) -> None:
+    """What `solve` refuses before it begins to prepare the table."""
+    preparation, method = settings.preparation, METHODS[settings.method]
+    if preparation.groups is not None:
+        from dgm.pipeline.groups import check_groups
+
+        check_groups(job, preparation, method, settings.options)
+    else:
+        dataset = check_roles(job.table, job.knowledge, preparation, method)
+        check_method(job, dataset, preparation, method, settings.options)
 
 
 def solve(job: Job, settings: Settings) -> Result:

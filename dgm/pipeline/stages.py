@@ -15,7 +15,7 @@ from dgm.model.lags import Lags
 from dgm.pipeline.annotation import annotate
 from dgm.pipeline.between import join_levels
 from dgm.pipeline.bootstrap import bootstrap
-from dgm.pipeline.checks import check_pairs, check_roles, check_variation, knowledge_of_nodes
+from dgm.pipeline.checks import check_method, check_pairs, check_roles, check_variation, knowledge_of_nodes
 from dgm.pipeline.commits import Commits
 from dgm.pipeline.pilots import fit_pilot
 from dgm.pipeline.variables import fit_variables, of_variables
@@ -76,8 +76,7 @@ def run_stages(
     """
     # 1. Say which columns are nodes and which are covariates, and refuse what cannot work.
     dataset = given = given or check_roles(job.table, job.knowledge, preparation, method)
-    if dataset.nodes is job.table and not preparation.discretise:  # else the columns change
-        method.check(job, options)
+    check_method(job, dataset, preparation, method, options)
 
     # 2. Model what stands between the recorded values and the graph.
     commits = Commits(job)

@@ -11,7 +11,7 @@ from dgm.cluster import check
 from dgm.cluster.jobs import Jobs
 from dgm.cluster.monitor import cancel, status
 from dgm.engine.run import Run
-from workflows.cluster.local_slurm import ask, local_slurm, site_file, until
+from workflows.cluster.local_slurm import ask, local_slurm, site_file
 from workflows.cluster.wrappers import wrapped
 
 pytestmark = pytest.mark.usefixtures("slurm")
@@ -33,11 +33,12 @@ def test_a_held_job_is_explained_wherever_the_run_is_seen_from(submit, run, tmp_
     assert cancel(run) and not ask("squeue", "-h")
 
 
-def test_a_suspended_driver_is_explained(submit, run):
-    submit({"job-script-prologue": ["sleep 60"]})
-    (job,) = until(lambda: [job for job in Jobs.of(run).queued() if job.running])
-    ask("scontrol", "suspend", job.id)
-    assert f"Waiting: Job {job.id} is suspended" in status(run)
+def test_a_suspended_driver_is_explained(submit, run, tmp_path):
+    submit(HELD)
+    with wrapped(
+        tmp_path / "bin", squeue='real "$@" | sed "s/PENDING/SUSPENDED/; s/JobHeldUser/None/"; exit'
+    ):
+        assert re.search(r"Waiting: Job \d+ is suspended", status(run))
 
 
 def test_workers_that_no_node_can_hold_are_refused_before_the_queue(submit, run):

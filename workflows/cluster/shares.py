@@ -64,8 +64,9 @@ def report(mode: str, tiny: Counter[str], wide: Counter[str], run: Path) -> str:
     files = sum(path.is_file() for path in run.rglob("*"))
     return (
         f"{mode}: the jobs took {jobs:.1f} CPU s, and the driver {wide['driver']:.2f} "
-        f"({wide['driver'] / jobs:.1%}), or {work:.2f} ({work / jobs:.1%}) beyond its start-up. The command took "
-        f"{wide['command']:.2f}, and {tiny['command']:.2f} for the tiny table. The run keeps {files:,} files."
+        f"({wide['driver'] / jobs:.1%}), or {work:.2f} ({work / jobs:.1%}) beyond its start-up. "
+        f"The command took {wide['command']:.2f}, and {tiny['command']:.2f} for the tiny table. "
+        f"The run keeps {files:,} files."
     )
 
 

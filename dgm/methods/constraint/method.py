@@ -31,6 +31,10 @@ def default_alpha(p: int) -> float:
     return min(0.01, float(f"{1 / p:.2g}"))
 
 
+def check(job: Job, options: PcOptions) -> None:
+    chosen_test(job.table, options)
+
+
 def fit(job: Job, options: PcOptions) -> Estimate:
     table = job.table
     options = replace(

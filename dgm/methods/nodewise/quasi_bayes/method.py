@@ -21,6 +21,8 @@ from dgm.model.estimate import SMALLEST_PROBABILITY, Estimate, sparse_precision
 
 
 def _traced(table: Table, names: tuple[str, ...]) -> np.ndarray:
+    if not names:
+        return np.empty(0, np.intp)
     layout = table.cached(variables)
     if unknown := set(names) - set(layout.names):
         raise InputError(
@@ -56,20 +58,20 @@ def _convergence(found: Neighbourhoods, table: Table, estimate: Estimate) -> Non
 
 
 def check(job: Job, options: QuasiBayesOptions) -> None:
-    """Refuse a table that is too large before it is prepared, and before it waits in a queue."""
+    _traced(job.table, options.trace)
+    if job.knowledge.is_partial and options.sampler != "collapsed":
+        raise InputError("--regulators, --targets and --lags need --sampler collapsed.")
     collapsed.require_memory(job)
 
 
 def fit(job: Job, options: QuasiBayesOptions) -> Estimate:
+    check(job, options)
     table = job.table
     traced, knowledge = _traced(table, options.trace), job.knowledge
-    if knowledge.is_partial and options.sampler != "collapsed":
-        raise InputError("--regulators, --targets and --lags need --sampler collapsed.")
     layout = table.cached(variables)
     if layout.is_level.any() and options.sampler != "collapsed":
         categories = listing(layout.names[np.unique(layout.owners[layout.is_level])])
         raise InputError(f"Unordered categories need --sampler collapsed: {categories}.")
-    collapsed.require_memory(job)
     prior = learn_prior(job, options)
     if options.sampler == "collapsed":
         sample = partial(collapsed.sample, options=options, prior=prior, traced=traced)

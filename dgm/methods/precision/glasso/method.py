@@ -1,5 +1,6 @@
 """The graphical lasso: choose the penalty, then solve each independent block as a unit."""
 
+import os
 from dataclasses import replace
 from functools import partial
 
@@ -48,12 +49,21 @@ def _chance_edges(penalty: Penalty, n: int, p: int, levels: np.ndarray) -> np.nd
     return correlation_p_values(np.minimum(np.outer(levels * penalty.l1_ratio, factors), 1), n - 2) @ counts
 
 
+def _require_memory(job: Job, options: GlassoOptions) -> None:
+    cells, remedy = job.table.p**2, "The methods lasso and quasi-bayes need no p x p matrix."
+    per_unit = 56 * cells if options.selection in ("cv", "stars") else 0
+    job.require_memory("The graphical lasso", 64 * cells, per_unit, remedy)
+
+
+def check(job: Job, options: GlassoOptions) -> None:
+    _require_memory(job, options)
+    if isinstance(options.penalty_factors, str | os.PathLike):  # a matrix is over the prepared columns
+        edge_factors(options.penalty_factors, job.table, job.knowledge)
+
+
 def fit(job: Job, options: GlassoOptions) -> Estimate:
+    _require_memory(job, options)
     table, p = job.table, job.table.p
-    remedy = "The methods lasso and quasi-bayes need no p x p matrix."
-    job.require_memory(
-        "The graphical lasso", 64 * p**2, 56 * p**2 * (options.selection in ("cv", "stars")), remedy
-    )
     correlation = table.cached(correlation_matrix)
     pairs, factors = edge_factors(options.penalty_factors, table, job.knowledge)
     penalty = Penalty(1.0, options.l1_ratio, options.penalize_diagonal, pairs, factors)

@@ -48,11 +48,14 @@ def _tests(
     }
 
 
+def check(job: Job, options: InverseOptions) -> None:
+    remedy = "The methods lasso and quasi-bayes need far less."
+    job.require_memory("The inverse", 64 * job.table.p**2, remedy=remedy)
+
+
 def fit(job: Job, options: InverseOptions) -> Estimate:
+    check(job, options)
     table = job.table
-    job.require_memory(
-        "The inverse", 64 * table.p**2, remedy="The methods lasso and quasi-bayes need far less."
-    )
     found = _invert(table)
     varying, values = table.cached(moments).sd > 0, found["eigenvalues"]
     rank, size, condition = len(values), int(varying.sum()), float(values[-1] / values[0])

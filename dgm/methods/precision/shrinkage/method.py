@@ -112,11 +112,14 @@ def _sampling_kappas(
     return unshrunk / (mean * (1 - intensity)), unshrunk / mean**2
 
 
+def check(job: Job, options: ShrinkageOptions) -> None:
+    remedy = "The methods lasso and quasi-bayes need far less."
+    job.require_memory("Shrinkage", 44 * job.table.p**2, remedy=remedy)
+
+
 def fit(job: Job, options: ShrinkageOptions) -> Estimate:
+    check(job, options)
     table = job.table
-    job.require_memory(
-        "Shrinkage", 44 * table.p**2, remedy="The methods lasso and quasi-bayes need far less."
-    )
     precision, scale, intensity, pooling = _shrink(table)
     info: dict[str, Any] = {"correlation_shrinkage": intensity, "variance_shrinkage": pooling}
     notes = [f"Correlations were shrunk by {intensity:.3g}, and variances by {pooling:.3g}.", INDIRECT]
