@@ -51,7 +51,7 @@ def _given_graph(
         rest = less @ covariance @ less
         edges = find_edges(rest, strictness * sure_deviate(p), n, _NEIGHBOURS)
         noise, correlation, sd = Noise(hermite), normalised(rest), np.sqrt(rest.diagonal())
-        sparse = noise.bounded(correlation, edges).fit(correlation, edges)[1] * np.outer(sd, sd)
+        sparse = noise.bounded(correlation, edges).fit(correlation, edges, n)[1] * np.outer(sd, sd)
         common = found @ (found.T @ (covariance - rest) @ found) @ found.T
         weights = _restoring(np.linalg.solve(sparse + common, slopes), slopes)
     return weights

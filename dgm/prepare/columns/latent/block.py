@@ -99,7 +99,7 @@ def _learn(fit: Fit, effects: np.ndarray, columns: Columns, sure: float) -> Bloc
         precision = np.linalg.inv(fit.latent)
         unseen = np.diag(columns.caution / precision.diagonal())
         # Where the doubt exceeds the sampling error, what a pair shows is put down to it, and removed too.
-        present = noise.fit(fit.gram + fit.hidden, kept | blurred)[1] if blurred.any() else fit.covariance
+        present = noise.fit(fit.gram + fit.hidden, kept | blurred, n)[1] if blurred.any() else fit.covariance
         colouring = recolouring(present - fit.hidden, fit.latent - unseen)
         seen = colouring.T @ fit.gram @ colouring + unseen
         edges, bridged = find_edges(seen, sure, n) | kept, _bridged(precision)

@@ -13,7 +13,6 @@ from dgm.prepare.columns.latent.graph import normalised
 from dgm.prepare.columns.latent.noise import Noise
 
 _CLEARLY = 6  # in chi-squared
-_SHARES = 0.75, 0.5, 0.25, 0  # of a count's own noise
 
 
 def _misfits(
@@ -42,9 +41,11 @@ def _best(fit: Fit, edges: np.ndarray, free: np.ndarray, noises: Sequence[Noise]
 
     The `free` pairs are always joined. Else an edge there that happens to cancel the noise would hide both.
     """
+    joined = np.flatnonzero(edges.any(axis=1))  # the others fit alike with any noise
+    fit, edges, free = fit.take(joined), edges[joined][:, joined], free[joined][:, joined]
 
     def cost(noise: Noise) -> float:
-        kept = fit.prune(edges | free, noise, np.where(free, 0, sure))
+        kept = fit.prune(edges | free, noise.take(joined), np.where(free, 0, sure))
         return fit.deviance() + sure**2 * kept.sum() / 2
 
     costs = np.array([cost(noise) for noise in noises])
@@ -69,6 +70,5 @@ def choose_noise(
         fit.maximise(edges, noise)
         # Noise that joins no pairs to speak of leaves nothing to judge it by.
         if fit.n * np.sum(np.triu(normalised(fit.precision) * ~edges, 1) ** 2) > edges.sum() / 4 + 1:
-            steadier = [noise.steadier(np.where(counts, share, 1)) for share in _SHARES]
-            noise = _best(fit, edges, bridged, [noise, *steadier, noise.exact(counts)], sure)
+            noise = _best(fit, edges, bridged, [noise, *noise.ladder(counts)], sure)
     return noise

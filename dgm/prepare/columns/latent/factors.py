@@ -7,6 +7,7 @@ import numpy as np
 
 from dgm.data.subsets import spread_over
 from dgm.prepare.columns.latent.graph import find_edges, normalised, sure_deviate
+from dgm.prepare.factors.spectrum import Spectrum, count_spikes
 
 _COUNTS = np.array([0, 1, 2, 3, 4, 5, 6, 8, 10, 13, 16, 20, 25])
 _GLIMPSE = 256  # columns
@@ -20,8 +21,8 @@ def _directions(cells: np.ndarray, sure: float) -> np.ndarray:
     correlation = normalised(cells.T @ cells)
     sizes, directions = (part[..., ::-1] for part in np.linalg.eigh(correlation))
     noise = np.cumsum(sizes[::-1])[::-1] / np.arange(p, 0, -1)  # per column, given the earlier components
-    standing = np.argmin(sizes > noise * (1 + np.sqrt(p / n)) ** 2)  # Marchenko and Pastur's edge
-
+    standing = sizes > noise * (1 + np.sqrt(p / n)) ** 2  # Marchenko and Pastur's edge
+    most = min(np.cumprod(standing).sum(), p // 8, n // 8, _COUNTS[-1])
     price = _WORTH * p + _LEAST_SAVING
 
     def cost(count: int) -> float:
@@ -29,8 +30,10 @@ def _directions(cells: np.ndarray, sure: float) -> np.ndarray:
         rest = correlation - part * (sizes[:count] - noise[count]) @ part.T
         return find_edges(rest, sure, n).sum() / 2 + price * count
 
+    # With few rows a factor leaves few sure edges to save, but it still stands out on many columns.
+    spectrum = Spectrum(sizes, directions, p, sizes @ sizes).first(most)
     best, least = 0, np.inf
-    for count in np.unique(np.minimum(_COUNTS, min(standing, p // 8, n // 8))):
+    for count in np.unique(_COUNTS.clip(count_spikes(spectrum, n)[1] if most and n < 2 * p else 0, most)):
         if price * count < least and (found := cost(count)) < least:
             best, least = count, found
     return directions[:, :best]

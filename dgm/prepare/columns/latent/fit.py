@@ -28,8 +28,11 @@ class Fit:
     def __init__(self, gram: np.ndarray, hidden: np.ndarray, n: int) -> None:
         self.gram, self.hidden, self.n = gram + _APART * np.eye(len(gram)), hidden, n
 
+    def take(self, which: np.ndarray) -> "Fit":
+        return Fit(self.gram[which][:, which], self.hidden[which][:, which], self.n)
+
     def maximise(self, edges: np.ndarray, noise: Noise) -> None:
-        self.latent, self.covariance = noise.fit(self.gram + self.hidden, edges)
+        self.latent, self.covariance = noise.fit(self.gram + self.hidden, edges, self.n)
         self.precision = np.linalg.inv(self.covariance)
 
     def converge(self, edges: np.ndarray, noise: Noise) -> None:

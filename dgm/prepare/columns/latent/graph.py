@@ -31,7 +31,10 @@ def find_edges(covariance: np.ndarray, z: float, n: int, most: int = kernels.MOS
 def fit_covariance(wanted: np.ndarray, edges: np.ndarray, floors: np.ndarray | float = 1e-5) -> np.ndarray:
     """The maximum-likelihood covariance on a graph. Each column keeps a share `floors` unexplained."""
     fitted = np.diag(np.maximum(wanted.diagonal(), 1e-12))
-    kernels.fit_covariance(wanted, edges, np.full(len(wanted), floors), fitted)
+    joined = edges.any(axis=1)
+    part = fitted[among := np.ix_(joined, joined)]
+    kernels.fit_covariance(wanted[among], edges[among], np.full(len(wanted), floors)[joined], part)
+    fitted[among] = part
     return fitted
 
 

@@ -14,9 +14,10 @@ from dgm.prepare.columns.latent.graph import fit_covariance, normalised
 TERMS = 10
 EXACT = np.eye(TERMS)[0]
 _LEAST_SIGNAL = 0.15  # of a score's variance; undoing more noise than this would mostly enlarge errors
-_SHARPEST = 0.15  # the least share of a score's conditional variance that is left without its noise
+_ERRORS = 2
+_SHARPEST = 0.12  # the least share of a score's variance given its closest neighbour that is not noise
 _PLAUSIBLE = 0.9  # a correlation between rates
-_STRONGEST = 0.995
+_GRID = 0.995 * np.sin(np.linspace(-np.pi / 2, np.pi / 2, 129))  # of correlations
 
 
 @dataclass(frozen=True)
@@ -34,59 +35,62 @@ class Noise:
         """The part of the `variance` that is no function of z."""
         return np.clip(1 - np.sum(self.hermite**2, axis=1), 0, self.variance)
 
-    def _series(self, rho: np.ndarray, source: np.ndarray, target: np.ndarray) -> np.ndarray:
-        """The terms after the first."""
-        total = np.zeros_like(rho)
-        for term in self.hermite.T[:0:-1]:
-            total = (total + term[source] * term[target]) * rho
-        return total * rho
-
     def removed(self, covariance: np.ndarray, edges: np.ndarray) -> np.ndarray:
         """The signals' covariance from the scores', on the diagonal and the edges."""
         signal = covariance.copy()
-        source, target = np.nonzero(edges)
-        scale = np.sqrt((1 - self.variance)[source] * (1 - self.variance)[target])
-        rho = np.zeros(len(source))
-        for step in _STRONGEST / 2.0 ** np.arange(1, 17):  # bisection
-            rho += step * np.sign(covariance[edges] - scale * rho - self._series(rho, source, target))
-        coarse = self.variance[source] + self.variance[target] > 0
-        signal[edges] = np.where(coarse, scale * rho, covariance[edges])
+        source, target = np.nonzero(edges & (self.variance[:, None] + self.variance > 0))
+        terms = self.hermite[source] * self.hermite[target]
+        terms[:, 0] = scale = np.sqrt((1 - self.variance)[source] * (1 - self.variance)[target])
+        curves = terms @ _GRID ** np.arange(1, TERMS + 1)[:, None]
+        shown, each = covariance[source, target], np.arange(len(source))
+        above = np.count_nonzero(curves[:, 1:-1] < shown[:, None], axis=1) + 1
+        low, high = curves[each, above - 1], curves[each, above]
+        within = np.clip((shown - low) / np.maximum(high - low, 1e-12), 0, 1)
+        signal[source, target] = scale * (_GRID[above - 1] + within * (_GRID[above] - _GRID[above - 1]))
         own = covariance.diagonal()
         np.fill_diagonal(signal, np.maximum(own - self.variance, _LEAST_SIGNAL * own))
         return signal
 
     def added(self, signal: np.ndarray, variances: np.ndarray) -> np.ndarray:
         """The scores' covariance, with these variances, from the signals'."""
-        scale, index = np.sqrt(np.maximum(1 - self.variance, signal.diagonal())), np.arange(len(signal))
-        rho = signal / np.outer(scale, scale)
-        covariance = signal + self._series(rho, index[:, None], index)
+        scale = np.sqrt(np.maximum(1 - self.variance, signal.diagonal()))
+        rho, rest = signal / np.outer(scale, scale), np.zeros_like(signal)
+        for term in self.hermite.T[np.flatnonzero(self.hermite.any(axis=0)).max(initial=0) : 0 : -1]:
+            rest += np.outer(term, term)
+            rest *= rho
+        covariance = signal + rest * rho
         np.fill_diagonal(covariance, np.maximum(variances, covariance.diagonal()))  # so it stays definite
         return covariance
 
-    def fit(self, covariance: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def fit(self, covariance: np.ndarray, edges: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray]:
         """The signals' covariance on a graph, and the scores' covariance that follows from it."""
-        plain = fit_covariance(covariance, edges)
         if not self.variance.any():
-            return plain, plain
-        unexplained = 1 / (np.linalg.inv(plain).diagonal() * plain.diagonal())
-        signal = fit_covariance(self.removed(covariance, edges), edges, _SHARPEST * unexplained)
-        return signal, self.added(signal, plain.diagonal())
+            return (plain := fit_covariance(covariance, edges)), plain
+        signal = self.removed(covariance, edges)
+        # What its neighbours leave of a signal is a difference, and not known to be less than its own error.
+        unexplained = 1 - np.max(normalised(covariance) ** 2 * edges, axis=1)
+        error = np.minimum(_ERRORS * self.variance / (np.sqrt(n) * signal.diagonal()), 0.5 * unexplained)
+        signal = fit_covariance(signal, edges, np.maximum(_SHARPEST * unexplained, error))
+        return signal, self.added(signal, covariance.diagonal())
 
     def bounded(self, covariance: np.ndarray, edges: np.ndarray, which: np.ndarray | bool = True) -> "Noise":
         """With less noise in those columns whose covariances would need nearly perfect correlations."""
-        noise, shares = self, np.ones(len(edges))
-        for share in np.linspace(0.8, 0, 5):
+        noise = self
+        for lesser in self.ladder(np.full(len(edges), which)):
             strongest = np.max(np.abs(normalised(noise.removed(covariance, edges))) * edges, axis=1)
             if not (implausible := which & (strongest > _PLAUSIBLE)).any():
                 break
-            shares[implausible] = share
-            noise = self.steadier(shares)
+            noise = Noise(np.where(implausible[:, None], lesser.hermite, noise.hermite))
         return noise
 
-    def steadier(self, shares: np.ndarray) -> "Noise":
-        """With only these shares of the noise that is no function of z."""
-        total = np.maximum(np.sum(self.hermite**2, axis=1), 1e-12)
-        return Noise(self.hermite * np.sqrt((1 - shares * (1 - total)) / total)[:, None])
+    def ladder(self, which: np.ndarray) -> list["Noise"]:
+        """Less and less noise in some columns. First goes their `own`, and last they are exact."""
+        total = np.maximum(np.sum(self.hermite**2, axis=1, keepdims=True), 1e-12)
+        gains = (np.sqrt(1 + gone * which[:, None] * (1 / total - 1)) for gone in (0.25, 0.5, 0.75, 1))
+        return [*(Noise(self.hermite * gain) for gain in gains), self.exact(which)]
+
+    def take(self, which: np.ndarray) -> "Noise":
+        return Noise(self.hermite[which])
 
     def exact(self, which: np.ndarray) -> "Noise":
         return Noise(np.where(which[:, None], EXACT, self.hermite))
