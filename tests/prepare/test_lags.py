@@ -10,6 +10,7 @@ import dgm
 from dgm.model.rows import Rows
 from dgm.prepare.account import Account
 from dgm.prepare.rows.lags import _windows, _within_subjects
+from dgm.prepare.rows.wandering import from_recent_level
 
 TRUTH = {("a@1", "a"), ("b@1", "b"), ("a@2", "b"), ("b@1", "c"), ("d@1", "d")}
 
@@ -111,14 +112,41 @@ def test_what_cannot_be_lagged_is_refused(change, options, message):
         dgm.fit(series(60).assign(**change), **{"method": "search", "lags": 1, "workers": 1} | options)
 
 
+@pytest.mark.parametrize("p", [20, 60])
 @pytest.mark.parametrize(("shock", "persistence"), [(1, 0.4), (0, 0.8)])
-def test_series_get_factors_only_if_they_share_shocks(shock, persistence):
+def test_series_get_factors_only_if_they_share_shocks(shock, persistence, p):
     rng = np.random.default_rng(0)
-    x = rng.normal(size=(400, 60))
+    x = rng.normal(size=(400, p))
     for t in range(1, len(x)):
         x[t] += persistence * x[t - 1]
-    x += shock * np.outer(rng.normal(size=400), rng.normal(size=60))
+    x += shock * np.outer(rng.normal(size=400), rng.normal(size=p))
     result = dgm.fit(pd.DataFrame(x).add_prefix("v"), lags=1, workers=1)
     own = (result.edges().source == result.edges().target + "@1").sum()
     assert bool(result.info.get("factors")) == bool(shock)
-    assert own >= 58 and len(result.edges()) - own <= 8
+    assert own >= p - 2 and len(result.edges()) - own <= 8
+
+
+@pytest.mark.parametrize(
+    ("subjects", "persistence", "drift"), [(1, 1, 0), (1, 0.98, 0), (1, 1, 0.1), (15, 1, 0)]
+)
+def test_random_walks_do_not_predict_each_other(subjects, persistence, drift):
+    rng = np.random.default_rng(subjects)
+    x = rng.normal(size=(600 // subjects, subjects, 20)) + drift * rng.normal(size=20)
+    for t in range(1, len(x)):
+        x[t] += persistence * x[t - 1]
+        x[t, :, 1] += 0.5 * (x[t - 1, :, 0] - x[t - 1, :, 1])  # one follows another's level
+    data = pd.DataFrame(x.reshape(-1, 20)).add_prefix("v").assign(id=np.arange(600) % subjects)
+    options = {"subject": "id"} if subjects > 1 else {"drop": "id"}
+    result = dgm.fit(data, lags=1, workers=1, **options)
+    found, true = result.edges(), {(f"v{j}@1", f"v{j}") for j in range(20)} | {("v0@1", "v1")}
+    assert len(set(zip(found.source, found.target, strict=True)) ^ true) <= 3
+    assert ((found.source == "v0@1") & (found.target == "v1")).any() and "wander" in result.summary()
+
+
+def test_a_recent_level_is_of_the_subjects_own_past_alone():
+    rng, rows = np.random.default_rng(0), Rows(np.arange(60) % 2)
+    cells, windows = rng.normal(size=(60, 3)).cumsum(axis=0), _windows(rows, 60, 2, Account())
+    changed = cells + 7 * (np.arange(60) % 2)[:, None] + (np.arange(60) >= 40)[:, None]
+    before, after = (from_recent_level(x, rows, windows) for x in (cells, changed))
+    assert np.ptp((after - before)[:, windows[0] < 40], axis=(0, 1)).max() < 1e-12
+    np.testing.assert_allclose(np.diff(before, axis=0), np.diff(cells[windows], axis=0), atol=1e-12)

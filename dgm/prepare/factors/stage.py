@@ -22,7 +22,7 @@ from dgm.prepare.factors.breadth import FEWEST_MOVED, SMALL
 from dgm.prepare.factors.description import describe, warn
 from dgm.prepare.factors.sample import free_columns, sample_of
 from dgm.prepare.factors.scores import draw_scores
-from dgm.prepare.factors.search import fit_factors, learn_factors
+from dgm.prepare.factors.search import fit_factors, learn_factors, most_factors
 from dgm.prepare.factors.spectrum import has_gap
 from dgm.prepare.profile import profile
 from dgm.prepare.residuals import residuals
@@ -78,10 +78,10 @@ def _may_mislead(context: Context, table: Table) -> bool:
     return table.p >= FEWEST_MOVED and has_gap(table.cached(profile).glimpse)
 
 
-def _are_items(context: Context) -> bool:
-    """Whether the table is mostly items or categories. A questionnaire's scale belongs in its graph."""
+def _is_small(context: Context, p: int) -> bool:
+    """Whether p columns are a small table of measurements. A questionnaire's scale belongs in its graph."""
     recorded, counts = context.job.table, context.account.treated(COUNT)
-    return 2 * len(set(recorded.names[recorded.kinds != "continuous"]) - counts) > recorded.p
+    return p in SMALL and 2 * len(set(recorded.names[recorded.kinds != "continuous"]) - counts) <= recorded.p
 
 
 def find_factors(context: Context, dataset: Dataset) -> Arrays:
@@ -96,7 +96,7 @@ def find_factors(context: Context, dataset: Dataset) -> Arrays:
     count, p = wanted if isinstance(wanted, int) else None, len(free_columns(table))
     if count and 2 * count >= min(table.n, p):
         raise InputError(f"{count} factors are too many for {table.n:,} rows and {p:,} columns.")
-    small = p in SMALL and not _are_items(context)
+    small = _is_small(context, p)
     found = (
         _search(job, dataset, count, scored=True, small=small) if count or small or p >= FEWEST_MOVED else {}
     )
@@ -107,29 +107,38 @@ def find_factors(context: Context, dataset: Dataset) -> Arrays:
     return found
 
 
-def _have_common_shocks(job: Job, table: Table) -> bool:
-    """Whether what each series' last value does not predict has factors.
+def _shocks(table: Table) -> Table:
+    """Of a table with lags: what each series' last value does not predict.
 
-    The lagged table itself cannot say, since a slow series and its past would pass for one.
+    Factors are sought in that, since a slow series and its past would pass for one.
     """
     past = pd.Index(table.names).get_indexer(pd.Index([lagged_name(name, 1) for name in table.names]))
-    if len(present := np.flatnonzero(past >= 0)) < FEWEST_MOVED:
-        return False
-    cells = table.read() - table.cached(moments).mean
+    present, cells = np.flatnonzero(past >= 0), table.read() - table.cached(moments).mean
     now, before = cells[:, present], cells[:, past[present]]
     slopes = np.sum(now * before, axis=0) / (np.sum(before**2, axis=0) + 1e-300)
-    shocks = Table(now - slopes * before, tuple(map(Column, table.names[present])))
-    return bool(_search(job.within("shocks"), Dataset.of(shocks), None, scored=False))
+    columns = (Column(table.columns[j].name, level_of=table.columns[j].level_of) for j in present)
+    return Table(now - slopes * before, tuple(columns))
+
+
+def _factors_of_series(context: Context, dataset: Dataset) -> Arrays:
+    """Each factor of the shocks has a value at every lag."""
+    job, table, lags = context.job, dataset.table, context.options.lags
+    shocks = _shocks(table)
+    small = _is_small(context, shocks.p)
+    if shocks.p < FEWEST_MOVED and not small:
+        return {}
+    if not (found := _search(job.within("shocks"), Dataset.of(shocks), None, scored=False, small=small)):
+        return {}
+    count = min((lags + 1) * found["loadings"].shape[1], most_factors(table.n, table.p))
+    found = _search(job, dataset, count, scored=True, small=small)
+    describe(context.account, table, found["loadings"], float(found["inflation"]), learned=True)
+    return found
 
 
 def model_factors(context: Context, dataset: Dataset) -> Dataset:
-    unasked_series = context.options.lags and context.options.remove_factors is None
-    if unasked_series and not (context.factors and _have_common_shocks(context.job, dataset.table)):
-        return dataset
-    found = find_factors(context, dataset)
-    if unasked_series and not found:
-        context.account.misfits.append(
-            "Hidden factors seem to move many of the series at once, but could not be separated from the "
-            "series' own past. Name their causes in --covariates, or set --remove-factors."
-        )
+    wanted = context.options.remove_factors
+    if not context.options.lags or isinstance(wanted, int):
+        found = find_factors(context, dataset)
+    else:
+        found = _factors_of_series(context, dataset) if wanted or context.factors else {}
     return conditioned(context, dataset, found) if found else dataset

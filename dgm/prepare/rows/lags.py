@@ -3,7 +3,9 @@
 Given enough of their past, the rows of a series are independent, so no other model of time is needed.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -18,6 +20,9 @@ from dgm.prepare.account import Account
 from dgm.prepare.adjustment import as_continuous
 from dgm.prepare.context import Context
 from dgm.prepare.profile import profile
+from dgm.prepare.rows.wandering import from_recent_level, memory, wander
+
+Centring = Callable[[np.ndarray], np.ndarray]  # cells -> cells[windows], each less a level
 
 SHARED_TIMES = 0.25  # the share of rows that may have the time of the row before
 SHORT_SERIES = 3.0  # standard errors: how far estimating the subjects' levels may bias an autocorrelation
@@ -68,13 +73,13 @@ def _renamed(columns: list[Column], lag: int) -> list[Column]:
     ]
 
 
-def _covariates(terms: Terms, subject: np.ndarray | None, windows: np.ndarray) -> Terms:
+def _covariates(terms: Terms, centre: Centring | None, windows: np.ndarray) -> Terms:
     """A covariate moves the past values too, so its own past is adjusted for as well."""
     columns = list(terms.columns)
-    if subject is None or not terms:
+    if centre is None or not terms:
         cells = terms.cells[windows]
     else:
-        cells = _within_subjects(indicators(terms.cells, columns), subject, windows)
+        cells = centre(indicators(terms.cells, columns))
         columns = [
             Column(f"{c.name}={level}" if len(c.levels) > 2 else c.name)
             for c in columns
@@ -123,14 +128,25 @@ def add_lags(context: Context, dataset: Dataset) -> Dataset:
             f"Only {windows.shape[1]:,} of the {table.n:,} rows follow {lags} others of the same subject at "
             "even steps of time, too few to learn from. Give fewer --lags, or a --time that counts the steps."
         )
-    cells, columns, subject = table.read(), list(table.columns), None
+    cells, columns, centre = table.read(), list(table.columns), None
+    # A network keeps its categories, and a category has no level to take off.
+    numbers = table.kinds == "continuous" if context.directed else table.kinds != "nominal"
     if (levelled := _levelled(rows.subject, windows, account)) is not None:
-        subject, windows = rows.subject, windows[:, levelled]
+        windows = windows[:, levelled]
+        centre = partial(_within_subjects, subject=rows.subject, windows=windows)
     blocks = cells[windows]
-    if subject is not None:
-        # A network keeps its categories, and a category has no level to take off.
-        numbers = table.kinds == "continuous" if context.directed else table.kinds != "nominal"
-        blocks[:, :, numbers] = _within_subjects(cells[:, numbers], subject, windows)
+    if centre:
+        blocks[:, :, numbers] = centre(cells[:, numbers])
+    continuous, subjects = table.kinds == "continuous", 1 if rows.subject is None else rows.subject.max() + 1
+    if context.mends and wander(blocks[0][:, continuous], blocks[1][:, continuous], subjects):
+        numbers = numbers if centre else continuous
+        centre = partial(from_recent_level, rows=rows, windows=windows)
+        blocks[:, :, numbers] = centre(cells[:, numbers])
+        account.notes.append(
+            "Some series wander like random walks, which would make them seem to predict each other. So each "
+            f"series is measured from the average of its last {memory(windows.shape[1]):.0f} or so values."
+        )
+    if levelled is not None:
         if not context.directed:
             columns = as_continuous(table, account)
         if not numbers.all():
@@ -152,4 +168,4 @@ def add_lags(context: Context, dataset: Dataset) -> Dataset:
     ]
     nodes = Table(np.hstack([blocks[0], *blocks[1:, :, varying]]), (*columns, *lagged), notes=table.notes)
     weight = None if rows.weight is None else rows.weight[windows[0]]
-    return Dataset(nodes, _covariates(dataset.covariates, subject, windows), Rows(weight=weight))
+    return Dataset(nodes, _covariates(dataset.covariates, centre, windows), Rows(weight=weight))
