@@ -1,5 +1,7 @@
 """Add to an estimate what the preparation did, and what that costs in certainty."""
 
+from collections.abc import Callable
+
 import numpy as np
 import pandas as pd
 
@@ -13,25 +15,29 @@ _TYPICAL_WEIGHT = 1 / 3  # the prior standard deviation of an edge's partial cor
 
 
 def correction(
-    table: Table, account: Account, source: np.ndarray, target: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Where cells are coarse or missing: the factors for a pair's partial correlation, and for its error."""
+    table: Table, account: Account
+) -> Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]:
+    """Where cells are coarse or missing: the factors for pairs' partial correlations and their errors."""
     root = np.sqrt([account.information.get(name, 1.0) for name in table.names])
     ends = pd.Index(table.names).get_indexer(np.array(account.restored, object).ravel()).reshape(-1, 2)
-    widening, continuous = 1 / (root[source] * root[target]), table.kinds == "continuous"
-    weakened = (
-        continuous[source] & continuous[target] & ~np.isin(edge_keys(source, target), edge_keys(*ends.T))
-    )
-    return np.where(weakened, np.maximum(widening, 1), 1), widening
+    restored, continuous = edge_keys(*ends.T), table.kinds == "continuous"
+
+    def factors(source: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        widening = 1 / (root[source] * root[target])
+        weakened = continuous[source] & continuous[target] & ~np.isin(edge_keys(source, target), restored)
+        return np.where(weakened, np.maximum(widening, 1), 1), widening
+
+    return factors
 
 
 def _allow_for_information(found: Estimate, table: Table, account: Account, directed: bool) -> None:
     """Weights and intervals for the variables behind the cells, where the method gives intervals."""
     continuous, unsigned = (table.kinds == "continuous") & (not directed), table.kinds == "nominal"
+    factors = correction(table, account)
 
     def corrected(edges: pd.DataFrame) -> pd.DataFrame:
         source, target, weight = (edges[name].to_numpy() for name in ("source", "target", "weight"))
-        gain, factor = correction(table, account, source, target)
+        gain, factor = factors(source, target)
         is_correlation = continuous[source] & continuous[target] & edges.lower.notna().to_numpy()
         # What undoing the noise adds to the error is weighed against a prior, or weights could pass 1.
         added = ((edges.upper - edges.lower).to_numpy() / (2 * Z_95)) ** 2 * np.maximum(factor**2 - 1, 0)

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from dgm.data.store import is_store, open_store
 from dgm.data.table import Column, Table
-from dgm.engine.files import load_arrays, load_record, save_arrays, save_record
+from dgm.engine.files import list_folder, load_arrays, load_record, save_arrays, save_record
 from dgm.engine.job import Job
 from dgm.model.dataset import Dataset
 from dgm.model.rows import Rows
@@ -17,6 +18,11 @@ from dgm.prepare.rewriting import shareable
 PREPARED = "prepared"  # the commit that follows the last stage
 
 Stage = Callable[[Context, Dataset], Dataset]
+
+
+def _opened(data: Table) -> dict[Path, Table]:
+    """For `data.cached`. An array task comes by here in every round, and reads each store only once."""
+    return {}
 
 
 class Commits:
@@ -31,12 +37,15 @@ class Commits:
         """What `save` was given, unless it was not stored or any part is lost."""
         if name in self.saved:
             return self.saved[name]
-        if not self.folder or (record := load_record(self.folder / f"{name}.json")) is None:
+        if not self.folder or f"{name}.json" not in list_folder(self.folder):
             return None
+        if (record := load_record(self.folder / f"{name}.json")) is None:
+            return None
+        opened = self.job.table.cached(_opened)
         for store in set(record["tables"].values()) - set(self.tables):
             if not is_store(path := self.folder / f"{store}.zarr"):
                 return None
-            self.tables[store] = open_store(path)
+            self.tables[store] = opened[path] = opened.get(path) or open_store(path)
         if (arrays := load_arrays(self.folder / f"{name}.npz")) is None:
             return None
         columns = tuple(Column(name, kind, tuple(levels)) for name, kind, levels in record["covariates"])

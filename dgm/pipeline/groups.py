@@ -1,7 +1,6 @@
 """A fit with --groups. Each group goes through the stages alone, so that only its graph can set it apart."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import count
 from typing import Any
 
@@ -233,9 +232,7 @@ def run_groups(job: Job, preparation: PrepareOptions, method: Method, options: A
         replace(shared(job, whole, "pooled"), knowledge=knowledge, part=job.part / 2), options
     )
     groups = {
-        label: Group(
-            shared(job.within(f"group-{number}"), part, "rows"), partial(correction, part.nodes, fit.account)
-        )
+        label: Group(shared(job.within(f"group-{number}"), part, "rows"), correction(part.nodes, fit.account))
         for number, ((label, fit), part) in enumerate(zip(fits.items(), parts, strict=True))
     }
     estimate.groups, estimate.differences = compare_groups(groups, estimate.edges, knowledge)

@@ -58,7 +58,10 @@ def centred(cells: np.ndarray) -> np.ndarray:
     seen = cells == cells
     if seen.all():
         return cells - cells.mean(axis=0)
-    return np.where(seen, cells - np.nansum(cells, axis=0) / seen.sum(axis=0).clip(1), 0)
+    filled = np.where(seen, cells, 0)
+    filled -= filled.sum(axis=0) / seen.sum(axis=0).clip(1)
+    filled *= seen
+    return filled
 
 
 def unit_length(cells: np.ndarray) -> np.ndarray:

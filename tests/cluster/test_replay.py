@@ -51,8 +51,9 @@ def test_tasks_repeat_no_stage_that_the_driver_has_finished(study, tmp_path, mon
 
         return run
 
-    names = [stage.__name__ for stage in (*stages.RECOGNISING, *stages.MODELLING, stages.model_factors)]
-    for group in ("RECOGNISING", "MODELLING"):
+    groups = ("RECOGNISING", "MODELLING_COLUMNS", "MODELLING_ROWS")
+    names = ["model_factors", *(stage.__name__ for group in groups for stage in getattr(stages, group))]
+    for group in groups:
         monkeypatch.setattr(stages, group, tuple(map(counted, getattr(stages, group))))
     monkeypatch.setattr(stages, "model_factors", counted(stages.model_factors))
     settings, rounds = Settings.parse(study, "quasi-bayes", 0, {"covariates": "batch"}), []
