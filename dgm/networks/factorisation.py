@@ -1,10 +1,11 @@
 """The nodes of a network and how they are joined: all that inference, sampling and the writers need."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from difflib import get_close_matches
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -102,11 +103,13 @@ class Factorisation:
             f"{self.parameter_count:,} parameters>"
         )
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        about = {
+    def _about(self) -> dict[str, Any]:
+        return {
             name: getattr(self, name) for name in ("history", "adjusted_for", "unadjusted", "exact_knots")
         }
-        return partial(type(self), **about), (list(self.nodes.values()),)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial(type(self), **self._about()), (list(self.nodes.values()),)
 
     @property
     def kind(self) -> str:
@@ -131,6 +134,18 @@ class Factorisation:
         for parent, child in self.arcs:
             children[parent].append(child)
         return children
+
+    def relabelled(self, labels: Mapping[str, Mapping[Any, Any]]) -> Self:
+        """With other labels for some states: {variable: {old: new}}."""
+        if not labels:
+            return self
+        nodes = self.nodes | {
+            name: replace(node, states=[labels[name].get(state, state) for state in node.states])
+            for name, node in self.discrete.items()
+            if name in labels
+        }
+        unadjusted = self.unadjusted and self.unadjusted.relabelled(labels)
+        return type(self)(nodes.values(), **self._about() | {"unadjusted": unadjusted}, checked=True)
 
     def discrete_parents(self, node: Node) -> list[Any]:
         return [self.discrete[name] for name in node.parents if name in self.discrete]

@@ -1,6 +1,7 @@
 """Read a network from disk. The extension gives the format."""
 
 import gzip
+import json
 import os
 import zlib
 from pathlib import Path
@@ -10,7 +11,7 @@ from dgm.networks.bif_reader import parse_bif
 from dgm.networks.document import parse_document
 from dgm.networks.foreign import parse_hugin, parse_xdsl, parse_xmlbif
 from dgm.networks.network import Network
-from dgm.networks.writing import format_of, is_compressed
+from dgm.networks.writing import NETWORK_FILE, WITHHELD_FILE, format_of, is_compressed
 
 MAX_CHARACTERS = 500_000_000
 
@@ -23,8 +24,8 @@ READERS = {".bif": parse_bif, ".json": parse_json, ".net": parse_hugin, ".xdsl":
 READERS |= dict.fromkeys((".xml", ".xmlbif", ".bifxml"), parse_xmlbif)
 
 
-def _network_of_run(run: Path) -> Path:
-    if not (run / "network.json").is_file():
+def _network_of_run(run: Path) -> Network:
+    if not (run / NETWORK_FILE).is_file():
         if (run / "edges.csv").is_file():
             raise InputError(
                 f"The run {run} has no network, which queries, interventions and predictions need. "
@@ -32,7 +33,11 @@ def _network_of_run(run: Path) -> Path:
                 "the summary says so where they could not."
             )
         raise InputError(f"{run} is not a finished run. Give a run's folder, or a .bif or .json file.")
-    return run / "network.json"
+    network, withheld = read_network(run / NETWORK_FILE), run / WITHHELD_FILE
+    try:
+        return network.relabelled(json.loads(withheld.read_bytes())) if withheld.exists() else network
+    except (ValueError, TypeError, AttributeError):
+        raise InputError(f"{withheld} is damaged. Delete it, and rare states will have no labels.") from None
 
 
 def read_network(path: str | os.PathLike[str]) -> Network:
@@ -53,7 +58,7 @@ def read_network(path: str | os.PathLike[str]) -> Network:
     if not path.exists():
         raise InputError(f"There is no file or run {path}.")
     if path.is_dir():
-        path = _network_of_run(path)
+        return _network_of_run(path)
     parse = READERS[format_of(path, READERS)]
     try:
         with (gzip.open if is_compressed(path) else open)(path, "rt", encoding="utf-8-sig") as file:

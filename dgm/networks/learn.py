@@ -86,7 +86,10 @@ class _Fitter:
         if column.levels:
             kind = Ordinal if ordered[child] else Logistic
             constant, cuts = fit.constant.estimate, cuts_of(column)
-            return kind(column.name, column.levels, constant, rows=fit.rows, cuts=cuts, **shared), fit
+            rows = np.bincount(
+                cells[-1, ~np.isnan(cells).any(axis=0)].astype(np.intp), minlength=len(column.levels)
+            )
+            return kind(column.name, column.levels, constant, rows=rows, cuts=cuts, **shared), fit
         df = max(fit.rows - fit.parameters + 1, 1)
         sd, knots = math.sqrt(fit.residual / (df if self.bayes else fit.rows)), column.knots or None
         return Gaussian(column.name, fit.constant.estimate, sd, knots=knots, freedom=df, **shared), fit

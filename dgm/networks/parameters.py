@@ -44,7 +44,7 @@ def _log_odds(network: Factorisation, node: Logistic | Ordinal, tails: np.ndarra
         names,
         node.estimates[None],
         node.estimates + ndtri(tails) * errors,
-        np.array([node.rows or np.nan]),
+        np.array([np.nan if node.rows is None else node.rows.sum()]),
     )
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dgm.engine.job import Job
 from dgm.engine.resources import serial_blas
 from dgm.methods.registry import METHODS
+from dgm.model.labels import common_labels
 from dgm.pipeline.checks import check_method, check_roles
 from dgm.pipeline.settings import Settings
 from dgm.pipeline.stages import Fitted, run_stages
@@ -37,4 +38,5 @@ def solve(job: Job, settings: Settings) -> Result:
         training = None if estimate.dag is None else training_of(job, settings.preparation, fitted)
         result = Result.build(estimate, fitted.dataset.table, settings.described(), training)
     result.n += estimate.info.get("factors", 0)  # each factor took a row's degree of freedom
+    result.common_labels = common_labels(job.table, set(result.names))
     return result

@@ -16,7 +16,8 @@ from dgm.errors import InputError
 
 Inputs = Mapping[str, str]  # each file's path, and its `file_contents` or ""
 
-RESULT_FILES = ("result.npz", "network.json", "edges.csv", "edges.xlsx", "nodes.csv")
+NETWORK_FILES = ("network.json", "withheld.json")
+RESULT_FILES = ("result.npz", *NETWORK_FILES, "edges.csv", "edges.xlsx", "nodes.csv")
 MATRIX_CORNER = "dgm_variable"  # the heading of the names in a matrix that is exported as CSV
 _RUN_FILES = {"run.json", "progress.json", *RESULT_FILES}
 _RUN_FOLDERS = {"units", "slurm"}

@@ -47,6 +47,7 @@ class Record:
     settings: dict[str, Any]  # JSON: the method, the seed and every option
     directed: bool = False  # whether the method learns arrows
     reading: list[str] = field(default_factory=list)  # how the data was read
+    common_labels: list[str] = field(default_factory=list)  # which a report may show
     versions: dict[str, str] = field(default_factory=dict)
     correlations: pd.DataFrame | None = None  # from `edge_correlations`
     deviations: Any = None  # the sample ones, which a method's own `scale` may shrink
@@ -64,7 +65,13 @@ class Record:
         versions["python"] = platform.python_version()
         directed = METHODS[settings["method"]].directed
         result = cls(
-            replace(estimate), table.columns, table.n, settings, directed, list(table.notes), versions
+            replace(estimate),
+            table.columns,
+            table.n,
+            settings,
+            directed,
+            list(table.notes),
+            versions=versions,
         )
         result.inputs = find_inputs(settings)
         if estimate.precision is not None:

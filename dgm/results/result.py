@@ -12,7 +12,7 @@ from dgm.model.estimate import Estimate
 from dgm.results import sheets, storage, summary
 from dgm.results.cuts import Cut, CutKeywords
 from dgm.results.nodes.grouping import Grouping
-from dgm.results.overwriting import RESULT_FILES, recall_inputs, refuse_input
+from dgm.results.overwriting import NETWORK_FILES, RESULT_FILES, recall_inputs, refuse_input
 from dgm.results.record import Record
 
 if TYPE_CHECKING:
@@ -22,8 +22,18 @@ if TYPE_CHECKING:
     from dgm.methods.constraint.explain import Explanation
     from dgm.networks.effects.effect import Effect
 
-NETWORK_FILE, REPORT_FILE = "network.json", "report.html"
-_RECORD = ("n", "settings", "directed", "reading", "versions", "correlations", "deviations", "inputs")
+REPORT_FILE = "report.html"
+_RECORD = (
+    "n",
+    "settings",
+    "directed",
+    "reading",
+    "versions",
+    "correlations",
+    "deviations",
+    "inputs",
+    "common_labels",
+)
 _BULKY = ("precision", "partial_correlations", "correlations", "tables")
 
 
@@ -183,10 +193,12 @@ class Result(Record):
             refuse_input(run / name, self.inputs)
         run.mkdir(parents=True, exist_ok=True)
         self._fit_network()
+        for name in NETWORK_FILES:
+            (run / name).unlink(missing_ok=True)
         if self.fitted is not None:
-            self.fitted.save(run / NETWORK_FILE)
-        else:
-            (run / NETWORK_FILE).unlink(missing_ok=True)
+            from dgm.networks.writing import write_to_run
+
+            write_to_run(self.fitted, run)
         stored = {item.name: getattr(self.estimate, item.name) for item in fields(Estimate)}
         stored |= {name: getattr(self, name) for name in _RECORD}
         stored["columns"] = [(column.name, column.kind, column.levels) for column in self.columns]
@@ -237,6 +249,6 @@ def load(run: str | os.PathLike[str], *, edges_only: bool = False) -> Result:
         from dgm.networks.files import read_network
         from dgm.networks.network import Network
 
-        network = read_network(run / NETWORK_FILE)
+        network = read_network(run)
         result.fitted = Network(network.nodes.values(), exact_knots=True) if first_release else network
     return result

@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 
 import dgm
 from dgm.data.knots import pooled_knots
-from dgm.data.table import Column
 from dgm.results.privacy import shared_notes
 
 N = 90
@@ -68,6 +67,48 @@ def test_reports_exports_and_networks(patients, tmp_path, options):
         assert_private(tmp_path / "run/network.json", patients)
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"method": "search"},
+        {"method": "pc", "lags": 1},
+        {"method": "search", "covariates": "site,town,grade,dose"},
+    ],
+)
+@pytest.mark.filterwarnings("ignore::dgm.DgmWarning")
+def test_a_label_that_one_row_has(tmp_path, options):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(N, 2)).cumsum(axis=1), columns=["a", "b"]).assign(
+        site="clinic", dose=0.0
+    )
+    data = data.assign(town=np.where(data.a > 0, "north", "south"), grade=rng.choice(["low", "high"], N))
+    data.loc[40, ["site", "town", "grade", "dose"]] = "Secret's (not a) ward", "Secretton", "SECRET", 765.4321
+    result = dgm.fit(
+        data, out=tmp_path / "run", levels="low,high,SECRET", categorical="dose", workers=1, **options
+    )
+    dgm.load(tmp_path / "run").export(tmp_path / "report.html")
+    assert_private(tmp_path / "report.html", data)
+    assert ("clinic" in text_of(tmp_path / "report.html")) == ("covariates" not in options)
+    if result.directed:
+        assert_private(tmp_path / "run/network.json", data)
+        assert dgm.read_network(tmp_path / "run")["town"].states == ("north", "Secretton", "south")
+
+
+@pytest.mark.parametrize("suffix", [".json", ".bif"])
+def test_a_network_that_was_fitted_by_hand(tmp_path, suffix):
+    data = pd.DataFrame({"site": ["clinic"] * 19 + ["secret"], "ill": ["no"] * 19 + ["yes"]})
+    network = dgm.Network.fit(data, [("ill", "site")])
+    with pytest.warns(dgm.DgmWarning, match="labels of 'site' belong to only one or two rows"):
+        network.save(path := tmp_path / f"network{suffix}")
+    assert dgm.read_network(path).query("site", {"ill": "yes"})["site"] == pytest.approx(
+        dict(
+            zip(["clinic", "withheld_2"], network.query("site", {"ill": "yes"})["site"].values(), strict=True)
+        )
+    )
+    assert "secret" not in path.read_text()
+
+
 def test_an_observation_that_is_dropped_by_name(patients, tmp_path):
     patients.set_index("patient")[list("abc")].T.to_csv(tmp_path / "wide.csv")
     result = dgm.fit(tmp_path / "wide.csv", "inverse", transpose=True, drop="SECRET-1", transform="none")
@@ -75,11 +116,11 @@ def test_an_observation_that_is_dropped_by_name(patients, tmp_path):
     assert_private(tmp_path / "report.html", patients)
 
 
-def test_notes_keep_only_the_categories_of_the_graph():
-    notes = ["""Rows such as "O'Neil" are observations.""", "Read 'YES' as 'yes', 'p1' as 'P1'."]
-    assert shared_notes(notes, [Column("smokes", "binary", ("no", "yes"))]) == [
+def test_notes_keep_only_the_labels_that_several_rows_have():
+    notes = ["""Rows such as "O'Neil" are observations.""", "Read 'SMOKER' as 'smoker', 'p1' as 'P1'."]
+    assert shared_notes(notes, {"smoker"}) == [
         "Rows such as '…' are observations.",
-        "Read 'YES' as 'yes', '…' as '…'.",
+        "Read 'SMOKER' as 'smoker', '…' as '…'.",
     ]
 
 

@@ -69,6 +69,12 @@ class Discrete(Categorical):
         prior_rows = float(as_array(f"The prior of {self.name!r}", self.prior_rows, ()))
         return replace(self, table=table, rows=rows, prior_rows=prior_rows)
 
+    def state_rows(self) -> np.ndarray | None:
+        if self.rows is None:
+            return None
+        counts = self.table * (self.rows + self.prior_rows)[..., None] - self.prior_rows / len(self.states)
+        return np.rint(counts.reshape(-1, len(self.states)).sum(axis=0))
+
     def chances(self, columns: Columns) -> np.ndarray:
         return self.table[tuple(columns[name] for name in self.parents)]
 

@@ -22,7 +22,7 @@ class Regressed(Categorical):
     offsets: Mapping[str, Any] = field(default_factory=dict)
     curves: Mapping[str, Any] = field(default_factory=dict)  # as in `Gaussian`
     errors: Any = None  # if fitted: the standard error of each of `estimates`
-    rows: float = 0  # and the observations behind them
+    rows: Any = None  # and the observations in each state
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -54,11 +54,20 @@ class Regressed(Categorical):
         slopes = {name: as_array(what, value, (), tail) for name, value in self.coefficients.items()}
         offsets = as_offsets(self.name, self.offsets, nodes, tail)
         curves = as_curves(self.name, self.curves, slopes)
-        node = replace(self, coefficients=slopes, offsets=offsets, curves=curves, **constants)
+        rows = (
+            None
+            if self.rows is None
+            else as_array(f"The rows of {self.name!r}", self.rows, (), (len(self.states),))
+        )
+        node = replace(self, coefficients=slopes, offsets=offsets, curves=curves, rows=rows, **constants)
         if self.errors is None:
             return node
-        errors = as_array(f"The errors of {self.name!r}", self.errors, (), node.estimates.shape)
-        return replace(node, errors=errors, rows=float(as_array(f"The rows of {self.name!r}", self.rows, ())))
+        return replace(
+            node, errors=as_array(f"The errors of {self.name!r}", self.errors, (), node.estimates.shape)
+        )
+
+    def state_rows(self) -> np.ndarray | None:
+        return self.rows
 
     def _index(self, columns: Columns) -> np.ndarray:
         slopes = (

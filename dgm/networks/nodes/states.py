@@ -76,6 +76,10 @@ class Categorical:
             )
         return position
 
+    def state_rows(self) -> np.ndarray | None:
+        """If the node was fitted, how many rows had each state."""
+        raise NotImplementedError
+
     def chances(self, columns: Columns) -> np.ndarray:
         """The probability of each state, on a last axis, given the parents."""
         raise NotImplementedError

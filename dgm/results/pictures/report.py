@@ -23,7 +23,8 @@ def report(result: Record, cut: Cut, modules: Grouping | None) -> str:
     )
     pages.filters |= {"spelled": words.spelled, "with_code": words.with_code, "counted": summary.counted}
     pages.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    settings, tables = privacy.shared_settings(result.settings), privacy.shared_tables(result.tables)
+    common = set(result.common_labels)
+    settings, tables = privacy.shared_settings(result.settings, common), privacy.shared_tables(result.tables)
     return pages.get_template("report.html").render(
         result=result,
         title=words.title(result),
@@ -31,7 +32,7 @@ def report(result: Record, cut: Cut, modules: Grouping | None) -> str:
         style=style,
         cautions=summary.cautions(result),
         notes=summary.notes(result),
-        reading=privacy.shared_notes(result.reading, result.columns),
+        reading=privacy.shared_notes(result.reading, common),
         tables={name: table for name, table in tables.items() if len(table)},
         table_rows=_TABLE_ROWS,
         command=words.command(settings),
