@@ -58,7 +58,7 @@ def test_a_kind_of_edge_has_its_multivariate_normal_density(seed, spread, size):
     z, v = rng.normal(0, 0.4, (1, 3)), rng.uniform(0.005, 0.05, (1, 3))
     covariance = (0.2 * size) ** 2 * np.outer(pattern, pattern) + np.diag(v[0] + spread**2)
     expected = stats.multivariate_normal(size * pattern, covariance).logpdf(z[0])
-    found = mixture._given(mixture.Kind(pattern, spread), np.array([size]), z, v)[0].item()
+    found = mixture._given(mixture.Kind(pattern, spread), np.array([size]), z.T, v.T)[0].item()
     assert found == pytest.approx(expected - stats.norm(0, np.sqrt(v)).logpdf(z).sum(), abs=1e-6)
 
 
@@ -206,4 +206,4 @@ def test_a_column_that_gives_way_in_one_group_is_left_out_of_all():
 def test_a_few_edges_in_many_small_groups_do_not_vouch_for_their_own_differences():
     rng, variances = np.random.default_rng(0), np.full((6, 30), 1 / 16)
     draws = np.r_[0.5, 0.5, 0.5, 0, 0, 0][:, None] + rng.normal(size=(40, 6, 30)) / 4
-    assert np.mean([np.sum(mixture.posterior(z, variances, 0).differs > 0.5) for z in draws]) < 0.5
+    assert np.mean([np.sum(mixture.Posterior(z, variances, 0).differs > 0.5) for z in draws]) < 0.5

@@ -11,7 +11,7 @@ from dgm.data.moments import moments
 from dgm.engine.job import Job
 from dgm.kernels.pairs import edge_keys, pair_ends
 from dgm.methods.nodewise.groups.effects import UNKNOWN, effects, scan
-from dgm.methods.nodewise.groups.mixture import Posterior, posterior
+from dgm.methods.nodewise.groups.mixture import Moments, Posterior
 from dgm.methods.nodewise.quasi_bayes.prior import evidence_floor
 from dgm.model.estimate import SMALLEST_PROBABILITY, Z_95, edge_table
 from dgm.model.knowledge import Knowledge
@@ -63,9 +63,8 @@ def _estimates(
         kurtoses.append(found.kurtosis)
     # A group of a few dozen rows cannot measure its own tails, so all the rows do.
     kurtosis = np.average(kurtoses, axis=0, weights=[group.job.table.n for group in groups])
-    return np.column_stack(weights), np.column_stack(variances) * np.maximum(kurtosis, 1)[
-        :, None
-    ] / pairs.steps**2
+    factors = np.maximum(kurtosis, 1)[:, None] / pairs.steps**2
+    return np.column_stack(weights), np.column_stack(variances) * factors
 
 
 def _listed(pairs: _Pairs, probability: np.ndarray, **figures: np.ndarray) -> pd.DataFrame:
@@ -73,8 +72,8 @@ def _listed(pairs: _Pairs, probability: np.ndarray, **figures: np.ndarray) -> pd
     return edges[probability >= SMALLEST_PROBABILITY].reset_index(drop=True)
 
 
-def _graphs(pairs: _Pairs, found: Posterior, present: np.ndarray) -> list[pd.DataFrame]:
-    reach = Z_95 * np.sqrt(found.variance)
+def _graphs(pairs: _Pairs, found: Moments, required: np.ndarray, known: np.ndarray) -> list[pd.DataFrame]:
+    present, reach = np.maximum(found.present, required[:, None]) * known, Z_95 * np.sqrt(found.variance)
     weight, lower, upper = (pairs.from_scale(found.mean + step) for step in (0, -reach, reach))
     return [
         _listed(pairs, present[:, g], weight=weight[:, g], lower=lower[:, g], upper=upper[:, g])
@@ -98,12 +97,11 @@ def compare_groups(
     required = knowledge.requires(pairs.j, pairs.k)
     for number in range(ROUNDS):
         weights, variances = _estimates(each, f"round-{number}", pairs, neighbours)
-        found = posterior(pairs.to_scale(weights), variances, unlisted)
+        found = Posterior(pairs.to_scale(weights), variances, unlisted)
         neighbours = pairs.neighbours(table.p, np.maximum(found.anywhere, required), most)
     known = variances < UNKNOWN / 100
-    graphs = _graphs(pairs, found, np.maximum(found.present, required[:, None]) * known)
+    graphs = _graphs(pairs, found.moments(), required, known)
     own = {f"weight_{name}": np.where(known[:, g], weights[:, g], np.nan) for g, name in enumerate(groups)}
     differences = _listed(pairs, found.differs * (known.sum(axis=1) > 1), **own)
-    return dict(zip(groups, graphs, strict=True)), differences[
-        ["source", "target", "probability", "selected", *own]
-    ]
+    columns = ["source", "target", "probability", "selected", *own]
+    return dict(zip(groups, graphs, strict=True)), differences[columns]

@@ -12,7 +12,6 @@ sizes are fitted to all pairs. So the groups borrow strength as far as they prov
 they share show how large a real one is.
 """
 
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -29,11 +28,10 @@ class Kind(NamedTuple):
     spread: float
 
 
-class Posterior(NamedTuple):
-    differs: np.ndarray  # the probability, for each pair
-    anywhere: np.ndarray  # that some group has the edge
-    # Pair x group:
-    present: np.ndarray  # that this group has it
+class Moments(NamedTuple):
+    """Pair x group."""
+
+    present: np.ndarray  # the probability that this group has the edge
     mean: np.ndarray  # of its effect, if it has
     variance: np.ndarray
 
@@ -51,62 +49,78 @@ def _sizes(typical: np.ndarray) -> np.ndarray:
 
 
 def _given(kind: Kind, sizes: np.ndarray, z: np.ndarray, v: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Pair x size: the log Bayes factor against no edge, and the posterior mean and variance of m."""
-    total, prior = v + kind.spread**2, (_WIDTH * sizes) ** 2
-    precision, score = ((kind.pattern * x / total).sum(axis=1, keepdims=True) for x in (1, z))
+    """Size x pair: the log Bayes factor against no edge, and the posterior mean and variance of m.
+
+    `z` and `v` are group x pair. With the pairs last, NumPy's inner loops are long.
+    """
+    total, sizes = v + kind.spread**2, sizes[:, None]
+    prior, precision, score = (_WIDTH * sizes) ** 2, kind.pattern @ (1 / total), kind.pattern @ (z / total)
     variance = prior / (1 + prior * precision)
     mean = variance * (score + sizes / prior)
-    spread = (z**2 * (1 / v - 1 / total) - np.log(total / v)).sum(axis=1, keepdims=True)
+    spread = (z**2 * (1 / v - 1 / total) - np.log(total / v)).sum(axis=0)
     return (spread + mean**2 / variance - sizes**2 / prior + np.log(variance / prior)) / 2, mean, variance
 
 
 def _fit_shares(null: np.ndarray, densities: np.ndarray, unlisted: int) -> tuple[float, np.ndarray]:
-    """The prior weights of no edge, and of each pair x kind x size, by EM. Unlisted pairs have no edge.
+    """The prior weights of no edge, and of each size x kind x pair, by EM. Unlisted pairs have no edge.
 
     A pair's prior of a kind counts only the other pairs. Among many kinds, each pair would otherwise vouch
     for the one that suits its noise.
     """
-    pairs, kinds, sizes = densities.shape
+    sizes, kinds, pairs = densities.shape
     imagined = np.r_[_SAME, np.full(kinds - 1, _DIFFERENT / (kinds - 1))]
-    by_kind, by_size = np.tile(imagined, (pairs, 1)), np.full(sizes, 1 / sizes)
-    none, before = imagined.sum(), imagined
+    by_kind, by_size = np.repeat(imagined[:, None], pairs, axis=1), np.full(sizes, 1 / sizes)
+    none, before, densities = imagined.sum(), imagined, densities.reshape(sizes, kinds * pairs)
     for _ in range(200):
-        joint = by_kind * (densities @ by_size)
-        inverse = 1 / (none * null + joint.sum(axis=1))
-        own = joint * inverse[:, None]
-        by_size = by_size * np.tensordot(by_kind * inverse[:, None], densities, 2) + _EACH_SIZE
-        none, counts = none * (inverse @ null) + unlisted + _NO_EDGE, own.sum(axis=0) + imagined
-        by_kind, by_size = counts - own, by_size / by_size.sum()
+        any_size = (by_size @ densities).reshape(kinds, pairs)
+        inverse = 1 / (none * null + np.einsum("kp,kp->p", by_kind, any_size))
+        by_kind *= inverse
+        own = by_kind * any_size
+        by_size = by_size * (densities @ by_kind.ravel()) + _EACH_SIZE
+        none, counts = none * (inverse @ null) + unlisted + _NO_EDGE, own.sum(axis=1) + imagined
+        by_kind, by_size = counts[:, None] - own, by_size / by_size.sum()
         if np.abs(np.log(counts / before)).max() < 2e-3:
             break
         before = counts
-    return none, by_kind[:, :, None] * by_size
+    return none, by_size[:, None, None] * by_kind
 
 
-def posterior(z: np.ndarray, v: np.ndarray, unlisted: int) -> Posterior:
-    """From estimates and their variances, pair x group."""
-    typical = np.median(v, axis=0).clip(max=1)
-    kinds, sizes = _kinds(typical), _sizes(typical)
-    logs = np.empty((2, len(z), len(kinds), len(sizes)))
-    for (s, sign), (c, kind) in product(enumerate((1, -1)), enumerate(kinds)):
-        logs[s, :, c] = _given(kind, sign * sizes, z, v)[0]
-    top = np.maximum(logs.max(axis=(0, 2, 3)), 0)
-    null, densities = np.exp(-top), np.exp(logs - top[:, None, None], out=logs) / 2
-    empty, shares = _fit_shares(null, densities.sum(axis=0), unlisted)
-    densities *= shares
-    densities /= (empty * null + densities.sum(axis=(0, 2, 3)))[:, None, None]
+class Posterior:
+    """From estimates and their variances, pair x group.
 
-    present, first, second = np.zeros((3, *z.shape))
-    for (s, sign), (c, kind) in product(enumerate((1, -1)), enumerate(kinds)):
-        weights, (_, mean, variance) = densities[s, :, c], _given(kind, sign * sizes, z, v)
-        mass, m, square = ((weights * x).sum(axis=1, keepdims=True) for x in (1, mean, mean**2 + variance))
-        own = kind.spread**2 / (v + kind.spread**2)  # how far a group's effect follows its own estimate
-        present += kind.pattern * mass
-        first += kind.pattern * (own * z * mass + (1 - own) * m)
-        second += kind.pattern * (
-            ((own * z) ** 2 + own * v) * mass + 2 * own * z * (1 - own) * m + (1 - own) ** 2 * square
-        )
-    mean = first / np.maximum(present, 1e-300)
-    variance = np.maximum(second / np.maximum(present, 1e-300) - mean**2, 0)
-    by_kind = densities.sum(axis=(0, 3))
-    return Posterior(by_kind[:, 1:].sum(axis=1), by_kind.sum(axis=1), present, mean, variance)
+    `differs` is each pair's probability of a difference, and `anywhere` that of an edge in some group.
+    """
+
+    def __init__(self, z: np.ndarray, v: np.ndarray, unlisted: int) -> None:
+        self._z, self._v, typical = z.T.copy(), v.T.copy(), np.median(v, axis=0).clip(max=1)
+        self._kinds, sizes = _kinds(typical), _sizes(typical)
+        self._sizes = np.r_[sizes, -sizes]
+        logs = np.empty((len(self._sizes), len(self._kinds), len(z)))
+        for c, kind in enumerate(self._kinds):
+            logs[:, c] = _given(kind, self._sizes, self._z, self._v)[0]
+        top = np.maximum(logs.max(axis=(0, 1)), 0)
+        logs -= top + np.log(2)
+        null, by_sign = np.exp(-top), np.exp(logs, out=logs).reshape(2, len(sizes), *logs.shape[1:])
+        empty, shares = _fit_shares(null, by_sign.sum(axis=0), unlisted)
+        by_sign *= shares
+        self._weights = by_sign.reshape(logs.shape)  # size x kind x pair
+        self._weights /= empty * null + self._weights.sum(axis=(0, 1))
+        by_kind = self._weights.sum(axis=0)
+        self.differs, self.anywhere = by_kind[1:].sum(axis=0), by_kind.sum(axis=0)
+
+    def moments(self) -> Moments:
+        z, v = self._z, self._v
+        present, first, second = np.zeros((3, *z.shape))
+        for c, kind in enumerate(self._kinds):
+            weights, (_, mean, variance) = self._weights[:, c], _given(kind, self._sizes, z, v)
+            mass, m, square = ((weights * x).sum(axis=0) for x in (1, mean, mean**2 + variance))
+            own = kind.spread**2 / (v + kind.spread**2)  # how far a group's effect follows its own estimate
+            has = kind.pattern[:, None]
+            present += has * mass
+            first += has * (own * z * mass + (1 - own) * m)
+            second += has * (
+                ((own * z) ** 2 + own * v) * mass + 2 * own * z * (1 - own) * m + (1 - own) ** 2 * square
+            )
+        mean = first / np.maximum(present, 1e-300)
+        variance = np.maximum(second / np.maximum(present, 1e-300) - mean**2, 0)
+        return Moments(present.T, mean.T, variance.T)
