@@ -123,7 +123,8 @@ class Vocabulary:
         if self.decimal == "comma":  # a point must not pass for the decimal mark
             plain = pc.replace_substring(pc.replace_substring(cells, ".", "x"), ",", ".")
         is_plain, numbers = plain_numbers(plain, width)
-        others, tokens = np.flatnonzero(~is_plain), np.empty(len(cells))
+        others = np.flatnonzero(~is_plain)
+        tokens: np.ndarray = np.empty(len(cells))
         tokens[is_plain] = as_tokens(numbers)
         rest = cells.take(others).dictionary_encode()
         tokens[others] = np.array([self.token(text) for text in rest.dictionary.to_pylist()])[rest.indices]

@@ -15,10 +15,11 @@ from dgm.errors import InputError, listing
 from dgm.independence.partial import correlation_p_values
 from dgm.kernels.cholesky import ROUNDING
 from dgm.methods.penalised.selection import NAMES, GraphPath, choose_penalty
+from dgm.methods.precision.glasso.blocks import independent_blocks, restricted, subproblems
 from dgm.methods.precision.glasso.factors import edge_factors
 from dgm.methods.precision.glasso.options import GlassoOptions
 from dgm.methods.precision.glasso.path import follow
-from dgm.methods.precision.glasso.solver import Penalty, independent_blocks, restricted, solve, subproblems
+from dgm.methods.precision.glasso.solver import Penalty, solve
 from dgm.model.estimate import Estimate, edge_table, sparse_precision
 
 EBIC = 0.2, 0.5  # gamma and slack

@@ -11,15 +11,8 @@ from dgm.kernels import cholesky
 from dgm.kernels.cholesky import ROUNDING
 from dgm.kernels.jit import fast_kernel
 from dgm.methods.penalised.regressions import NodeFits, gaussian_deviance
-from dgm.methods.precision.glasso.solver import (
-    Penalty,
-    advance,
-    independent_blocks,
-    regressions,
-    restricted,
-    start,
-    subproblems,
-)
+from dgm.methods.precision.glasso.blocks import independent_blocks, restricted, subproblems
+from dgm.methods.precision.glasso.solver import Penalty, advance, regressions, start
 
 _TOLERANCE = 1e-3  # as a share of the penalty: enough to settle which entries are 0
 _MOST_SWEEPS = 100

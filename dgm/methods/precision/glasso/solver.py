@@ -1,7 +1,7 @@
 """Minimise -log det Theta + tr(R Theta) + sum_ij penalty_ij (a |Theta_ij| + (1 - a) Theta_ij^2 / 2)."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,6 @@ from dgm.kernels.pairs import edge_keys, pair_ends
 from dgm.methods.precision.glasso.inversion import invert
 from dgm.methods.precision.glasso.sweep import sweep
 
-SHARED_COLUMNS = 200
 INNER = 0.02  # each regression is solved to this share of the last sweep's change
 # A large W is held in float32 at first, since reading it is most of a sweep.
 SINGLE_FROM, SINGLE_SWEEPS, SINGLE_CHANGE = 300, 20, 1e-5  # columns; and for how long
@@ -57,55 +56,6 @@ class Solution(NamedTuple):
     sweeps: int
 
 
-@fast_kernel
-def _labels(correlation: np.ndarray, l1: np.ndarray) -> np.ndarray:
-    p = len(correlation)
-    labels, stack = np.full(p, -1), np.empty(p, np.int64)
-    for root in range(p):
-        if labels[root] < 0:
-            labels[root], stack[0], height = root, root, 1
-            while height:
-                height -= 1
-                row, bound = correlation[stack[height]], l1[stack[height] % len(l1)]
-                for i in range(p):
-                    if abs(row[i]) > bound[i] and labels[i] < 0:
-                        labels[i], stack[height] = root, i
-                        height += 1
-    return labels
-
-
-def independent_blocks(correlation: np.ndarray, penalty: Penalty) -> list[np.ndarray]:
-    """The solution's connected components, which thresholding gives (Mazumder and Hastie, 2012)."""
-    labels = _labels(correlation, penalty.weights(len(correlation))[0])
-    order = np.argsort(labels, kind="stable")
-    return np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)
-
-
-def subproblems(blocks: list[np.ndarray]) -> list[np.ndarray]:
-    """The sorted columns of each problem to solve. Small blocks share one, and lone columns need none."""
-    blocks, p = sorted(blocks, key=len, reverse=True), sum(map(len, blocks))
-    if len(blocks[0]) > 0.9 * p:  # which spares a copy of the correlations
-        return [np.arange(p)]
-    shared: list[list[np.ndarray]] = []
-    room = 0
-    for block in (block for block in blocks if len(block) > 1):
-        if len(block) > room:
-            shared.append([])
-            room = SHARED_COLUMNS
-        shared[-1].append(block)
-        room -= len(block)
-    return [np.sort(np.concatenate(some)) for some in shared]
-
-
-def restricted(correlation: np.ndarray, penalty: Penalty, columns: np.ndarray) -> tuple[np.ndarray, Penalty]:
-    """The problem on these columns, which are in rising order."""
-    if len(columns) == len(correlation):
-        return correlation, penalty
-    inside = np.isin(penalty.pairs, columns).all(axis=1)
-    pairs, factors = np.searchsorted(columns, penalty.pairs[inside]), penalty.factors[inside]
-    return correlation[np.ix_(columns, columns)], replace(penalty, pairs=pairs, factors=factors)
-
-
 def start(correlation: np.ndarray, penalty: Penalty) -> Arrays:
     """A state to sweep from: R moved towards the identity as far as the penalty lets it."""
     p = len(correlation)
@@ -113,13 +63,14 @@ def start(correlation: np.ndarray, penalty: Penalty) -> Arrays:
     is_single = p >= SINGLE_FROM and share > 100 * SINGLE_CHANGE
     covariance = np.multiply(correlation, 1 - share, dtype=np.float32 if is_single else float)
     np.fill_diagonal(covariance, 1 + penalty.own[0])
-    regressions = {
+    return {
+        "w": covariance,
+        "thetas": np.ones(p),
         "sizes": np.zeros(p, int),
         "neighbours": np.empty(0, np.int32),
         "coefficients": np.empty(0),
+        "progress": np.array([0, np.inf, 1]),  # sweeps done, the last one's change, and the relaxation
     }
-    progress = np.array([0, np.inf, 1])  # sweeps done, the last one's change, and the relaxation
-    return {"w": covariance, "thetas": np.ones(p), "progress": progress} | regressions
 
 
 def advance(
@@ -138,7 +89,7 @@ def advance(
             state["w"] = state["w"].astype(float, copy=False)
         # Early columns need not be exact, but an error near the penalty could cost W its definiteness.
         inner, before = max(INNER * min(change, penalty.level), 1e-15), change
-        arrays = (state[name] for name in ("w", "thetas", "sizes", "neighbours", "coefficients"))
+        arrays = state["w"], state["thetas"], state["sizes"], state["neighbours"], state["coefficients"]
         change, state["neighbours"], state["coefficients"] = sweep(*problem, *arrays, inner, relaxation)
         sweeps, change = sweeps + 1, max(change, inner)
         # Over-relaxing by x lets the change shrink by x^2 at best, so stay short of the rate's root.
@@ -149,11 +100,8 @@ def advance(
 
 def regressions(state: Arrays) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The node, the neighbour and the value of each coefficient."""
-    return (
-        np.repeat(np.arange(len(state["sizes"])), state["sizes"]),
-        state["neighbours"],
-        state["coefficients"],
-    )
+    nodes = np.repeat(np.arange(len(state["sizes"])), state["sizes"])
+    return nodes, state["neighbours"], state["coefficients"]
 
 
 @fast_kernel
@@ -170,7 +118,7 @@ def _largest_excess(inverse: np.ndarray, order: np.ndarray, correlation: np.ndar
 
 def _certify(state: Arrays, correlation: np.ndarray, penalty: Penalty) -> Solution:
     """Check the symmetrised estimate against its own inverse, which owes nothing to the sweeps' W."""
-    p, diagonal, (node, other, beta) = len(correlation), state["thetas"].copy(), regressions(state)
+    p, diagonal, (node, other, beta) = len(correlation), state["thetas"], regressions(state)
     keys, edge = np.unique(edge_keys(node, other), return_inverse=True)
     (source, target), value = pair_ends(keys), np.bincount(edge, -diagonal[node] * beta / 2)
 
@@ -180,18 +128,13 @@ def _certify(state: Arrays, correlation: np.ndarray, penalty: Penalty) -> Soluti
         return matrix
 
     while (found := invert(dense(), np.bincount(np.r_[source, target], minlength=p))) is None:
-        diagonal += 1e-3 - 1.001 * np.linalg.eigvalsh(dense())[0]  # only far from convergence
+        diagonal = 1.001 * (diagonal - min(np.linalg.eigvalsh(dense())[0], 0))  # only far from convergence
     inverse, order = found
     place, (l1, l2), own = np.argsort(order), penalty.weights(p), penalty.own
-    rows, columns, weights = place[source], place[target], (source % len(l1), target)
-    gaps = (
-        inverse[rows, columns]
-        - correlation[source, target]
-        - l1[weights] * np.sign(value)
-        - l2[weights] * value
-    )
-    gaps = np.r_[gaps, inverse[place, place] - 1 - own[0] - own[1] * diagonal]
-    inverse[rows, columns] = inverse[columns, rows] = correlation[source, target]  # the edges are judged
+    rows, columns, at = place[source], place[target], (source % len(l1), target)
+    of_edges = inverse[rows, columns] - correlation[source, target] - l1[at] * np.sign(value) - l2[at] * value
+    gaps = np.r_[of_edges, inverse[place, place] - 1 - own[0] - own[1] * diagonal]
+    inverse[rows, columns] = inverse[columns, rows] = correlation[source, target]  # edges count only once
     residual = max(np.abs(gaps).max(), _largest_excess(inverse, order, correlation, l1))
     return Solution(diagonal, source, target, value, float(residual), int(state["progress"][0]))
 
