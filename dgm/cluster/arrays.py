@@ -76,7 +76,7 @@ class Dispatcher(Threads):
         self.jobs, self.tasks = jobs, Tasks(jobs, site)
 
     def run(self, round: Round, missing: Sequence[int], deliver: Deliver) -> None:
-        if len(missing) == 1 and not self.tasks.any_running:  # it is not worth a wait in the queue
+        if not self.tasks.is_worth_a_wait(len(missing)):
             return super().run(round, missing, deliver)
         tickets = Tickets.of(self.jobs.folder / BOARD, self.jobs.run.units, round)
         tickets.issue(left := set(missing))

@@ -49,7 +49,11 @@ class Fleet(ABC):
     def needs_driver(self) -> bool:
         """The driver's own job may be what keeps the others out, on a small cluster or under a job limit."""
         idle = not self.any_running and time.monotonic() - self._staffed > IDLE_SECONDS
-        return idle and "memory" not in self.site.driver
+        return idle and self.site.driver_has_room
+
+    def is_worth_a_wait(self, units: int) -> bool:
+        """A single unit would end no sooner on a job that has yet to come through the queue."""
+        return units > 1 or self.any_running or not self.site.driver_has_room
 
     def tend(self) -> None:
         """Look at the queue if that is due, replace lost jobs, and raise if there is no hope."""

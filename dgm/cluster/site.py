@@ -186,6 +186,11 @@ class Site:
         """Whether one job does everything, on its own threads."""
         return not self.driver
 
+    @property
+    def driver_has_room(self) -> bool:
+        """Whether the driver has the memory that units were planned for."""
+        return "memory" not in self.driver
+
     def with_full_driver(self) -> "Site":
         """For a queue that takes no small jobs."""
         if self.solo:

@@ -7,7 +7,7 @@ dask-jobqueue writes the workers' scripts. Its cluster class is not used: it onl
 import os
 import socket
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from distributed import Client, Security
@@ -19,8 +19,10 @@ from dgm.cluster.network import own_address
 from dgm.cluster.site import Site
 from dgm.cluster.slurm.states import SlurmJob
 from dgm.engine.connections import private_cluster
+from dgm.engine.executors import Deliver, Threads
 from dgm.engine.files import remove
 from dgm.engine.remote import Remote
+from dgm.engine.unit import Round
 from dgm.errors import InputError
 
 STARTUP_SECONDS = 120  # for a running job to connect, beyond the site's `death-timeout`
@@ -87,6 +89,18 @@ class Workers(Fleet):
         super().lose(id, how)
 
 
+class _OnWorkers(Remote):
+    def __init__(self, workers: Workers) -> None:
+        super().__init__(workers.client, workers.site.cores, workers.site.memory, workers)
+        self.fleet = workers
+
+    def run(self, round: Round, missing: Sequence[int], deliver: Deliver) -> None:
+        if self.fleet.connected or self.fleet.is_worth_a_wait(len(missing)):
+            super().run(round, missing, deliver)
+        else:
+            Threads(1).run(round, missing, deliver)
+
+
 def _listening(jobs: Jobs, site: Site) -> dict[str, object]:
     """One address, never all: the configured one, or else the one by which the other nodes know this."""
     listen = site.listen
@@ -110,7 +124,7 @@ def worker_jobs(jobs: Jobs, site: Site) -> Iterator[Remote]:
         with private_cluster(jobs.run.progress, security, 0, **_listening(jobs, site)) as client:
             workers = Workers(jobs, site, client)
             try:
-                yield Remote(client, site.cores, site.memory, workers)
+                yield _OnWorkers(workers)
             finally:
                 remove(jobs.keys)  # first, since a job that is out of time has only seconds
                 workers.disband()

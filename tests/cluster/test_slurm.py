@@ -74,6 +74,11 @@ def test_a_driver_that_leaves_no_room_for_workers_does_the_work(tmp_path):
     assert not list(tmp_path.glob("run/logs/worker-*")) and not ask("squeue", "-h")
 
 
+def test_rounds_of_one_unit_wait_for_no_worker(submit, run):
+    submit(method="search", restarts=1, wait=True)
+    assert "Finished" in (run.path / "logs/dgm.log").read_text() and not list(run.path.glob("logs/worker-*"))
+
+
 def test_a_cancelled_worker_job_is_replaced(trial, unbroken):
     faults.scancel_worker(trial, after=1)
     assert trial.edges() == unbroken.edges() and not trial.redone()

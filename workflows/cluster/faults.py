@@ -1,4 +1,4 @@
-"""Break a fit on purpose, then let it finish. The tests do so briefly, and the benchmark at length."""
+"""Break a fit on purpose, then let it finish."""
 
 import os
 import random
@@ -13,7 +13,6 @@ from typing import Any
 import psutil
 
 from dgm.cluster.jobs import Jobs
-from dgm.cluster.slurm.states import why_stopped
 from dgm.engine.run import Run
 from workflows.cluster.local_slurm import LOOPBACK, ask, site_file, until
 
@@ -154,21 +153,6 @@ def scancel_worker(trial: Trial, after: int) -> None:
         succeed(process)
 
 
-def time_limit(trial: Trial, mode: str) -> int:
-    """Give every job, the driver too, one minute. Returns how many jobs ran out of time."""
-    # With one worker the run outlasts the limit. A driver of its own makes array mode use arrays.
-    config = site_file(trial.run.parent, {"workers": 1, "driver-memory": "1GB"}, walltime="00:01:00")
-    with trial.started("submit", "--cluster", config, "--mode", mode, "--wait") as process:
-
-        def ended() -> bool:
-            trial.note()
-            return process.poll() is not None
-
-        until(ended, 3600, 2)
-        succeed(process)
-    return sum(why_stopped(log.read_text()) == "time limit" for log in trial.run.glob("logs/*-*.log"))
-
-
 def truncate_result(trial: Trial, after: int) -> None:
     with trial.started("fit", "--workers", 1):
         trial.note(after)
@@ -177,18 +161,3 @@ def truncate_result(trial: Trial, after: int) -> None:
     del trial.before[cut]
     os.truncate(cut, cut.stat().st_size // 2)
     trial.complete()
-
-
-def fill_disk(trial: Trial, after: int) -> str:
-    """The run must be on a small file system of its own. Returns the message that the full disk gave."""
-    ballast = trial.run.parent / "ballast"
-    with trial.started("fit", "--workers", 1) as process:
-        trial.note(after)
-        with suppress(OSError), ballast.open("wb", buffering=0) as file:
-            while process.poll() is None:
-                file.write(bytes(4096))
-        message = process.communicate(timeout=600)[1].splitlines()[-1]
-    ballast.unlink()
-    trial.note()
-    trial.complete()
-    return message
