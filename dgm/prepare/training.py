@@ -36,7 +36,7 @@ def _score_map(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     from dgm.prepare.columns.ranks import normal_scores  # SciPy is slow to import
 
     values, first, counts = np.unique(cells, return_index=True, return_counts=True)
-    return values, normal_scores(cells, True)[0][first], counts
+    return values, normal_scores(cells[None], True)[0][0, first], counts
 
 
 def on_both_scales(context: Context, table: Table, recorded: Table | None) -> Table:

@@ -20,6 +20,8 @@ from dgm.prepare.context import Context
 from dgm.prepare.profile import profile
 from dgm.prepare.rewriting import rewrite
 
+_CACHED_CELLS = 50_000  # so many stay in the processor's cache
+
 
 def tail_excess(skew: np.ndarray, kurtosis: np.ndarray, n: int, p: int) -> np.ndarray:
     """By how much, on the log scale, two independent columns of this shape outdo the normal tail.
@@ -56,8 +58,11 @@ def _levels_to_score(context: Context, table: Table, counts: int) -> np.ndarray:
 def _score(smooth: bool, table: Table, columns: np.ndarray) -> Arrays:
     from dgm.prepare.columns.ranks import normal_scores  # SciPy is slow to import
 
-    found = [normal_scores(cells, smooth) for cells in table.cached(cells_of).T[columns]]
-    scores, hermite = map(np.array, zip(*found, strict=True))
+    cells = table.cached(cells_of).T
+    parts = np.array_split(columns, min(len(columns), 1 + len(columns) * table.n // _CACHED_CELLS))
+    scores, hermite = map(
+        np.vstack, zip(*(normal_scores(cells[part], smooth) for part in parts), strict=True)
+    )
     return {"scores": scores, "hermite": hermite}
 
 

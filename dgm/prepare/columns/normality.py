@@ -75,8 +75,8 @@ def _bulk(cells: np.ndarray, reach: np.ndarray) -> Shape:
 
 def _within_groups(cells: np.ndarray, covariates: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """Each column less its regression on the covariates, and on the few categories that best predict it."""
-    groups = np.nan_to_num(groups - shape_of(groups).mean)
-    groups /= np.linalg.norm(groups, axis=0) + 1e-300
+    shape = shape_of(groups)
+    groups, lengths = np.where(groups == groups, groups, shape.mean), shape.sd * np.sqrt(shape.seen) + 1e-6
     residuals = np.full_like(cells, np.nan)
     for j, column in enumerate(cells.T):
         seen = column == column
@@ -84,7 +84,9 @@ def _within_groups(cells: np.ndarray, covariates: np.ndarray, groups: np.ndarray
         design = np.column_stack([np.ones(len(cells)), covariates]) * seen[:, None]
         for step in range(1 + min(GROUPINGS, groups.shape[1], seen.sum() // 20)):
             if step:
-                design = np.column_stack([design, groups[:, np.argmax(np.abs(rest @ groups))] * seen])
+                design = np.column_stack(
+                    [design, groups[:, np.argmax(np.abs(rest @ groups) / lengths)] * seen]
+                )
             rest = centred - design @ np.linalg.lstsq(design.T @ design, design.T @ centred)[0]
         residuals[seen, j] = rest[seen]
     return residuals
@@ -146,10 +148,10 @@ def diagnose(table: Table, tested: np.ndarray, covariates: Terms) -> Diagnosis:
 
     # A column that is normal within each batch or category suits a linear model as it stands.
     categorical = np.flatnonzero(table.kinds != "continuous")
-    if covariates or len(categorical):
+    doubted = np.flatnonzero(skewed | (fenced & (outside > 0)))
+    if len(doubted) and (covariates or len(categorical)):
         groups = indicators(cells[:, categorical], [table.columns[j] for j in categorical])
         known = covariates.design(sampled_rows(table))
-        doubted = np.flatnonzero(skewed | (fenced & (outside > 0)))
         rest = shape_of(_within_groups(cells[:, tested[doubted]], known, groups))
         explained = rest.sd < 0.9 * whole.sd[doubted]
         mixed = doubted[explained & (abnormality(rest) < np.maximum(3, odd[doubted] / 3))]

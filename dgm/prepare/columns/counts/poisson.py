@@ -10,66 +10,27 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dgm.kernels.jit import fast_kernel
-from dgm.kernels.vectormath import exp, log1p
+from dgm.prepare.columns.counts.quadrature import fill_posterior
 
-_NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(7)
 _VARIANCES = 0.003, 12.0
 _STEPS = 6
 _LEAST_DROPOUT = 0.01
 _EFFECT_PRECISION = 1.0  # of a normal prior on the effect of one standard deviation of a predictor
 
 
-@fast_kernel
-def _moments(
-    counts: np.ndarray,
-    prior: np.ndarray,
-    variance: float,
-    mean: np.ndarray,
-    spread: np.ndarray,
-    zero: np.ndarray,
-) -> None:
-    """The posterior mean and variance of e in one column, where `prior` is the log rate without e.
-
-    They are found by Gauss-Hermite quadrature about the mode. `zero` gets the chance of a count that is 0.
-    """
-    n, shift = len(counts), np.log(variance)
-    mode, rate, step, total = np.empty(n), np.empty(n), np.empty(n), np.zeros(n)
-    for i in range(n):
-        # At the mode, u = variance * rate solves u + log u = s. Winitzki's approximation starts Newton off.
-        s = shift + prior[i] + variance * counts[i]
-        soft = max(s, 0.0) + log1p(exp(-abs(s)))
-        log_u = log1p(soft * (1 - log1p(soft) / (2 + soft)) - 1) if s > -5 else s
-        u = exp(log_u)
-        log_u -= (u + log_u - s) / (1 + u)
-        u = exp(log_u)
-        mode[i], rate[i] = log_u - shift - prior[i], u / variance
-        step[i], mean[i], spread[i] = np.sqrt(variance / (1 + u)), 0, 0
-    for k in range(len(_NODES)):
-        for i in range(n):
-            d = _NODES[k] * step[i]
-            rest = exp(d) - 1 - d - d * d / 2 if abs(d) > 0.02 else d * d * d * (1 / 6 + d / 24)
-            weight = _WEIGHTS[k] * exp(-rate[i] * rest)
-            total[i] += weight
-            mean[i] += weight * d
-            spread[i] += weight * d * d
-    for i in range(n):
-        offset = mean[i] / total[i]
-        mean[i], spread[i] = mode[i] + offset, spread[i] / total[i] - offset * offset
-    for i in range(len(zero)):
-        zero[i] = (
-            total[i] * step[i] * exp(-rate[i] - mode[i] ** 2 / (2 * variance)) / np.sqrt(2 * np.pi * variance)
-        )
-
-
 def _newton(
-    mean: np.ndarray, share: np.ndarray, design: np.ndarray, now: np.ndarray, penalty: np.ndarray
+    mean: np.ndarray,
+    share: np.ndarray,
+    design: np.ndarray,
+    now: np.ndarray,
+    penalty: np.ndarray,
+    weights: np.ndarray | float = 1.0,
 ) -> np.ndarray:
     """A bounded step for each row of `now`: coefficients on `design`, with a normal prior."""
-    q = len(design)
-    hessian = (share @ (design[:, None] * design).reshape(q * q, -1).T).reshape(-1, q, q)
+    q, weighted = len(design), design * weights
+    hessian = (share @ (design[:, None] * weighted).reshape(q * q, -1).T).reshape(-1, q, q)
     hessian[:, np.arange(q), np.arange(q)] += penalty
-    step = np.linalg.solve(hessian, (mean @ design.T - penalty * now)[..., None])[..., 0]
+    step = np.linalg.solve(hessian, (mean @ weighted.T - penalty * now)[..., None])[..., 0]
     return step / np.maximum(np.abs(step).max(axis=1, keepdims=True), 1)
 
 
@@ -85,6 +46,10 @@ class Cells(NamedTuple):
         return self.mean**2 / (variance[:, None] * self.kept) - self.share
 
 
+def _room(counts: np.ndarray) -> np.ndarray:
+    return np.empty((len(counts), len(Cells._fields), counts.shape[1]))
+
+
 class Dropouts(NamedTuple):
     """How the columns' chances of a dropout are distributed."""
 
@@ -97,16 +62,15 @@ class Margins(NamedTuple):
     variance: np.ndarray
     dropout: np.ndarray
 
-    def posterior(self, counts: np.ndarray, prior: np.ndarray) -> Cells:
-        mean, share, seen = np.empty(counts.shape), np.empty(counts.shape), counts == counts
-        zero, kept = np.empty(counts.shape if self.dropout.any() else (len(counts), 0)), np.ones((1, 1))
-        for j, column in enumerate(np.where(seen, counts, 0.0)):
-            _moments(column, prior[j], self.variance[j], mean[j], share[j], zero[j])
-        if zero.size:
-            odds = (self.dropout / (1 - self.dropout))[:, None]
-            kept = np.where(counts == 0, zero / (zero + odds), 1).clip(1e-9)
-        share = np.maximum(1 - share / self.variance[:, None], 1e-6)
-        return Cells(mean * (seen * kept), share * (seen * kept), kept)
+    def posterior(self, counts: np.ndarray, prior: np.ndarray, room: np.ndarray | None = None) -> Cells:
+        """A loop gives the same `room` each time, since fresh memory costs as much as the arithmetic."""
+        room = _room(counts) if room is None else room
+        fill_posterior(counts, prior, self.variance, self.dropout, room)
+        return Cells(*room.swapaxes(0, 1))
+
+    def prior(self, depth: np.ndarray, design: np.ndarray) -> np.ndarray:
+        """The log rates without e."""
+        return np.column_stack([self.effects, np.ones(len(self.effects))]) @ np.vstack([design, depth])
 
     def evidence_on_dropouts(self, cells: Cells) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For each column's chance: an estimate, its precision, and how the level and log variance follow it.
@@ -123,7 +87,7 @@ class Margins(NamedTuple):
 
     def improved(self, cells: Cells, design: np.ndarray, dropouts: Dropouts | None) -> "Margins":
         """One step of Fisher scoring. A weak prior keeps a variance near the typical one."""
-        (mean, share, _), q, dropout, follow = cells, len(design), self.dropout, np.zeros((2, 1))
+        (mean, share, kept), q, dropout, follow = cells, len(design), self.dropout, np.zeros((2, 1))
         if dropouts:
             estimate, precision, slopes = self.evidence_on_dropouts(cells)
             estimate += (dropouts.mean - estimate) / (1 + precision * dropouts.variance)
@@ -132,18 +96,15 @@ class Margins(NamedTuple):
         penalty = np.outer(self.variance, np.arange(q) > 0) * _EFFECT_PRECISION
         step = _newton(mean, share, design, self.effects, penalty)
         # The effects use up q of the observations.
-        gradient = cells._replace(mean=mean - share * (step @ design)).excess(self.variance).sum(axis=1)
-        gradient += q * share.mean(axis=1)
+        centred = mean - share * (step @ design)
+        gradient = np.einsum("ji,ji->j", centred, centred / kept if dropouts else centred) / self.variance
+        gradient -= share.mean(axis=1) * (design.shape[1] - q)
         pull = 2 * np.log(np.median(self.variance) / self.variance)
         change = (gradient + pull) / (np.einsum("ji,ji->j", share, share) + 2)
         variance = np.clip(self.variance * np.exp(np.clip(change + follow[1], -0.7, 1)), *_VARIANCES)
         # Where counts are low only their mean is known, and that must stay as it is.
-        step[:, 0] += (
-            follow[0]
-            - (variance - self.variance * np.exp(follow[1]))
-            / 2
-            * (1 - share.mean(axis=1) / (1 - dropout)) ** 2
-        )
+        unexplained = 1 - share.mean(axis=1) / (1 - dropout)
+        step[:, 0] += follow[0] - (variance - self.variance * np.exp(follow[1])) / 2 * unexplained**2
         return Margins(self.effects + step, variance, dropout)
 
     def move_rows(self, cells: Cells, depth: np.ndarray, factors: np.ndarray) -> None:
@@ -155,9 +116,7 @@ class Margins(NamedTuple):
         weights = 1 / (self.variance + np.median(self.variance))
         loadings = np.vstack([np.ones(len(weights)), self.effects.T[self.effects.shape[1] - len(factors) :]])
         penalty = np.r_[1 / 8, np.full(len(factors), 1 / 2)]
-        step = _newton(
-            mean.T * weights, share.T * weights, loadings, np.vstack([depth, factors]).T, penalty
-        ).T
+        step = _newton(mean.T, share.T, loadings, np.vstack([depth, factors]).T, penalty, weights).T
         depth += step[0]
         factors += step[1:]
         mean -= share * (loadings.T @ step)
@@ -165,17 +124,17 @@ class Margins(NamedTuple):
     def locate(self, counts: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The depths and design of new rows, of which the start of the design is `known`."""
         design = np.vstack([known, np.zeros((self.effects.shape[1] - len(known), counts.shape[1]))])
-        depth = np.zeros(counts.shape[1])
+        depth, room = np.zeros(counts.shape[1]), _room(counts)
         for _ in range(_STEPS):
-            self.move_rows(self.posterior(counts, self.effects @ design + depth), depth, design[len(known) :])
+            self.move_rows(
+                self.posterior(counts, self.prior(depth, design), room), depth, design[len(known) :]
+            )
         return depth, design
 
 
 def _start(counts: np.ndarray, depth: np.ndarray, predictors: int, dropout: float) -> Margins:
-    effects, exposure = (
-        np.zeros((len(counts), predictors)),
-        (1 - dropout) * (counts == counts) @ np.exp(depth),
-    )
+    effects = np.zeros((len(counts), predictors))
+    exposure = (1 - dropout) * ((counts == counts) @ np.exp(depth))
     effects[:, 0] = np.log(np.nansum(counts, axis=1) / exposure + 1e-9) - 0.35
     return Margins(effects, np.full(len(counts), 0.7), np.full(len(counts), dropout))
 
@@ -189,8 +148,9 @@ def fit_margins(
 ) -> Margins:
     """By maximum likelihood. If the design's last `factors` are given, they and `depth` are improved too."""
     margins = _start(counts, depth, len(design), dropouts.mean if dropouts else 0.0)
+    room = _room(counts)
     for step in range(_STEPS + 2 * (len(design) > 1)):
-        cells = margins.posterior(counts, margins.effects @ design + depth)
+        cells = margins.posterior(counts, margins.prior(depth, design), room)
         if factors is not None and step > 0:
             margins.move_rows(cells, depth, design[len(design) - factors :])
         margins = margins.improved(cells, design, dropouts)
@@ -199,10 +159,10 @@ def fit_margins(
 
 def find_dropouts(counts: np.ndarray, depth: np.ndarray, design: np.ndarray) -> Dropouts | None:
     """By empirical Bayes. None unless there are clearly more zeros than the rates explain."""
-    found = Dropouts(0.1, 0.01)
+    found, room = Dropouts(0.1, 0.01), _room(counts)
     margins = _start(counts, depth, len(design), found.mean)
     for step in range(2 * _STEPS):
-        cells = margins.posterior(counts, margins.effects @ design + depth)
+        cells = margins.posterior(counts, margins.prior(depth, design), room)
         if step > 1:  # before that, the levels and variances are too far off
             estimate, precision, _ = margins.evidence_on_dropouts(cells)
             weights = 1 / (1 / precision + found.variance)

@@ -33,37 +33,34 @@ class Setting(NamedTuple):
 
 def _information(margins: Margins, prior: np.ndarray) -> np.ndarray:
     """Roughly the share of e's variance that a count is expected to explain."""
-    odds = margins.variance[:, None] * np.exp(np.clip(prior + margins.variance[:, None] / 4, -30, 30))
-    return odds / (1 + odds)
+    log_odds = (prior + (np.log(margins.variance) + margins.variance / 4)[:, None]).astype(np.float32)
+    return 1 / (1 + np.exp(-log_odds.clip(-30, 30)))
 
 
 def _weights(information: np.ndarray, typical: np.ndarray) -> np.ndarray:
     """Deep rows tell more and vary more. Left so, a few rows would rule; made equal, the rest add noise."""
-    return np.maximum(information / typical[:, None], _SHALLOWEST) ** -_EVENING
+    return np.maximum(information / typical[:, None].astype(np.float32), _SHALLOWEST) ** -_EVENING
 
 
-def _fit_columns(rows: Setting, dropouts: Dropouts | None, table: Table, columns: np.ndarray) -> Arrays:
-    counts = table.cached(cells_of).T[columns]
-    margins, seen = fit_margins(counts, rows.depth, rows.design, dropouts), counts == counts
-    prior = margins.effects @ rows.design + rows.depth
+def _figures(margins: Margins, counts: np.ndarray, rows: Setting) -> Arrays:
+    """Those of a `Scorer`."""
+    prior, seen = margins.prior(rows.depth, rows.design), counts == counts
     cells, information = margins.posterior(counts, prior), _information(margins, prior)
-    mean = cells.mean
-    typical = information.mean(axis=1)
+    mean, typical = cells.mean, information.mean(axis=1, dtype=float)
     weights = _weights(information, typical)
     drift = (mean * weights) @ np.linalg.pinv(rows.curves) / seen.mean(axis=1, keepdims=True)
     scores = np.where(seen, mean * weights - drift @ rows.curves, np.nan)
     shape, z = shape_of(scores.T), mean / np.sqrt(margins.variance[:, None])
-    hermite = np.zeros((len(columns), TERMS))
-    for k, expected in enumerate(
-        (z, cells.excess(margins.variance) / np.sqrt(2))
-    ):  # He_k(z) / sqrt(k!), given the cell
+    hermite = np.zeros((len(counts), TERMS))
+    # These are He_k(z) / sqrt(k!), given the cell.
+    for k, expected in enumerate((z, cells.excess(margins.variance) / np.sqrt(2))):
         hermite[:, k] = np.mean(scores * expected, axis=1, where=seen) / (shape.sd + 1e-12)
     # The slope differs between rows, and alike in all columns, so covariances go by its mean square.
     slopes = information * weights
     hermite *= (np.sqrt(np.mean(slopes**2, axis=1)) / slopes.mean(axis=1))[:, None]
     hermite /= np.maximum(np.linalg.norm(hermite, axis=1, keepdims=True), 1)
     variances = information * weights**2
-    return margins._asdict() | {
+    return {
         "typical": typical,
         "drift": drift,
         "sd": shape.sd + 1e-12,
@@ -72,6 +69,12 @@ def _fit_columns(rows: Setting, dropouts: Dropouts | None, table: Table, columns
         # Two columns vary most in the same rows, which inflates the variance of their correlation.
         "unevenness": 1 - variances.mean(axis=1) / np.sqrt(np.mean(variances**2, axis=1)),
     }
+
+
+def _fit_columns(rows: Setting, dropouts: Dropouts | None, table: Table, columns: np.ndarray) -> Arrays:
+    counts = table.cached(cells_of).T[columns]
+    margins = fit_margins(counts, rows.depth, rows.design, dropouts)
+    return margins._asdict() | _figures(margins, counts, rows)
 
 
 @dataclass(frozen=True)
@@ -87,11 +90,13 @@ class Scorer:
     unevenness: np.ndarray
 
     @classmethod
-    def fit(
-        cls, job: Job, name: str, counts: np.ndarray, rows: Setting, dropouts: Dropouts | None
-    ) -> "Scorer":
+    def of(cls, margins: Margins, counts: np.ndarray, rows: Setting) -> "Scorer":
+        return cls(margins, **_figures(margins, counts, rows))
+
+    @classmethod
+    def fit(cls, job: Job, counts: np.ndarray, rows: Setting, dropouts: Dropouts | None) -> "Scorer":
         parts = share_out(
-            job, name, counts.T, partial(_fit_columns, rows, dropouts), groups_of(np.arange(len(counts)))
+            job, "counts", counts.T, partial(_fit_columns, rows, dropouts), groups_of(np.arange(len(counts)))
         )
         figures = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
         return cls(Margins(*(figures.pop(name) for name in Margins._fields)), **figures)
@@ -110,13 +115,15 @@ class Scorer:
 
     def __call__(self, counts: np.ndarray, rows: Setting) -> np.ndarray:
         """Rows first, for counts with the columns first."""
-        prior, slopes = self.margins.effects @ rows.design + rows.depth, self.slopes
+        prior, slopes = self.margins.prior(rows.depth, rows.design), self.slopes
         scores = self.margins.posterior(counts, prior).mean
         scores *= _weights(_information(self.margins, prior), self.typical)
-        scores = (scores - self.drift @ rows.curves) / self.sd[:, None]
-        scores += (self.margins.effects[:, 1:].T * slopes).T @ rows.design[1:]
-        scores = np.where(counts == counts, scores, 0).T
+        scores /= self.sd[:, None]
+        effects = np.hstack([-self.drift / self.sd[:, None], self.margins.effects[:, 1:] * slopes[:, None]])
+        scores += effects @ np.vstack([rows.curves, rows.design[1:]])
+        scores[missing := np.isnan(counts)] = 0
         # The depth's own score stands in for what moves all alike: see `depth`.
         direction = slopes / np.linalg.norm(slopes)
-        scores += np.outer(rows.rank - scores @ direction, direction)
-        return np.where(counts.T == counts.T, scores, np.nan)
+        scores += np.outer(direction, rows.rank - direction @ scores)
+        scores[missing] = np.nan
+        return scores.T

@@ -37,7 +37,7 @@ def _misfits(
 
 
 def _best(fit: Fit, edges: np.ndarray, free: np.ndarray, noises: Sequence[Noise], sure: float) -> Noise:
-    """The first of the `noises`, unless a later one fits clearly better on the edges that it needs.
+    """The first of the `noises`, unless a lesser one fits clearly better on the edges that it needs.
 
     The `free` pairs are always joined. Else an edge there that happens to cancel the noise would hide both.
     """
@@ -45,11 +45,16 @@ def _best(fit: Fit, edges: np.ndarray, free: np.ndarray, noises: Sequence[Noise]
     fit, edges, free = fit.take(joined), edges[joined][:, joined], free[joined][:, joined]
 
     def cost(noise: Noise) -> float:
-        kept = fit.prune(edges | free, noise.take(joined), np.where(free, 0, sure))
+        fit.maximise(edges | free, noise := noise.take(joined))
+        kept = fit.prune(edges | free, noise, np.where(free, 0, sure))
         return fit.deviance() + sure**2 * kept.sum() / 2
 
-    costs = np.array([cost(noise) for noise in noises])
-    costs[1:] += sure**2 * (2 + edges.sum() / 40)
+    costs = [cost(noises[0])]
+    for noise in noises[1:]:
+        costs.append(cost(noise))
+        if costs[-1] > min(costs) + sure**2:
+            break
+    costs[0] -= sure**2 * (2 + edges.sum() / 40)
     return noises[np.argmin(costs)]
 
 

@@ -54,11 +54,10 @@ class Fit:
     def prune(
         self, edges: np.ndarray, noise: Noise, least: np.ndarray, doubt: np.ndarray | float = 0.0
     ) -> np.ndarray:
-        """Fit, and return, the edges whose |z| is at least `least`.
+        """Of the `edges` that it was fitted to, keep and return those whose |z| is at least `least`.
 
         The weakest go first, since an edge that is needless makes those beside it look doubtful.
         """
-        self.maximise(edges, noise)
         deviates, least = self.deviates(edges, doubt), least * shortcuts(self.gram + self.hidden, edges)
         for share in (0.5, 0.75, 1):
             if (weak := edges & (deviates < share * least)).any():
