@@ -69,4 +69,5 @@ def main() -> None:
     log.handlers = [logging.StreamHandler()]
     log.setLevel(logging.INFO)
     warnings.simplefilter("ignore", DgmWarning)  # the summary repeats them
+    gc.set_threshold(100_000)  # imports and wide tables make many objects, and little garbage
     atexit.register(gc.freeze)  # or Python spends 0.3 s collecting the libraries' objects as it exits

@@ -14,10 +14,11 @@ import pandas as pd
 from dgm.engine.files import atomic_write
 from dgm.errors import InputError
 from dgm.options import choice, convert, flag
-from dgm.results import sheets
+from dgm.results import markup, sheets
 from dgm.results.cuts import Cut, chosen
 from dgm.results.links import effect_sizes
 from dgm.results.nodes.grouping import Grouping
+from dgm.results.nodes.modules import UNASSIGNED
 from dgm.results.overwriting import MATRIX_CORNER, find_inputs, require_replaceable
 from dgm.results.record import Record
 
@@ -38,19 +39,35 @@ class Request:
     modules: Grouping | None = None
 
 
-def to_networkx(result: Record, request: Request) -> "networkx.Graph":
-    import networkx
-
-    graph = networkx.DiGraph() if result.directed else networkx.Graph()
-    for column, module in zip(result.columns, result.partition(request.modules).by_variable, strict=True):
-        label = {"label": column.label} if column.label else {}
-        graph.add_node(column.name, kind=column.kind, module=module, **label)
+def _graph(result: Record, request: Request) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The nodes and the edges, with their attributes."""
+    nodes = {
+        "id": result.names,
+        "kind": result.kinds,
+        "module": result.partition(request.modules).by_variable,
+        "label": [column.label or None for column in result.columns],
+    }
     # Community detection and shortest paths take no negative weights.
     size = np.abs(effect_sizes(chosen(result.estimate, result.names, request.cut)))
     edges = result.edge_list(request.cut).assign(abs_weight=size, distance=1 / np.where(size, size, np.nan))
-    for edge in edges.to_dict("records"):
-        ends = edge.pop("source"), edge.pop("target")
-        graph.add_edge(*ends, **{name: value for name, value in edge.items() if value == value})
+    return pd.DataFrame(nodes, dtype=object), edges
+
+
+def _records(table: pd.DataFrame) -> list[dict[str, Any]]:
+    """Without the missing values."""
+    names, rows = table.columns.tolist(), zip(*(cells.tolist() for _, cells in table.items()), strict=True)
+    return [{name: x for name, x in zip(names, row, strict=True) if x is not None and x == x} for row in rows]
+
+
+def to_networkx(result: Record, request: Request) -> "networkx.Graph":
+    import networkx
+
+    graph, (nodes, edges) = (
+        networkx.DiGraph() if result.directed else networkx.Graph(),
+        _graph(result, request),
+    )
+    graph.add_nodes_from((node.pop("id"), node) for node in _records(nodes))
+    graph.add_edges_from((edge.pop("source"), edge.pop("target"), edge) for edge in _records(edges))
     return graph
 
 
@@ -82,10 +99,10 @@ def _excel(result: Record, file: IO[bytes], request: Request) -> None:
         title: _labelled(result, result.edge_list(each, details=True).drop(columns="selected"))
         for title, each in lists.items()
     }
-    if (count := max(map(len, tables.values()))) > sheets.EXCEL_ROWS:
+    if (count := max(map(len, tables.values()))) > markup.EXCEL_ROWS:
         raise InputError(f"{count:,} edges are more than an Excel sheet holds. Use --top or .parquet.")
     nodes = result.nodes.assign(**result.centrality(modules=request.modules, group=cut.group, rule=cut.rule))
-    sheets.write_excel(tables | {"nodes": nodes}, file)
+    markup.write_excel(tables | {"nodes": nodes}, file)
 
 
 def _parquet(result: Record, file: IO[bytes], request: Request) -> None:
@@ -94,26 +111,21 @@ def _parquet(result: Record, file: IO[bytes], request: Request) -> None:
 
 
 def _graphml(result: Record, file: IO[bytes], request: Request) -> None:
-    import networkx
-
-    graph = to_networkx(result, request)
-    if unsafe := {name: safe for name in graph if (safe := sheets.xml_safe(name)) != name}:
-        graph = networkx.relabel_nodes(graph, unsafe)
-    for name, attributes in graph.nodes.items():
-        label, module = sheets.xml_safe(attributes.get("label", name)), sheets.xml_safe(attributes["module"])
-        attributes.update(name=name, label=label, module=module)  # Cytoscape shows the name, Gephi the label
-    networkx.write_graphml(graph, file, named_key_ids=True)
+    nodes, edges = _graph(result, request)
+    # Cytoscape shows the name, and Gephi the label.
+    nodes = nodes.assign(label=nodes["label"].where(nodes["label"].notna(), nodes["id"]), name=nodes["id"])
+    markup.write_graphml(nodes, edges, result.directed, file)
 
 
 def _json(result: Record, file: IO[bytes], request: Request) -> None:
-    graph = to_networkx(result, request)
+    nodes, edges = _graph(result, request)
     document = {
         "format_version": JSON_VERSION,
         "directed": result.directed,
         "multigraph": False,
         "graph": {"method": result.method, "rows": result.n},
-        "nodes": [{"id": name} | attributes for name, attributes in graph.nodes.items()],
-        "edges": [{"source": a, "target": b} | attributes for a, b, attributes in graph.edges(data=True)],
+        "nodes": _records(nodes),
+        "edges": _records(edges),
     }
     file.write(json.dumps(document).encode())
 
@@ -125,7 +137,7 @@ def _dot_id(name: str) -> str:
 
 def _dot_label(name: str) -> str:
     """A label, unlike an ID, is searched for escapes and entities."""
-    text = sheets.xml_safe(name).replace("&", "&amp;").replace("\\", "\\\\")
+    text = markup.xml_safe(name).replace("&", "&amp;").replace("\\", "\\\\")
     return '"' + text.replace('"', r"\"") + '"'
 
 
@@ -133,9 +145,11 @@ def _dot(result: Record, file: IO[bytes], request: Request) -> None:
     kind, link = ("digraph", "->") if result.directed else ("graph", "--")
     ids = {name: _dot_id(name) for name in result.names}
     lines = [f"{kind} dgm {{", "  overlap=false;"]
-    for column, module in zip(result.columns, result.partition(request.modules).by_variable, strict=True):
+    modules = result.partition(request.modules)
+    titles = [*map(_dot_id, [*modules.titles, UNASSIGNED])]
+    for column, module in zip(result.columns, modules.number.tolist(), strict=True):
         label = _dot_label(column.label or column.name)
-        lines.append(f"  {ids[column.name]} [label={label}, module={_dot_id(module)}];")
+        lines.append(f"  {ids[column.name]} [label={label}, module={titles[module]}];")
     edges = chosen(result.estimate, result.names, request.cut)
     for edge in edges.assign(
         source=result.names[edges["source"]], target=result.names[edges["target"]]

@@ -102,7 +102,7 @@ def test_another_rule(hostile):
         ({"fdr": float("nan")}, "Invalid --fdr"),
         ({"top": -1}, "Invalid --top"),
         ({"top": 2.5}, "whole number"),
-        ({"rule": "and"}, "node-wise"),
+        ({"rule": "and"}, "applies only to"),
     ],
 )
 def test_bad_cuts(hostile, cut, message):

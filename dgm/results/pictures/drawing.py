@@ -22,6 +22,7 @@ _ROUND = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
 _SIDES = np.sign(_ROUND) * (1, 0)  # moves a circle's halves apart
 _ALONG = np.array([[0.15], [0.3], [0.5], [0.7], [0.85]])
 _NAMED = 25  # variables of a large graph
+_TITLED = 50  # discs. The titles of smaller ones would cover them
 # From back to front. An arrow whose head was hidden would read as an open edge.
 _BANDS, _DISCS, _EDGES, _NODES, _TEXTS, _HEADS = range(6)
 
@@ -68,9 +69,9 @@ class Drawing:
         dashes = ["--" if each else "-" for each in dashed]
         look = {"facecolors": tints, "edgecolors": colours, "linestyles": dashes, "linewidths": 0.7}
         self.ax.add_collection(PatchCollection(circles, zorder=_DISCS, **look))
-        for (x, y), radius, title, width in zip(
-            discs.centre, discs.radius, titles, text_widths(titles), strict=True
-        ):
+        widths = text_widths(titles)
+        for disc in np.sort(np.argsort(-discs.radius, kind="stable")[:_TITLED]):
+            (x, y), radius, title, width = discs.centre[disc], discs.radius[disc], titles[disc], widths[disc]
             self._text(x, y + radius + 4.5 / self.unit, title, size=7, weight="bold")
             self.taken = np.vstack([self.taken, (x * self.unit, (y + radius) * self.unit + 4.5, 4 * width)])
 
@@ -113,7 +114,8 @@ class Drawing:
         head = way * (np.clip(self.unit / 7, 1.5, 4) + 1.6 * width) / self.unit * arrow
         along = np.linspace(0, 1, 13 if bend.any() else 2)[:, None]
         lines = (1 - along) ** 2 * start + 2 * along * (1 - along) * control + along**2 * (tip - head)
-        colours = to_rgba_array(edges["colour"].tolist(), edges["opacity"].to_numpy())
+        colours = _rgba(edges["colour"].to_numpy())
+        colours[:, 3] = edges["opacity"]
         once = np.flatnonzero(~pd.Index(edge_keys(source, target)).duplicated())
         once = once[np.argsort((width * colours[:, 3])[once], kind="stable")]
         dashes = [(0, (2.5, 1.5)) if dashed else "-" for dashed in ~arrow[once]] if open_dashed else "-"
@@ -133,7 +135,7 @@ class Drawing:
         outline = {"edgecolors": style.INK, "linewidths": np.minimum(self.radius / 9, 0.5), "zorder": _NODES}
         if not self.names_inside:
             self.ax.scatter(
-                self.points.real, self.points.imag, (2 * self.radius) ** 2, colours.tolist(), **outline
+                self.points.real, self.points.imag, (2 * self.radius) ** 2, _rgba(colours), **outline
             )
             if self.named is not False:
                 self._names_beside()
@@ -173,6 +175,11 @@ class Drawing:
                 self._text(
                     x[best, 0] / self.unit, y[best, 0] / self.unit, self.texts[node], size=size, bbox=box
                 )
+
+
+def _rgba(colours: np.ndarray) -> np.ndarray:
+    codes, distinct = pd.factorize(colours)
+    return to_rgba_array(distinct.tolist())[codes]
 
 
 def _coordinates(shapes: np.ndarray) -> list[np.ndarray]:

@@ -7,6 +7,7 @@ import matplotlib
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
@@ -21,6 +22,8 @@ from dgm.results.pictures.layout.discs import Discs
 from dgm.results.pictures.scene import Scene
 from dgm.results.record import Record
 from dgm.results.summary import counted
+
+_DPI = 300
 
 
 def _line(text: str, colour: str, width: float = 1.6, **look: Any) -> Line2D:
@@ -163,13 +166,13 @@ def write_figure(result: Record, file: IO[bytes], format: str, cut: Cut, modules
     panels = _Panels(result, cut, modules)
     (whole, *parts), (width, height) = panels.scene.views, panels.size
     if not parts or cut != whole or cut.rule:
-        figure = Figure(figsize=(width, height))
+        figure = Figure((width, height), _DPI)
         _draw_one(panels, figure.add_axes((0, 0, 1, 1)), cut, None)
     else:
         across = 2 if len(parts) == 4 else min(len(parts), 3)
         down = -(-len(parts) // across)
         width, height = np.array([width, height]) * min(1, 5 / width)
-        figure = Figure(figsize=(across * width, down * (height + 0.8)))
+        figure = Figure((across * width, down * (height + 0.8)), _DPI)
         margins = {"left": 0, "right": 1, "bottom": 0, "top": 1, "wspace": 0.04, "hspace": 0.8 / height}
         grid = figure.add_gridspec(down, across, **margins)
         for place, view in enumerate(parts):
@@ -179,4 +182,7 @@ def write_figure(result: Record, file: IO[bytes], format: str, cut: Cut, modules
         panels.explain_nodes(figure.axes[across - 1])
     # Text stays text, which journals and drawing programs want.
     with matplotlib.rc_context({"svg.fonttype": "none", "pdf.fonttype": 42}):
-        figure.savefig(file, format=format, dpi=300, bbox_inches="tight")
+        # Asking `savefig` for a tight box would lay the whole figure out once more.
+        box = figure.get_tightbbox(FigureCanvasAgg(figure).get_renderer()).padded(0.1)
+        options: dict[str, Any] = {"pil_kwargs": {"compress_level": 3}} if format == "png" else {}
+        figure.savefig(file, format=format, dpi=_DPI, bbox_inches=box, **options)

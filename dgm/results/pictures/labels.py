@@ -1,6 +1,7 @@
 """The text that a picture puts at a variable, and the room that it takes."""
 
 import unicodedata
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cache
@@ -76,8 +77,9 @@ def largest_em(points: np.ndarray, widths: np.ndarray) -> float:
         return 0.25
     dx, dy = np.abs(points[near] - points[:, None]).transpose(2, 0, 1)
     straight = half_width[near] + half_width[:, None] - 2 * half_height
-    ems = np.geomspace(0.4, 0.01, 40)
-    fits = (
-        np.hypot(np.maximum(dx - em * straight, 0), dy).min() > em * (2 * half_height + 1.2) for em in ems
-    )
-    return next((float(em) for em, fit in zip(ems, fits, strict=True) if fit), 0.0)
+    ems = np.geomspace(0.4, 0.01, 40).tolist()
+
+    def fits(em: float) -> bool:
+        return np.hypot(np.maximum(dx - em * straight, 0), dy).min() > em * (2 * half_height + 1.2)
+
+    return [*ems, 0.0][bisect_left(ems, True, key=fits)]

@@ -4,15 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import shortest_path
+from scipy.sparse.csgraph import connected_components, shortest_path
+from scipy.spatial.distance import cdist
 
 from dgm.results.pictures.layout.embedding import forces, scaling, spread
 from dgm.results.pictures.layout.free import ASPECT
 
 SMALL, LOOSE = -2, -1  # the discs of the modules that get none of their own, and of the variables in none
 _MOST_DISCS, _FEW_DISCS, _SMALLEST = 150, 12, 5
+_MANY_SMALL = 300  # variables in small modules. Forces would take long to sort more
 _RIM = 0.6
 _PAIRS = 5_000_000  # that forces act between, over all the discs
+_DETAILED = 3_000  # variables. Among more, each disc is so small on the page that fewer steps will do
 _AROUND = np.exp(2j * np.pi * np.arange(24) / 24)
 
 
@@ -33,7 +36,7 @@ def _packed(radius: np.ndarray, ties: np.ndarray, last: np.ndarray) -> np.ndarra
         disc = int(claim.argmax())
         touching = radius[placed] + radius[disc]
         spots = (centre[placed, None] + touching[:, None] * _AROUND).ravel()
-        distance = np.abs(spots[:, None] - centre[placed])
+        distance = cdist(*(each.view(float).reshape(-1, 2) for each in (spots, centre[placed])))
         offset = spots - np.average(centre[placed], weights=radius[placed] ** 2)
         affinity = ties[disc, placed] ** 2
         cost = np.hypot(offset.real / ASPECT, offset.imag) + 0.4 * distance @ affinity / (
@@ -61,30 +64,41 @@ def place_discs(graph: sparse.csr_array, module: np.ndarray) -> Discs:
     return Discs(modules, _packed(radius + margin, ties, modules < 0), radius, of)
 
 
-def _sunflower(graph: sparse.csr_array) -> np.ndarray:
-    """Evenly spread, with the best connected in the middle."""
-    rank = np.argsort(np.argsort(-graph.sum(axis=1), kind="stable"))
-    angle = rank * np.pi * (3 - np.sqrt(5))
-    return np.sqrt(rank + 0.5)[:, None] * np.column_stack([np.cos(angle), np.sin(angle)])
+def _sunflower(count: int) -> np.ndarray:
+    """Evenly spread, from the middle outwards."""
+    angle = np.arange(count) * np.pi * (3 - np.sqrt(5))
+    return np.sqrt(np.arange(count) + 0.5)[:, None] * np.column_stack([np.cos(angle), np.sin(angle)])
+
+
+def _evenly(graph: sparse.csr_array) -> np.ndarray:
+    """Components lie side by side, along strips. In a single one, the best connected are in the middle."""
+    spots, (count, component) = _sunflower(graph.shape[0]), connected_components(graph, directed=False)
+    if count == 1 or not graph.nnz:
+        return spots[np.argsort(np.argsort(-graph.sum(axis=1), kind="stable"))]
+    strip = np.floor(spots[:, 1] / np.sqrt(np.pi * len(spots) / count))
+    along = np.lexsort((spots[:, 0] * (-1) ** (strip % 2), strip))
+    return spots[along[np.argsort(np.argsort(component, kind="stable"))]]
 
 
 def _filling(points: np.ndarray, radius: float) -> np.ndarray:
     """Centred and scaled to fill a disc. Points that stray far are brought to its edge."""
-    points = points - np.median(points, axis=0) / 2 - (points.min(axis=0) + points.max(axis=0)) / 4
+    ordered = np.sort(points, axis=0)
+    points = points - ordered[len(points) // 2] / 2 - (ordered[0] + ordered[-1]) / 4
     distance = np.hypot(*points.T)
-    return points * radius / np.maximum(distance, np.quantile(distance, 0.95) + 1e-9)[:, None]
+    far = np.sort(distance)[round(0.95 * (len(points) - 1))]
+    return points * radius / np.maximum(distance, far + 1e-9)[:, None]
 
 
 def _inside(
-    graph: sparse.csr_array, outward: np.ndarray, radius: float, start: np.ndarray | None
+    graph: sparse.csr_array, outward: np.ndarray, radius: float, start: np.ndarray | None, care: float
 ) -> np.ndarray:
     size, iterations = graph.shape[0], 40
     if start is None:
         distance = shortest_path(graph, unweighted=True)
         start, iterations = scaling(np.minimum(distance, distance[np.isfinite(distance)].max() + 1)), 90
     graph = graph * (4 / graph.data.mean() / max(graph.nnz / size, 2))  # dense modules must not collapse
-    points = forces(graph, _filling(start, radius), outward, iterations)
-    return _filling(spread(_filling(points, radius), 0.7, 15), radius)
+    points = forces(graph, _filling(start, radius), outward, round(care * iterations))
+    return _filling(spread(_filling(points, radius), 0.7, round(care * 15)), radius)
 
 
 def disc_layout(graph: sparse.csr_array, discs: Discs, start: np.ndarray | None) -> np.ndarray:
@@ -93,12 +107,17 @@ def disc_layout(graph: sparse.csr_array, discs: Discs, start: np.ndarray | None)
     towards = points[edges.col] - points[edges.row]
     towards *= (edges.data / np.maximum(np.hypot(*towards.T), 1))[:, None]
     outward = 2 * np.tanh(np.column_stack([np.bincount(edges.row, axis, len(points)) for axis in towards.T]))
-    budget = _PAIRS
+    budget, care = _PAIRS, float(np.clip(_DETAILED / len(points), 1 / 3, 1))
+    order = np.argsort(discs.of, kind="stable")
+    graph, starts = graph[order][:, order], np.searchsorted(discs.of[order], np.arange(len(discs.radius) + 1))
     for disc in np.argsort(discs.radius, kind="stable"):
-        nodes, radius = np.flatnonzero(discs.of == disc), discs.radius[disc] - _RIM
-        inner = graph[nodes][:, nodes]
-        if inner.nnz and len(nodes) > 2 and (budget := budget - len(nodes) ** 2) > 0:
-            points[nodes] += _inside(inner, outward[nodes], radius, None if start is None else start[nodes])
+        own = slice(*starts[disc : disc + 2])
+        nodes, inner, radius = order[own], graph[own, own], discs.radius[disc] - _RIM
+        scattered = discs.module[disc] == SMALL and len(nodes) > _MANY_SMALL
+        if inner.nnz and len(nodes) > 2 and not scattered and (budget := budget - len(nodes) ** 2) > 0:
+            points[nodes] += _inside(
+                inner, outward[nodes], radius, None if start is None else start[nodes], care
+            )
         else:
-            points[nodes] += _filling(_sunflower(inner), radius)
+            points[nodes] += _filling(_evenly(inner), radius)
     return points

@@ -19,14 +19,12 @@ def scaling(distance: np.ndarray) -> np.ndarray:
 
 def inverse_squares(points: np.ndarray) -> np.ndarray:
     """1 / |x_i - x_j|^2, with a zero diagonal."""
-    norms, ones = (points**2).sum(axis=1, keepdims=True), np.ones((len(points), 1))
-    squares = (
-        np.hstack([points, norms + 0.01, ones], dtype="f4")
-        @ np.hstack([-2 * points, ones, norms], dtype="f4").T
-    )
-    np.reciprocal(np.maximum(squares, 0.005, out=squares), out=squares)
-    np.fill_diagonal(squares, 0)
-    return squares
+    left, right = np.ones((2, len(points), 4), np.float32)
+    left[:, :2], right[:, :2] = points, -2 * points
+    left[:, 2] = right[:, 3] = np.vecdot(points, points) + 0.005  # which outweighs the product's rounding
+    squares = left @ right.T
+    squares.flat[:: len(points) + 1] = np.inf
+    return np.reciprocal(squares, out=squares)
 
 
 def stress(distance: np.ndarray, points: np.ndarray, iterations: int) -> tuple[float, np.ndarray]:
@@ -46,13 +44,16 @@ def forces(graph: sparse.csr_array, points: np.ndarray, outward: np.ndarray, ite
     Gravity holds the points in a disc of about one per unit area. `outward` is a constant force on each.
     """
     source, target = graph.nonzero()
-    ends = sparse.csr_array((graph.data, (source, np.arange(len(source)))), (len(points), len(source)))
-    for limit in np.geomspace(0.3 * points.std(), 0.02, iterations):
-        spans = points[target] - points[source]
-        pushed = inverse_squares(points) @ np.hstack([points, np.ones((len(points), 1))], dtype="f4")
-        force = pushed[:, 2:] * points - pushed[:, :2] + ends @ (spans * np.hypot(*spans.T)[:, None])
-        force += outward - 2.5 * points
-        points = points + force * limit / np.maximum(np.hypot(*force.T), 1)[:, None]
+    weights, firsts, joined = graph.data, graph.indptr[:-1], np.diff(graph.indptr) > 0
+    now, outward, terms = points @ (1, 1j), outward @ (1, 1j), np.ones((len(points), 3), np.float32)
+    points = now.view(float).reshape(-1, 2)  # the same memory
+    for limit in np.geomspace(0.3 * points.std(), 0.02, iterations).tolist():
+        terms[:, :2] = points
+        x, y, total = (inverse_squares(points) @ terms).T
+        spans = now[target] - now[source]
+        force = (total - 2.5) * now - (x + 1j * y) + outward
+        force[joined] += np.add.reduceat(spans * (weights * abs(spans)), firsts[joined])
+        now += force * (limit / np.maximum(abs(force), 1))
     return points
 
 
