@@ -69,7 +69,7 @@ def make_independent(context: Context, dataset: Dataset) -> Dataset:
     return independent
 
 
-def _measured(context: Context, table: Table) -> np.ndarray:
+def measured_columns(context: Context, table: Table) -> np.ndarray:
     """A mask of the columns that rows' scales are judged by: none, unless they are half of the table.
 
     Items, categories and columns that are mostly 0 have no scale, whatever scores they were given, and
@@ -93,7 +93,7 @@ def alike_rows(context: Context, dataset: Dataset) -> Table | None:
     recorded = dataset.nodes
     if dataset.rows.are_dependent:
         dataset = independent_rows(context.job, dataset)[0]
-    table, measured = dataset.nodes, _measured(context, dataset.nodes)
+    table, measured = dataset.nodes, measured_columns(context, dataset.nodes)
     if context.mends and are_unequal(table, dataset.covariates, measured):
         weight, sums = row_weights(table, dataset.covariates, measured), np.zeros((2, table.p))
         for rows, block in table.batches():
@@ -103,12 +103,19 @@ def alike_rows(context: Context, dataset: Dataset) -> Table | None:
     return None if table is recorded else table
 
 
+def say_weighted(account: Account, weight: np.ndarray, why: str) -> None:
+    low, high = np.quantile(weight / np.median(weight), [0.05, 0.95])
+    account.notes.append(
+        f"{why}, so the noisier ones count for less. Most rows' weights lie between {low:.2g} and {high:.2g}."
+    )
+
+
 def _weighted(context: Context, dataset: Dataset) -> Dataset:
     """Give rows of unequal scale their weights."""
     table, account = dataset.nodes, context.account
     if dataset.rows.weight is not None or not context.options.automatic or context.options.discretise:
         return dataset
-    if not are_unequal(table, dataset.covariates, measured := _measured(context, table)):
+    if not are_unequal(table, dataset.covariates, measured := measured_columns(context, table)):
         return dataset
     if not context.mends:
         account.misfits.append(
@@ -117,11 +124,7 @@ def _weighted(context: Context, dataset: Dataset) -> Dataset:
         )
         return dataset
     weight = row_weights(table, dataset.covariates, measured)
-    low, high = np.quantile(weight / np.median(weight), [0.05, 0.95])
-    account.notes.append(
-        "The rows differ in scale, so the noisier ones count for less. Most rows' weights lie between "
-        f"{low:.2g} and {high:.2g}."
-    )
+    say_weighted(account, weight, "The rows differ in scale")
     return replace(dataset, rows=replace(dataset.rows, weight=weight))
 
 

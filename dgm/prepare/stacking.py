@@ -112,6 +112,7 @@ def pool_groups(context: Context, parts: list[Dataset]) -> tuple[Dataset, list[D
     parts, whole, found = _given_factors(context, parts)
     if not found:
         return whole, parts
+    pooled = conditioned(context, whole, found, weighted=False)  # a group may be noisier in earnest
     basis, inflation = score_terms(found["scores"]).basis(), context.account.inflation
     effects = sum(basis[rows].T @ block for rows, block in whole.table.batches())
     scores = _split(found.get("node_scores", found["scores"]), [part.nodes for part in parts])
@@ -127,6 +128,4 @@ def pool_groups(context: Context, parts: list[Dataset]) -> tuple[Dataset, list[D
         return replace(part, covariates=part.covariates + score_terms(own_scores), residuals=rest)
 
     bases = _split(basis, [part.table for part in parts])
-    return replace(conditioned(context, whole, found), inflation=inflation), list(
-        map(given, parts, bases, scores)
-    )
+    return replace(pooled, inflation=inflation), list(map(given, parts, bases, scores))

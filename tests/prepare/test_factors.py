@@ -8,10 +8,13 @@ from hypothesis import strategies as st
 
 import dgm
 from dgm.data.table import Column, Table
+from dgm.model.terms import Terms
+from dgm.prepare.factors.inflation import inflation_of
 from dgm.prepare.factors.sample import sample_of
 from dgm.prepare.factors.scores import draw_scores
 from dgm.prepare.factors.search import learn_factors
 from dgm.prepare.factors.whitening import fit_whitening
+from dgm.prepare.rows.scales import weights_given
 
 pytestmark = pytest.mark.filterwarnings("ignore::dgm.errors.DgmWarning")
 
@@ -237,3 +240,24 @@ def test_a_market_and_its_sectors_are_found_although_the_graph_soaks_most_of_the
     sectors = np.repeat(rng.normal(size=(n, 6)), p // 6, axis=1) * rng.uniform(0.4, 0.7, p)
     x = rng.normal(size=(n, p)) + industries + sectors + rng.normal(size=(n, 1)) * rng.uniform(0.6, 1, p)
     assert learned(x).count in (6, 7)
+
+
+@pytest.mark.parametrize("spread", [0, 0.1])
+def test_rows_are_weighted_by_what_the_factors_leave_of_them(spread):
+    rng, n, p = np.random.default_rng(0), 80, 800
+    scales, factors = np.exp(spread * rng.normal(size=(n, 1))), rng.normal(size=(n, 5))
+    x = scales * chain(rng, n, p) + factors @ rng.normal(size=(5, p))
+    weights = weights_given(table_of(x), Terms.of(factors), np.ones(p, bool))
+    if spread:
+        assert np.std(np.log(weights * scales[:, 0] ** 2)) < 0.4 * np.std(np.log(scales**2))
+        assert dgm.fit(x, workers=1).info["inflation"] < 1.02
+    else:
+        assert weights is None
+
+
+def test_the_inflation_is_that_of_a_weak_factor():
+    rng, n, p, share = np.random.default_rng(0), 400, 600, 0.02
+    noise, factor = chain(rng, n, p, 0), rng.normal(size=(n, 1))
+    x = np.sqrt(1 - share) * noise + np.sqrt(share) * factor / factor.std()
+    assert inflation_of(table_of(x), np.zeros((p, 1))) == pytest.approx(1 + n * share**2, abs=0.04)
+    assert inflation_of(table_of(chain(rng, n, p)), np.zeros((p, 1))) < 1.01

@@ -61,16 +61,17 @@ def warn(account: Account, table: Table, loadings: np.ndarray) -> None:
     )
 
 
-def describe(
-    account: Account, table: Table, loadings: np.ndarray, inflation: float, *, learned: bool
-) -> None:
+def describe(account: Account, table: Table, loadings: np.ndarray, *, learned: bool) -> None:
     loadings = _principal_axes(table, loadings)
     account.notes.append(
         f"{'Found' if learned else 'Fitted'} {_record(account, table, loadings)}. The graph is adjusted for "
         "these factors; --remove-factors 0 turns that off."
     )
     account.loadings = dict(zip(table.cached(variables).names, loadings.round(5).tolist(), strict=True))
-    account.inflation = max(inflation, 1.0)
+
+
+def record_inflation(account: Account, inflation: float) -> None:
+    account.inflation = inflation
     if inflation > MISFIT:
         account.misfits.append(
             "After adjusting for the hidden factors, the columns are still more correlated than a sparse "

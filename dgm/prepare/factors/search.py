@@ -6,7 +6,7 @@ settled, the weakest factor is taken away for as long as the sparse model does b
 outcome must beat the sparse model alone. "Better" is a lower penalised deviance.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from operator import attrgetter
 
@@ -31,8 +31,6 @@ _SETTLED = 0.25  # a gain in deviance per column
 _SAVING, _DENSE = 0.75, 6.5
 _SPARSER = 0.7  # the share of the arcs that promising factors leave
 _HOPELESS = 0.4  # the share of the arcs' cost that a first guess at a small table's factors may lose
-_DETERMINED = 0.5  # a whitened column has variance 1, or next to none if its parents determine it
-_MOST_TESTED = 1_000  # columns whose pairs measure the inflation
 
 
 @dataclass(frozen=True)
@@ -44,7 +42,6 @@ class Factors:
     correlations: np.ndarray  # p x K, of the columns with the scores
     reliabilities: np.ndarray  # the share of each score's variance that is its factor's
     criterion: float
-    inflation: float = 1.0  # the variance of a test of two columns, given the factors and the sparse model
 
     @property
     def count(self) -> int:
@@ -234,16 +231,6 @@ class _Search:
             best = fewer
         return best
 
-    def concluded(self, factors: Factors) -> Factors:
-        """With its inflation: the mean squared correlation that is left, over that of chance."""
-        strongest = self.linked[np.argsort(np.sum(factors.loadings[self.linked] ** 2, axis=1), kind="stable")]
-        root = factors.whitening.root[strongest[:: -(-len(strongest) // _MOST_TESTED)]][:, self.linked]
-        rest = root @ (root @ self._rest(factors.loadings)).T
-        free = rest.diagonal() > _DETERMINED  # else its correlations are those of rounding errors
-        precisions, size = free / rest.diagonal().clip(_DETERMINED), int(free.sum())
-        squares = float(precisions @ rest**2 @ precisions) - size
-        return replace(factors, inflation=squares / max(size * (size - 1), 1) * (self.n - factors.count))
-
 
 def _gain(variance: np.ndarray) -> np.ndarray:
     """The deviance per row that is saved by fitting a component's variance, in place of 1."""
@@ -272,11 +259,11 @@ def learn_factors(sample: Sample, p: int, small: bool = False) -> Factors | None
         best = search.settled(search.guess(len(leading.variances)), search.most)
         if best.count and search.saving(best) > 0 and sample.n > _FIRST_ROWS * p:
             best = min(best, search.settled(search.annealed(best), search.most), key=attrgetter("criterion"))
-    return search.concluded(search.pruned(best)) if search.are_worthwhile(best) else None
+    return search.pruned(best) if search.are_worthwhile(best) else None
 
 
 def fit_factors(sample: Sample, p: int, small: bool, count: int) -> Factors:
     """The `count` strongest components given a sparse model, whether or not they would be learned."""
     search = _Search(sample, p, small, count)
     first = learn_factors(sample, p, small) or search.annealed(search.guess(count))
-    return search.concluded(search.converged(first, count))
+    return search.converged(first, count)

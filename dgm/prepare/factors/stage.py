@@ -14,18 +14,21 @@ from dgm.engine.unit import Unit
 from dgm.errors import InputError
 from dgm.model.dataset import Dataset
 from dgm.model.lags import lagged_name
+from dgm.model.rows import Rows
 from dgm.model.terms import Terms
 from dgm.prepare.account import COUNT
-from dgm.prepare.adjustment import as_continuous
+from dgm.prepare.adjustment import as_continuous, measured_columns, say_weighted
 from dgm.prepare.context import Context
 from dgm.prepare.factors.breadth import FEWEST_MOVED, SMALL
-from dgm.prepare.factors.description import describe, warn
+from dgm.prepare.factors.description import describe, record_inflation, warn
+from dgm.prepare.factors.inflation import inflation_of
 from dgm.prepare.factors.sample import free_columns, sample_of
 from dgm.prepare.factors.scores import draw_scores
 from dgm.prepare.factors.search import fit_factors, learn_factors, most_factors
 from dgm.prepare.factors.spectrum import has_gap
 from dgm.prepare.profile import profile
 from dgm.prepare.residuals import residuals
+from dgm.prepare.rows.scales import weights_given
 
 
 def _find(count: int | None, small: bool, scored: bool, unit: Unit, _: int) -> Arrays:
@@ -37,7 +40,7 @@ def _find(count: int | None, small: bool, scored: bool, unit: Unit, _: int) -> A
         return {}
     loadings = np.zeros((table.p, factors.count))
     loadings[columns] = factors.loadings
-    found = {"loadings": loadings, "inflation": np.array(factors.inflation)}
+    found = {"loadings": loadings}
     if scored and not table.covariance_of:
         scale = table.cached(moments).sd[columns] * np.sqrt(table.n - 1)
         found["scores"] = draw_scores(table, columns, factors, scale)
@@ -60,15 +63,29 @@ def _covariance_given(table: Table, loadings: np.ndarray) -> Table:
     return replace(table, values=covariance, covariance_of=n)
 
 
-def conditioned(context: Context, dataset: Dataset, found: Arrays) -> Dataset:
+def _row_weights(context: Context, table: Table, scores: Terms) -> np.ndarray | None:
+    if not context.mends or (table.kinds != "continuous").any():
+        return None
+    if (weight := weights_given(table, scores, measured_columns(context, table))) is not None:
+        say_weighted(context.account, weight, "The rows differ in what the hidden factors leave of them")
+    return weight
+
+
+def conditioned(context: Context, dataset: Dataset, found: Arrays, *, weighted: bool = True) -> Dataset:
     table = dataset.table
     if table.covariance_of:
-        return Dataset.of(_covariance_given(table, found["loadings"]))
-    rest = residuals(context.job, Dataset(table, score_terms(found["scores"])))
-    if context.logistic and (table.kinds != "continuous").any():
-        covariates = dataset.covariates + score_terms(found.get("node_scores", found["scores"]))
-        return replace(dataset, covariates=covariates, residuals=rest)
-    return Dataset.of(replace(rest, columns=tuple(as_continuous(table, context.account))))
+        given = Dataset.of(_covariance_given(table, found["loadings"]))
+    else:
+        scores = score_terms(found["scores"])
+        rows = Rows(weight=_row_weights(context, table, scores) if weighted else None)
+        rest = residuals(context.job, Dataset(table, scores, rows))
+        if context.logistic and (table.kinds != "continuous").any():
+            covariates = dataset.covariates + score_terms(found.get("node_scores", found["scores"]))
+            given = replace(dataset, covariates=covariates, residuals=rest)
+        else:
+            given = Dataset.of(replace(rest, columns=tuple(as_continuous(table, context.account))))
+    record_inflation(context.account, inflation_of(given.table, found["loadings"]))
+    return given
 
 
 def _may_mislead(context: Context, table: Table) -> bool:
@@ -101,7 +118,7 @@ def find_factors(context: Context, dataset: Dataset) -> Arrays:
         _search(job, dataset, count, scored=True, small=small) if count or small or p >= FEWEST_MOVED else {}
     )
     if found:
-        describe(context.account, table, found["loadings"], float(found["inflation"]), learned=count is None)
+        describe(context.account, table, found["loadings"], learned=count is None)
     elif wanted == "auto":
         context.account.notes.append("No hidden factor was found.")
     return found
@@ -131,7 +148,7 @@ def _factors_of_series(context: Context, dataset: Dataset) -> Arrays:
         return {}
     count = min((lags + 1) * found["loadings"].shape[1], most_factors(table.n, table.p))
     found = _search(job, dataset, count, scored=True, small=small)
-    describe(context.account, table, found["loadings"], float(found["inflation"]), learned=True)
+    describe(context.account, table, found["loadings"], learned=True)
     return found
 
 

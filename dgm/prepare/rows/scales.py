@@ -7,10 +7,11 @@ factor counts as one column among many, so a large factor score does not pass fo
 """
 
 import numpy as np
+from scipy.linalg import lapack
 
-from dgm.data.table import Table, row_batches
+from dgm.data.table import BATCH_CELLS, Table, row_batches
 from dgm.model.terms import Terms
-from dgm.prepare.glimpse import cells_at, design_at, given, some_columns, some_rows, unit_length
+from dgm.prepare.glimpse import cells_at, centred, design_at, given, some_columns, some_rows, unit_length
 from dgm.prepare.profile import profile
 
 TESTED, LEARNED = (600, 40), (4_000, 256)  # rows and columns
@@ -19,6 +20,8 @@ CLEAR = 5  # standard errors
 MATTERS = 0.02  # the correlation of two columns' magnitudes, which is about k / 2.3
 WILD = 5.5  # about as many standard errors of the log of a row's size
 ITERATIONS = 5
+WIDE = 100, 1_000  # the fewest and the most columns that show each row's variance directly
+SLIGHT = 0.005  # a k that is not worth weights
 
 
 def _middle(values: np.ndarray) -> float:
@@ -68,6 +71,12 @@ def _weights(distances: np.ndarray, m: int) -> np.ndarray:
     return (freedom + m) / (freedom + distances)
 
 
+def _noise(z: np.ndarray) -> float:
+    """What the leading components leave of each column of length 1."""
+    sizes = np.linalg.eigvalsh(z @ z.T if len(z) < z.shape[1] else z.T @ z)
+    return max(sizes[: -1 - len(sizes) // 10].sum() / z.shape[1], 1e-6)
+
+
 def row_weights(table: Table, covariates: Terms, measured: np.ndarray) -> np.ndarray:
     """Weights that leave every row with the variance of the average row."""
     rows, columns = some_rows(table.n, LEARNED[0]), some_columns(measured, LEARNED[1])
@@ -80,17 +89,18 @@ def row_weights(table: Table, covariates: Terms, measured: np.ndarray) -> np.nda
         return np.column_stack([np.ones(len(rows)), design_at(covariates, rows)])
 
     weights, cells, known = np.ones(len(rows)), cells_of(rows), design(rows)
-    for _ in range(ITERATIONS):
+    for iteration in range(ITERATIONS):
         root = np.sqrt(weights)[:, None]
         effects = np.linalg.lstsq(root * known, root * cells, rcond=1e-9)[0]
         rest = cells - known @ effects
         scatter = rest.T @ (weights[:, None] * rest)
         scale = np.sqrt(scatter.diagonal()) + 1e-300
         correlations = scatter / scale / scale[:, None]
-        # The ridge lets the columns outnumber the rows. It counts as m rows of what leading components leave.
-        noise = np.linalg.eigvalsh(correlations)[: -1 - min(m, len(rows)) // 10].sum() / m
-        ridged = correlations + max(noise, 1e-6) * m / len(rows) * np.eye(m)
-        whitening = np.linalg.inv(np.linalg.cholesky(ridged)).T * ((scale > 1e-300) / scale)[:, None]
+        if iteration < 2:  # the first weights change it, and the later ones hardly
+            noise = _noise(np.sqrt(weights)[:, None] * rest / scale)
+        # The ridge lets the columns outnumber the rows. It counts as m rows of noise.
+        root = np.linalg.cholesky(correlations + noise * m / len(rows) * np.eye(m))
+        whitening = lapack.dtrtri(root.T)[0] * ((scale > 1e-300) / scale)[:, None]
         inside = np.sum((rest @ whitening) ** 2, axis=1)
         distances = inside / (1 - weights * inside)  # from the scatter of the other rows
         weights = _weights(distances, m)
@@ -102,3 +112,24 @@ def row_weights(table: Table, covariates: Terms, measured: np.ndarray) -> np.nda
         distances[rows] = learned
         weights = _weights(distances, m)
     return weights * distances.sum() / (weights @ distances)
+
+
+def weights_given(table: Table, factors: Terms, measured: np.ndarray) -> np.ndarray | None:
+    """Weights from what the factors leave of a wide table's rows, unless that is alike in all.
+
+    Among factors, a few columns cannot show differences this slight. Two halves of many columns measure each
+    row's variance twice, and the covariance of the two measures is free of their errors.
+    """
+    columns = some_columns(measured, min(WIDE[1], BATCH_CELLS // table.n))
+    if len(columns) < WIDE[0]:
+        return None
+    basis, rest = factors.basis(), centred(cells_at(table, np.arange(table.n), columns))
+    rest = unit_length(rest - basis @ (basis.T @ rest))
+    outside = (1 - 1 / table.n - np.sum(basis**2, axis=1)).clip(1e-3)
+    halves = [np.log(np.mean(half**2, axis=1) / outside + 1e-300) for half in np.array_split(rest, 2, axis=1)]
+    (first, shared), (_, second) = np.cov(halves)
+    if shared < max(SLIGHT, CLEAR * np.sqrt(first * second / (table.n - basis.shape[1]))):
+        return None
+    logs = np.mean(halves, axis=0)
+    variances = np.exp((logs - np.median(logs)) * shared / logs.var(ddof=1)).clip(0.1)
+    return variances.mean() / variances
