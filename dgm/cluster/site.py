@@ -14,6 +14,7 @@ import dask.config
 import yaml
 from dask.utils import parse_bytes, parse_timedelta
 
+from dgm.engine.dask_settings import WORKER_SETTINGS, as_variables
 from dgm.errors import InputError, listing
 from dgm.options import COUNT, choice, convert
 
@@ -254,7 +255,9 @@ class Site:
         host, port = self.listen["contact"]
         if host:
             scheduler = f"tls://{host}:{port or scheduler.rpartition(':')[2]}"
-        prologue, address = self._prologue, []
+        variables = as_variables(WORKER_SETTINGS).items()
+        prologue = [*self._prologue, *(f"export {name}={shlex.quote(value)}" for name, value in variables)]
+        address = []
         chosen = re.search(r"--(interface|host|listen-address)\b", " ".join(self.job["worker_extra_args"]))
         if not chosen and "interface" not in self.job:
             driver = shlex.quote(urlsplit(scheduler).hostname or "")

@@ -15,6 +15,7 @@ from distributed import Client, LocalCluster, Security, Worker
 from distributed.utils import silence_logging_cmgr
 
 from dgm.engine.code import installed_code
+from dgm.engine.dask_settings import SCHEDULER_SETTINGS, WORKER_SETTINGS
 from dgm.engine.progress import Progress
 from dgm.engine.remote import Remote
 from dgm.engine.resources import allocated_memory
@@ -23,25 +24,6 @@ from dgm.errors import InputError, RunError
 LOOPBACK = "127.0.0.1"
 CONNECT_SECONDS = 15
 NO_WORKERS_SECONDS = 60
-
-# The dashboard has no login, so it serves the plots and not the pages of logs and call stacks.
-# A lost worker counts against every unit that it held, so dgm judges for itself when to give up.
-PRIVATE_SETTINGS = {
-    "distributed.scheduler.http.routes": ["distributed.http.statics"],
-    "distributed.worker.http.routes": [],
-    "distributed.scheduler.allowed-failures": 1_000_000,
-    # Sites set these for notebooks. They would end a run that works between rounds, or waits in the queue.
-    "distributed.scheduler.idle-timeout": None,
-    "distributed.scheduler.no-workers-timeout": None,
-    # A round with few units starts on the workers that hold its data, and the others have to steal theirs.
-    "distributed.scheduler.work-stealing-interval": "100ms",
-    "distributed.scheduler.active-memory-manager.start": False,  # it would drop their copies of the data
-    # Dask's watch on itself is most of what an idle scheduler costs.
-    "distributed.worker.profile.enabled": False,
-    "distributed.admin.system-monitor.gil.enabled": False,
-    "distributed.admin.system-monitor.interval": "2s",
-    "distributed.admin.tick.interval": "500ms",
-}
 
 
 @contextmanager
@@ -55,7 +37,7 @@ def private_cluster(progress: Progress, security: Security, threads: int, **list
     options = {"dashboard_address": f"{LOOPBACK}:0"} | listen
     with (
         tempfile.TemporaryDirectory(prefix="dgm-") as scratch,
-        dask.config.set(PRIVATE_SETTINGS | {"temporary-directory": scratch}),
+        dask.config.set(SCHEDULER_SETTINGS | WORKER_SETTINGS | {"temporary-directory": scratch}),
         LocalCluster(
             n_workers=1 if threads else 0,
             threads_per_worker=threads or 1,

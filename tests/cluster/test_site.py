@@ -3,6 +3,7 @@ import shlex
 import subprocess
 from pathlib import Path
 
+import dask.config
 import pytest
 import yaml
 from hypothesis import given
@@ -12,6 +13,7 @@ import dgm
 from dgm import InputError
 from dgm.cluster import network
 from dgm.cluster.site import Site
+from dgm.engine.dask_settings import WORKER_SETTINGS
 
 SHIPPED = sorted((Path(__file__).parents[2] / "cluster_configs").glob("*.yaml"))
 MINIMAL = "jobqueue:\n  slurm:\n    cores: 2\n    memory: 4GB\n"
@@ -130,6 +132,13 @@ def test_scheduler_options_never_mean_every_interface(tmp_path, options, expecte
 )
 def test_settings_reach_the_worker(tmp_path, settings, argument):
     assert argument in worker_arguments(site_with(tmp_path, settings))
+
+
+def test_a_worker_job_gets_the_settings_of_a_private_cluster(tmp_path):
+    script = site_with(tmp_path, {"interface": "lo", "python": "env -0 #"}).worker_script("tls://a:1", Path())
+    printed = subprocess.run(["bash"], input=script, capture_output=True, text=True).stdout
+    config = dask.config.collect_env(dict(line.split("=", 1) for line in printed.split("\0") if line))
+    assert {name: dask.config.get(name, config=config) for name in WORKER_SETTINGS} == WORKER_SETTINGS
 
 
 def test_a_workers_own_interface_is_not_contradicted(tmp_path):
