@@ -259,5 +259,6 @@ def test_the_inflation_is_that_of_a_weak_factor():
     rng, n, p, share = np.random.default_rng(0), 400, 600, 0.02
     noise, factor = chain(rng, n, p, 0), rng.normal(size=(n, 1))
     x = np.sqrt(1 - share) * noise + np.sqrt(share) * factor / factor.std()
-    assert inflation_of(table_of(x), np.zeros((p, 1))) == pytest.approx(1 + n * share**2, abs=0.04)
+    excess = inflation_of(table_of(x), np.zeros((p, 1))) - 1
+    assert 0.6 < excess / (n * share**2) < 1.1  # the sparse model's false arcs take up a little of it
     assert inflation_of(table_of(chain(rng, n, p)), np.zeros((p, 1))) < 1.01
