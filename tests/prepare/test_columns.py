@@ -251,6 +251,12 @@ def test_the_depth_of_repeated_counts_joins_no_columns(p):
     assert np.mean([f1(np.random.default_rng(seed)) for seed in range(3)]) > 0.93
 
 
+def test_rare_counts_in_a_few_subjects_give_no_edges():
+    rng = np.random.default_rng(0)
+    logs = rng.normal(-3, 1, (1000, 60)) + np.repeat(rng.normal(0, 2, (10, 60)), 100, axis=0)
+    assert len(fit(named(counted(rng, logs))[0].assign(id=np.arange(1000) // 100), subject="id").edges()) <= 1
+
+
 NORMALISATIONS = {
     "counts": lambda y: y,
     "proportions": lambda y: y / y.sum(axis=1, keepdims=True),

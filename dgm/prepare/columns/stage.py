@@ -67,7 +67,7 @@ def model_columns(context: Context, dataset: Dataset) -> Dataset:
     if context.models_counts and (found := find_counts(table)):
         from dgm.prepare.columns.counts.scores import score_counts  # a clean table imports none of the models
 
-        table, counts = score_counts(context, table, covariates, found)
+        table, counts = score_counts(context, replace(dataset, nodes=table), found)
     table, items = reshape(context, replace(dataset, nodes=table), list(counts))
     dataset = replace(dataset, nodes=table)
     missing = (table.cached(profile).shape.seen < table.n).any() or np.isnan(covariates.cells).any()

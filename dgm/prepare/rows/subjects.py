@@ -24,7 +24,7 @@ from dgm.prepare.rewriting import rewrite
 GLIMPSED = 40  # visits, which show most columns to change
 SLIPS = 0.01  # the share of subjects in which a constant column may change all the same
 FEWEST_SUBJECTS = 8  # to judge anything between them
-FEW_SUBJECTS, MANY_VISITS = 50, 20  # with these, a logistic regression can afford an intercept for each
+FEW_SUBJECTS, MANY_VISITS = 50, 20  # with these, a model that is not linear can afford an intercept for each
 
 
 def _ranges(table: Table, subject: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -49,6 +49,13 @@ def _constant_within(table: Table, subject: np.ndarray) -> np.ndarray:
         slips = SLIPS * np.count_nonzero(visit == 1)
         constant[steady] = (np.fmax.reduce(low) > np.fmin.reduce(low)) & ((high > low).sum(axis=0) <= slips)
     return constant
+
+
+def subject_intercepts(subject: np.ndarray, name: str) -> Terms | None:
+    """A covariate with a level for each subject, if they are few enough."""
+    if len(np.unique(subject)) > min(FEW_SUBJECTS, len(subject) / MANY_VISITS):
+        return None
+    return Terms(subject[:, None].astype(float), (Column(name, "nominal", tuple(range(subject.max() + 1))),))
 
 
 def describe_subjects(context: Context, dataset: Dataset) -> Dataset:
@@ -78,10 +85,9 @@ def describe_subjects(context: Context, dataset: Dataset) -> Dataset:
         columns = [Column(c.name, label=c.label) if constant[j] else c for j, c in enumerate(table.columns)]
         nodes = rewrite(context.job, table, columns, lambda block, _: np.where(constant, 0.0, block))
         return replace(dataset, nodes=nodes)
-    affordable = count <= min(FEW_SUBJECTS, table.n / MANY_VISITS) and dataset.rows.time is None
-    if affordable and context.logistic and (table.kinds == "binary").any():
-        levels = Column(str(account.subject), "nominal", tuple(range(subject.max() + 1)))
-        covariates = dataset.covariates + Terms(subject[:, None].astype(float), (levels,))
+    logistic = context.logistic and dataset.rows.time is None and (table.kinds == "binary").any()
+    if logistic and (intercepts := subject_intercepts(subject, str(account.subject))):
+        covariates = dataset.covariates + intercepts
         return replace(dataset, covariates=covariates, rows=replace(dataset.rows, subject=None))
     return dataset
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dgm.data.table import row_batches
 from dgm.prepare.columns.counts.quadrature import fill_posterior
 
 _VARIANCES = 0.003, 12.0
@@ -28,7 +29,9 @@ def _newton(
 ) -> np.ndarray:
     """A bounded step for each row of `now`: coefficients on `design`, with a normal prior."""
     q, weighted = len(design), design * weights
-    hessian = (share @ (design[:, None] * weighted).reshape(q * q, -1).T).reshape(-1, q, q)
+    hessian = np.zeros((len(share), q, q))
+    for rows in row_batches(design.shape[1], q * q):
+        hessian += np.tensordot(share[:, rows], design[:, None, rows] * weighted[:, rows], (1, 2))
     hessian[:, np.arange(q), np.arange(q)] += penalty
     step = np.linalg.solve(hessian, (mean @ weighted.T - penalty * now)[..., None])[..., 0]
     return step / np.maximum(np.abs(step).max(axis=1, keepdims=True), 1)

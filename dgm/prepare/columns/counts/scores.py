@@ -4,7 +4,7 @@ import numpy as np
 
 from dgm.data.subsets import sample, sample_size, sampled_rows
 from dgm.data.table import Table
-from dgm.model.terms import Terms
+from dgm.model.dataset import Dataset
 from dgm.prepare.account import COUNT
 from dgm.prepare.columns.counts.anchors import fit_anchors, most_abundant
 from dgm.prepare.columns.counts.recognition import Counts
@@ -15,13 +15,19 @@ from dgm.prepare.columns.scales import Coarse, View, as_number, describe
 from dgm.prepare.context import Context
 from dgm.prepare.profile import profile
 from dgm.prepare.rewriting import rewrite
+from dgm.prepare.rows.subjects import subject_intercepts
 
 _ANCHORS = 400  # the columns that tell a row's depth and factors
-_MOST_COVARIATES = 30  # more are left to the linear adjustment
+_MOST_COVARIATES = 64  # more are left to the linear adjustment
 _MOST_EXTRAPOLATED = 20  # rows for each one that the margins were learned from
 
 
-def score_counts(context: Context, table: Table, covariates: Terms, found: Counts) -> tuple[Table, Coarse]:
+def score_counts(context: Context, dataset: Dataset, found: Counts) -> tuple[Table, Coarse]:
+    table, covariates, subject = dataset.nodes, dataset.covariates, dataset.rows.subject
+    # A score's response to depth follows its subject's level. Over many visits, that would join columns.
+    if subject is not None and (intercepts := subject_intercepts(subject, "")):
+        covariates += intercepts
+
     def known(rows: np.ndarray | slice) -> np.ndarray:
         basis = covariates.basis(rows)[:, :_MOST_COVARIATES] * np.sqrt(table.n)
         return np.vstack([np.ones(len(basis)), basis.T])
