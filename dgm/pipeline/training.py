@@ -18,7 +18,7 @@ from dgm.prepare.options import PrepareOptions
 from dgm.prepare.rewriting import shareable
 from dgm.prepare.training import on_both_scales, suit_a_network
 
-MOST_UNADJUSTED = 500  # variables. A search among more, which all share their causes, would outlast the fit
+MOST_UNADJUSTED = 2_000  # variables. Among more that share their causes, a search would outlast the fit
 
 
 def _recorded_rows(job: Job, preparation: PrepareOptions, fitted: Fitted) -> Table | None:
@@ -66,13 +66,13 @@ def _unadjusted(job: Job, preparation: PrepareOptions, fitted: Fitted) -> Traini
 def training_of(job: Job, preparation: PrepareOptions, fitted: Fitted) -> Training:
     estimate, dataset, account, table = fitted
     graph, lags = dataset.table, preparation.lags
-    if table is None or account.factors:
+    if table is None or account.loadings:
         table = on_both_scales(context_of(job, preparation, METHODS["search"]), graph, None)
     covariates = list(pd.Index(table.names).difference(pd.Index(graph.names), sort=False))
     adjusted_for = [
         *(() if covariates else preparation.covariates),
         *filter(None, [account.subject, None if lags else account.time]),
-        *(["hidden factors"] if account.factors else []),
+        *(["hidden factors"] if account.loadings else []),
     ]
     return Training(
         table,

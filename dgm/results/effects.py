@@ -12,7 +12,7 @@ from dgm.graphs.adjustment import Adjustment
 from dgm.graphs.equivalence import equivalence_class
 from dgm.graphs.pdag import Pdag
 from dgm.model.lags import lagged_name, steps_back
-from dgm.networks.effects.cases import cases_of_class, cases_of_draws
+from dgm.networks.effects.cases import cases_of_class, cases_of_draws, doubted_cases, reversed_case
 from dgm.networks.effects.effect import Effect, total_effect
 from dgm.networks.effects.moments import KNOTS, MOMENTS, SPREADS, DataMoments, Features, extended
 from dgm.networks.effects.question import Question
@@ -28,27 +28,70 @@ OLDER = (
     "This run is from dgm 0.1, which kept neither the data's covariances nor a posterior's DAGs. The "
     f"interval leaves out any arc that its network lacks. {REFIT}"
 )
+DISPUTED = (
+    "The tests of pc contradict each other near these variables, so the interval also covers other "
+    "directions of the arrows there. Tiers in --knowledge, or --method search, would narrow it."
+)
+SURE = 0.9  # the share of DAGs from which the others hardly show in an interval
+REVERSED = (
+    "In the graph the outcome comes before the cause, but only the data say so. The interval also covers the "
+    "effect if those arrows are the wrong way round."
+)
 
 
-def _equivalence_class(run: Record) -> tuple[np.ndarray, np.ndarray]:
-    """Its arcs, and its undirected edges."""
+def _equivalence_class(run: Record, *, doubting: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    """Its arcs, and its undirected edges. If `doubting`, the arcs that pc disputes are edges."""
     edges = run.estimate.edges[run.estimate.edges["selected"]]
     pairs, directed = edges[["source", "target"]].to_numpy(), edges["directed"].to_numpy()
     if run.estimate.has_probabilities:  # an arc that the posterior hardly doubts keeps its direction
         sure = edges["probability"].to_numpy() > 0.975
         pairs, directed = equivalence_class(run.p, pairs, fixed=sure)
+    directed = directed & ~edges["disputed"].to_numpy() if doubting else directed
     return pairs[directed], pairs[~directed]
 
 
-def _graphs(run: Record, network: Factorisation) -> Iterator[Pdag]:
+def _graphs(run: Record, network: Factorisation, *, doubting: bool = False) -> Iterator[Pdag]:
     """A posterior's DAGs, or else the one equivalence class; with the covariates, whose nodes come last."""
     fitted = np.array([[network.number[name] for name in arc] for arc in network.arcs], int).reshape(-1, 2)
     given, p = fitted[fitted[:, 0] >= run.p], len(network.names)
     if (draws := run.estimate.tables.get("_dags")) is None:
-        arcs, edges = _equivalence_class(run)
+        arcs, edges = _equivalence_class(run, doubting=doubting)
         return iter([Pdag(p, np.vstack([arcs, given]), edges)])
     arcs, numbers = draws[["source", "target"]].to_numpy(), draws["draw"].to_numpy()
     return (Pdag(p, np.vstack([arcs[numbers == i], given])) for i in range(run.info["draws"]))
+
+
+def _is_known_to_follow(run: Record, cause: int, outcome: int) -> bool:
+    """Whether prior knowledge, and not the data, put the outcome first."""
+    if max(cause, outcome) >= run.p:  # one is a covariate
+        return True
+    if (tiers := run.estimate.tiers) is None or tiers.max() < 0:
+        return bool(run.settings["options"].get("knowledge"))
+    return bool(0 <= tiers[outcome] < tiers[cause])
+
+
+def _cases(
+    run: Record, network: Factorisation, unrolled: Unrolled | None, ends: tuple[int, int]
+) -> tuple[dict[Adjustment, float], list[str]]:
+    """Each with its share, and remarks on those that have none."""
+
+    def graphs(*, doubting: bool = False) -> Iterator[Pdag]:
+        found = _graphs(run, network, doubting=doubting)
+        return map(unrolled.graph, found) if unrolled else found
+
+    shares = (
+        cases_of_draws(graphs(), *ends)
+        if "_dags" in run.estimate.tables
+        else cases_of_class(next(graphs()), *ends)
+    )
+    remarks = []
+    if sum(shares[case] for case in shares if case.follows) > SURE and not _is_known_to_follow(run, *ends):
+        shares, remarks = shares | reversed_case(next(graphs()), *ends), [REVERSED]
+    if "disputed" in run.estimate.edges and run.estimate.edges["disputed"].any():
+        doubted = doubted_cases(next(graphs(doubting=True)), *ends)
+        if doubted.keys() - shares.keys():
+            shares, remarks = doubted | shares, [*remarks, DISPUTED]
+    return shares, remarks
 
 
 def _rows_behind(run: Record, names: Sequence[str]) -> float:
@@ -108,22 +151,17 @@ def effect(run: Record, cause: str, outcome: str, start: Any, end: Any, state: A
             "This run is from dgm 0.1, which let no continuous variable cause a category, so its effects "
             f"can be far wrong. {REFIT}"
         )
-    graphs, posterior, when = (
-        _graphs(run, network),
-        "_dags" in tables,
-        steps_back(network.names, network.history.lags),
-    )
+    posterior, when = "_dags" in tables, steps_back(network.names, network.history.lags)
     study = _study(run, network, (cause, outcome), _rows_behind(run, [when[cause][0], when[outcome][0]]))
     ends = network.number[cause], network.number[outcome]
-    if steps := when[cause][1]:
-        unrolled = Unrolled(network, steps)
-        study, graphs = _over_more_steps(study, unrolled), map(unrolled.graph, graphs)
+    unrolled = Unrolled(network, steps) if (steps := when[cause][1]) else None
+    study, remarks = _over_more_steps(study, unrolled) if unrolled else study, list[str]()
     if when[outcome][1] > steps:
         shares = {Adjustment(frozenset(), frozenset(), affects=False, follows=True): 1.0}
     else:
-        shares = cases_of_draws(graphs, *ends) if posterior else cases_of_class(next(graphs), *ends)
+        shares, remarks = _cases(run, network, unrolled, ends)
     found = total_effect(study, question, shares, level, posterior)
-    found["summary"] = "\n".join([found.summary, *map(spelled, _remarks(run, posterior))])
+    found["summary"] = "\n".join([found.summary, *map(spelled, [*remarks, *_remarks(run, posterior)])])
     if MOMENTS not in tables:
         warnings.warn(OLDER, DgmWarning, stacklevel=3)
     return found

@@ -154,3 +154,12 @@ def test_undirected_and_older_runs(treated):
         mixed.effect("treated", "died")
     with pytest.warns(dgm.DgmWarning, match="Repeat its fit"):
         assert linear.effect("x", "y").effect == approx(expected.effect, abs=0.04)
+
+
+@pytest.mark.parametrize("method", ["search", "dag-mcmc"])
+def test_an_arrow_that_the_data_chose_does_not_rule_an_effect_out(method):
+    data = Network([Gaussian("a"), Gaussian("b"), Gaussian("c", 0, 1, {"a": 1, "b": 1})]).sample(5000)
+    found = fit(data, method).effect("c", "a")
+    assert (found.effect, found.lower, found.sign) == (approx(0, abs=0.02), 0, "unknown")
+    assert found.upper == approx(0.5, abs=0.05)  # the slope of a on c, given b
+    assert fit(data, method, knowledge={"tiers": [["a", "b"], "c"]}).effect("c", "a").sign == "none"

@@ -104,3 +104,24 @@ def test_a_parent_behind_a_curve_is_inferred_from_its_child():
 def test_a_curve_needs_its_coefficient():
     with pytest.raises(dgm.InputError, match="no coefficient"):
         Network([Gaussian("x"), Gaussian("y", curves={"x": [(0, 0), (1, 1)]})])
+
+
+def test_evidence_that_is_too_much_to_sample():
+    grid, x = np.linspace(-6, 6, 200), np.linspace(0, 2, 20_001)
+    curves = {"x": np.column_stack([grid, np.exp(grid)])}
+    nodes = [Gaussian(f"x{k}") for k in range(8)]
+    nodes += [Gaussian(f"y{k}", 0, 0.3, {f"x{k}": 1}, curves={f"x{k}": curves["x"]}) for k in range(8)]
+    with pytest.warns(dgm.DgmWarning, match="approximation"):
+        found = Network(nodes).query("x0", {f"y{k}": 4 for k in range(8)})["x0"]
+    weights = np.exp(-(x**2) / 2 - (4 - np.exp(x)) ** 2 / 0.18)
+    assert found == approx(
+        {"mean": np.average(x, weights=weights), "sd": np.cov(x, aweights=weights) ** 0.5}, abs=0.01
+    )
+
+
+@pytest.mark.filterwarnings("ignore::dgm.DgmWarning")
+def test_a_warning_of_factors_adjusts_for_none():
+    cells = np.random.default_rng(0).normal(size=(300, 41))
+    with pytest.warns(dgm.DgmWarning, match="hidden factor"):
+        network = dgm.fit(cells[:, 1:] + cells[:, :1], "search", workers=1).network()
+    assert (network.adjusted_for, network.unadjusted) == ((), None)

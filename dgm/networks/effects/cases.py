@@ -22,7 +22,7 @@ SAMPLES = 40_000, 400_000  # twenty for each row of the data, within these bound
 
 
 class Case(NamedTuple):
-    """The DAGs that give the cause the same parents."""
+    """The DAGs that give the cause the same parents. One with no share only widens the interval."""
 
     share: float
     adjust: list[str]
@@ -49,6 +49,20 @@ def cases_of_class(graph: Pdag, cause: int, outcome: int) -> dict[Adjustment, fl
         )
     counts = Counter(adjustment(part, cause, outcome) for part in parts)
     return {case: count / len(parts) for case, count in counts.items()}
+
+
+def doubted_cases(graph: Pdag, cause: int, outcome: int) -> dict[Adjustment, float]:
+    """Of a graph in which the arcs that are in doubt have become edges."""
+    return {
+        adjustment(part, cause, outcome): 0.0
+        for part in islice(orientations(graph, cause, outcome), MOST_CASES)
+    }
+
+
+def reversed_case(graph: Pdag, cause: int, outcome: int) -> dict[Adjustment, float]:
+    """As if the arcs that lead from the outcome to the cause pointed the other way."""
+    parents = frozenset(j for j in graph.parents[cause] if j != outcome and not graph.reaches(outcome, j))
+    return {Adjustment(parents, parents, affects=True, follows=False): 0.0}
 
 
 def cases_of_draws(dags: Iterable[Pdag], cause: int, outcome: int) -> dict[Adjustment, float]:

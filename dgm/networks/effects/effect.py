@@ -81,9 +81,10 @@ def total_effect(
     cases = estimate_cases(study, question, shares)
     limit = np.inf if question.state is None else 1 / abs(question.units)  # of a change in a probability
     intervals = np.clip([case.interval(level) for case in cases], -limit, limit)
-    ends = _mixture_interval(cases, level) if posterior else (intervals.min(), intervals.max())
+    held = [case for case in cases if case.share]  # they come first
+    ends = np.vstack([_mixture_interval(held, level), intervals[len(held) :]]) if posterior else intervals
     mean, lower, upper = np.clip(
-        [sum(case.share * case.effect for case in cases), *ends], -limit, limit
+        [sum(case.share * case.effect for case in held), ends.min(), ends.max()], -limit, limit
     ).tolist()
     signs = {"positive": lower > 0, "negative": upper < 0, "none": all(case.follows for case in shares)}
     effect = Effect(
@@ -91,7 +92,7 @@ def total_effect(
         lower=min(lower, mean),
         upper=max(upper, mean),
         level=level,
-        adjust=max(cases, key=lambda case: case.affects).adjust,
+        adjust=max(held, key=lambda case: case.affects).adjust,
         sign=next((sign for sign, holds in signs.items() if holds), "unknown"),
         cases=[
             {"share": case.share, "effect": case.effect, "lower": low, "upper": high, "adjust": case.adjust}
@@ -101,5 +102,5 @@ def total_effect(
     headline = (
         f"{question} by {mean:.3g} ({100 * level:g}% interval {effect.lower:.3g} to {effect.upper:.3g})."
     )
-    effect["summary"] = "\n".join([headline, *_sentences(effect, cases, posterior), ASSUMPTIONS])
+    effect["summary"] = "\n".join([headline, *_sentences(effect, held, posterior), ASSUMPTIONS])
     return effect

@@ -19,7 +19,7 @@ def _default_range(network: Factorisation, cause: Gaussian) -> tuple[float, floa
     ranges = [np.quantile(values, [share, 1 - share]) for share in (0.25, 0.1, 0.01)]
     low, high = max(ranges, key=lambda ends: ends[1] - ends[0] > values.std() / 10)
     digits = 1 - int(np.floor(np.log10(high - low or 1)))
-    return round(float(low), digits), round(float(high), digits)
+    return round(float(low), digits) + 0.0, round(float(high), digits) + 0.0  # never -0
 
 
 def _level_values(outcome: Any) -> np.ndarray:

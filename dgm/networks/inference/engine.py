@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from dgm.errors import DgmWarning
@@ -10,6 +11,10 @@ from dgm.networks.inference.answer import Answer, NoClosedForm, TooLarge
 from dgm.networks.inference.exact import Exact
 
 SAMPLES = 100_000
+LINEARISED = (
+    "The evidence is too much to sample, so the answer is an approximation in which curved relations are "
+    "straight near the likeliest values."
+)
 
 
 def _warn(answer: Answer) -> None:
@@ -35,9 +40,14 @@ class Engine:
                     raise
                 if isinstance(error, TooLarge):
                     notes.append(f"{error.cause} The answer is an estimate by likelihood weighting.")
-        from dgm.networks.inference.weighting import weighted_marginals
+        from dgm.networks.inference.weighting import FEW_SAMPLES, weighted_marginals
 
         answer = weighted_marginals(self.network, names, evidence, samples, seed)
+        if method == "auto" and not notes and (answer.effective_samples or 0) < FEW_SAMPLES:
+            from dgm.networks.inference.linearised import linearised_marginals
+
+            with suppress(TooLarge, NoClosedForm):
+                answer, notes = linearised_marginals(self.network, names, evidence), [LINEARISED]
         answer.warnings = [*notes, *answer.warnings]
         _warn(answer)
         return answer

@@ -46,7 +46,10 @@ class Sums:
             else:
                 values = self.network.gaussian[name].to_values(columns[name])
                 origin = self.origins.setdefault(name, float(values[log_weights.argmax()]))
-                sums += weights @ np.vander(values - origin, 5, increasing=True)
+                power, values = np.ones(len(values)), values - origin
+                for k in range(5):
+                    sums[:, k] += weights @ power
+                    power *= values
 
     def estimate(self, name: str) -> tuple[dict, dict]:
         """A variable's distribution, and the standard errors."""
