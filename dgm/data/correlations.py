@@ -108,7 +108,11 @@ class _Products(Correlations):
         sets, sizes = np.ascontiguousarray(sets, np.int64), np.ascontiguousarray(sizes, np.int64)
         for slab in self._slabs():
             add_products(slab, sets, sizes, sets, sizes, starts, True, matrices.reshape(count * width, width))
-        diagonal = np.arange(sets.shape[1])
+        # Rounded columns are not quite of length 1, and two copies must not correlate above 1.
+        diagonal = np.arange(width)
+        scales = np.maximum(matrices[:, diagonal, diagonal], 0.5) ** -0.5
+        matrices *= scales[:, :, None]
+        matrices *= scales[:, None]
         matrices[:, diagonal, diagonal] = diagonal < sizes[:, None]
         return matrices
 
