@@ -9,6 +9,7 @@ from typing import Any
 from llvmlite import binding
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
+from numba.core.typing.templates import builtin_registry
 
 
 class KernelCompiler(Compiler):
@@ -42,6 +43,35 @@ class _Unoptimised(JITCodeLibrary):
 class InnerCompiler(Compiler):
     """For a function that only kernels call, which is optimised as a part of them and not by itself too."""
 
+    library_class: Any = _Unoptimised
+
     def compile_extra(self, function: Any) -> Any:
-        self.state.library = _Unoptimised(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library = self.library_class(self.state.targetctx.codegen(), function.__qualname__)
         return super().compile_extra(function)
+
+
+class _NeverInlined(_Unoptimised):
+    def add_ir_module(self, module: Any) -> None:
+        for function in module.functions:
+            if not function.is_declaration and not function.linkage:
+                function.attributes.add("noinline")
+        super().add_ir_module(module)
+
+
+class SubroutineCompiler(InnerCompiler):
+    library_class = _NeverInlined
+
+
+class _ForAnyCaller(dict[Any, Any]):
+    """Its keys lose their last part, which is the caller's options."""
+
+    def __getitem__(self, key: Any) -> Any:
+        return super().__getitem__(key[:3])
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        super().__setitem__(key[:3], value)
+
+
+def share_last_overload() -> None:
+    """Numba compiles a function anew for each kind of caller. One that inherits no option can be shared."""
+    builtin_registry.functions[-1]._impl_cache = _ForAnyCaller()

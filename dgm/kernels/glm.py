@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dgm.kernels.cholesky import solve
-from dgm.kernels.jit import inlined, inner, lean_kernel
+from dgm.kernels.jit import inlined, inner, lean_kernel, subroutine
 from dgm.kernels.vectormath import exp, log1p
 
 WEAK = 1 / 9  # the prior's precision for predictors of variance 1: an sd of 3 in log odds
@@ -50,7 +50,7 @@ def parameter_count(predictors: int, states: int, ordered: bool) -> int:
     return predictors + states - 1 if ordered else (predictors + 1) * (states - 1)
 
 
-@inner
+@subroutine
 def _total(first: np.ndarray) -> float:
     total = 0.0
     for i in range(len(first)):
@@ -66,7 +66,7 @@ def dot(first: np.ndarray, second: np.ndarray) -> float:
     return total
 
 
-@inner
+@subroutine
 def _predict(model: Regression, start: int, intercept: float, slopes: np.ndarray, out: np.ndarray) -> None:
     for i in range(len(out)):
         out[i] = intercept
@@ -76,14 +76,14 @@ def _predict(model: Regression, start: int, intercept: float, slopes: np.ndarray
             out[i] += slope * x[i]
 
 
-@inner
+@subroutine
 def _add_sums(model: Regression, start: int, weight: np.ndarray, count: int, out: np.ndarray) -> None:
     """Add to `out` the weighted sums of the first `count` predictors."""
     for j in range(count):
         out[j] += dot(weight, model.values[model.predictors[j], start:])
 
 
-@inner
+@subroutine
 def _weigh(weight: np.ndarray, x: np.ndarray, out: np.ndarray) -> None:
     for i in range(len(out)):
         out[i] = weight[i] * x[i]
@@ -159,7 +159,7 @@ def _add_ordinal(model: Regression, start: int, rows: int, work: np.ndarray) -> 
     return total
 
 
-@inner
+@subroutine
 def _count(response: np.ndarray, state: int) -> float:
     """The rows in a state. One that has none gets half a row, which keeps its thresholds apart."""
     count = 0
@@ -241,7 +241,7 @@ def start_without_slopes(model: Regression, work: np.ndarray) -> None:
             parameters[(d + 1) * (state - 1)] = math.log(count / below)
 
 
-@inner
+@subroutine
 def maximise(model: Regression, tolerance: float, work: np.ndarray) -> tuple[float, float]:
     """Climb from the parameters in `work` until a step promises less than `tolerance`, and take that step.
 

@@ -7,7 +7,7 @@ import numba
 from numba.extending import overload, register_jitable
 
 from dgm.errors import say_once
-from dgm.kernels.compilers import InnerCompiler, KernelCompiler
+from dgm.kernels.compilers import InnerCompiler, KernelCompiler, SubroutineCompiler, share_last_overload
 from dgm.kernels.provenance import noted
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -53,7 +53,7 @@ def lean_kernel(function: F) -> F:
 
 def jitable(**options: Any) -> Callable[[F], F]:
     """For a function that only kernels call. It is compiled into them with Numba's `options`."""
-    return lambda function: register_jitable(**_INNER, **options)(noted(function))
+    return lambda function: register_jitable(**_INNER | options)(noted(function))
 
 
 def inner(function: F) -> F:
@@ -61,13 +61,24 @@ def inner(function: F) -> F:
     return jitable(fastmath=_REORDER, _nrt=False)(function)
 
 
+def _shared(function: F, **options: Any) -> F:
+    jitable(fastmath=_REORDER, _nrt=False, **options)(function)
+    share_last_overload()
+    return function
+
+
 def inlined(function: F) -> F:
     """An `inner` function that is copied into its callers, which spares passing its arguments."""
-    return jitable(fastmath=_REORDER, _nrt=False, forceinline=True)(function)
+    return _shared(function, forceinline=True)
+
+
+def subroutine(function: F) -> F:
+    """An `inner` function that is never copied. LLVM would, and then optimise each copy of its loops."""
+    return _shared(function, forceinline=False, pipeline_class=SubroutineCompiler)
 
 
 def by_first_type(functions: dict[type, Callable[..., Any]]) -> Any:
-    """One name for several `inner` functions. The class of the first argument, a named tuple, picks one."""
+    """One name for several `inner` functions. The class of the first argument, a struct, picks one."""
 
     def function(first: Any, *rest: Any) -> Any:
         return functions[type(first)](first, *rest)
@@ -76,8 +87,9 @@ def by_first_type(functions: dict[type, Callable[..., Any]]) -> Any:
         chosen = functions[first.instance_class]
         return lambda first, *rest: chosen(first, *rest)
 
-    options: Any = _INNER | {"forceinline": True, "_nrt": False}
+    options: Any = _INNER | {"forceinline": True, "_nrt": False, "fastmath": _REORDER}
     overload(function, jit_options=options, strict=False)(choose)
+    share_last_overload()
     return function
 
 

@@ -65,6 +65,6 @@ METHODS = {
     "shrinkage": Method("precision.shrinkage.method", ShrinkageOptions, version=2),
     "inverse": Method("precision.shrinkage.inverse", InverseOptions),
     "pc": Method("constraint.method", PcOptions, directed=True, version=2),
-    "search": Method("scored.search.method", SearchOptions, directed=True),
-    "dag-mcmc": Method("scored.mcmc.method", DagMcmcOptions, directed=True, posterior=True),
+    "search": Method("scored.search.method", SearchOptions, directed=True, version=2),
+    "dag-mcmc": Method("scored.mcmc.method", DagMcmcOptions, directed=True, posterior=True, version=2),
 }

@@ -1,23 +1,26 @@
 """Contingency tables of families. Learners ask for many that differ only in the last parent."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
 from dgm.kernels.counts import intersect, locate_rows, tally, tally_masks
 from dgm.kernels.jit import inner
+from dgm.kernels.structs import Struct
 
 PACKED_CELLS = 256  # larger tables are quicker to count row by row
 
 
-class Categories(NamedTuple):
+@dataclass(frozen=True)
+class Categories(Struct):
     levels: np.ndarray  # per column; 0 if it is continuous
     codes: np.ndarray  # p x n
     first: np.ndarray  # per column, the row in `bits` of its first level; -1 if it has none
     bits: np.ndarray  # per level, the set of rows that have it
 
 
-class Tally(NamedTuple):
+@dataclass(frozen=True)
+class Tally(Struct):
     """One thread's scratch space."""
 
     counts: np.ndarray  # the table; its length is the limit on cells

@@ -1,26 +1,28 @@
 """The score of a node with a table, or a regression, for each configuration of its categorical parents."""
 
 import math
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
 from dgm.kernels.counts import locate_rows
 from dgm.kernels.jit import inlined, lean_kernel
+from dgm.kernels.structs import Struct
 from dgm.scores.categorical import PACKED_CELLS, Categories, Tally, count_bits, count_rows
+from dgm.scores.contrasts import Contrasts
 from dgm.scores.formula import Formula, categorical_term, gaussian_penalty, gaussian_term
 from dgm.scores.gaussian import Factor, Regressions, grouped_score, regress
-from dgm.scores.predictors import Predictors
 from dgm.scores.prior import ArcPrior, arc_weight
 
 
-class Scorer(NamedTuple):
+@dataclass(frozen=True)
+class FamilyScorer(Struct):
     """The data's statistics, which threads share, with one thread's scratch space and cache."""
 
     formula: Formula
     categories: Categories
     regressions: Regressions
-    predictors: Predictors
+    contrasts: Contrasts
     tally: Tally
     factor: Factor
     max_parents: int
@@ -28,7 +30,7 @@ class Scorer(NamedTuple):
     arc_prior: ArcPrior
     words: np.ndarray  # a random word for each variable as a parent, then for each as a child
     keys: np.ndarray  # a family's key is the sum of its words; a newer family evicts an older one
-    scores: np.ndarray
+    scores: np.ndarray  # the same memory, in which a score follows its key
     address: int = 0  # of the kernel that scores a family, as compiled in this process
 
     @property
@@ -37,7 +39,7 @@ class Scorer(NamedTuple):
 
 
 @inlined
-def log_prior(scorer: Scorer, node: int, parents: np.ndarray, k: int) -> float:
+def log_prior(scorer: FamilyScorer, node: int, parents: np.ndarray, k: int) -> float:
     prior = 0.0
     for i in range(k):
         prior += arc_weight(scorer.arc_prior, parents[i], node)
@@ -45,7 +47,7 @@ def log_prior(scorer: Scorer, node: int, parents: np.ndarray, k: int) -> float:
 
 
 @inlined
-def linear_score(scorer: Scorer, variables: np.ndarray, k: int) -> float:
+def linear_score(scorer: FamilyScorer, variables: np.ndarray, k: int) -> float:
     """Of one regression of variables[k] on those before it."""
     formula, factor = scorer.formula, scorer.factor
     residual = regress(scorer.regressions, factor, variables, k)
@@ -54,7 +56,7 @@ def linear_score(scorer: Scorer, variables: np.ndarray, k: int) -> float:
 
 
 @inlined
-def categorical_score(scorer: Scorer, node: int, parents: np.ndarray, k: int) -> float:
+def categorical_score(scorer: FamilyScorer, node: int, parents: np.ndarray, k: int) -> float:
     data, variables = scorer.categories, scorer.variables
     variables[0] = node
     cells, packed = data.levels[node], data.first[node] >= 0
@@ -74,7 +76,7 @@ def categorical_score(scorer: Scorer, node: int, parents: np.ndarray, k: int) ->
 
 
 @inlined
-def continuous_score(scorer: Scorer, node: int, parents: np.ndarray, k: int) -> float:
+def continuous_score(scorer: FamilyScorer, node: int, parents: np.ndarray, k: int) -> float:
     formula, data, factor, variables = scorer.formula, scorer.categories, scorer.factor, scorer.variables
     slopes, groups = 0, 1
     for i in range(k):
@@ -95,7 +97,7 @@ def continuous_score(scorer: Scorer, node: int, parents: np.ndarray, k: int) -> 
 
 
 @lean_kernel
-def plain_score(scorer: Scorer, node: int, parents: np.ndarray, k: int) -> float:
+def plain_score(scorer: FamilyScorer, node: int, parents: np.ndarray, k: int, rough: bool) -> float:
     """`evaluate` where the columns are all of one kind."""
     prior = log_prior(scorer, node, parents, k)
     if prior == -math.inf:

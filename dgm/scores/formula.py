@@ -1,37 +1,51 @@
 """Which score to compute, and what each one makes of a family's sufficient statistics."""
 
 import math
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
-from dgm.kernels.jit import inlined, inner, kernel
+from dgm.kernels.jit import inlined, inner, kernel, subroutine
+from dgm.kernels.structs import Struct
 
 LOGLIK, BIC, EVIDENCE, K2 = range(4)  # EVIDENCE is BGe for a continuous node and BDeu for a categorical one
+KEPT_TERMS = 145, 3072  # the sizes of table, and the counts, below which terms are kept
 
 
-class Formula(NamedTuple):
+@dataclass(frozen=True)
+class Formula(Struct):
     kind: int
     n: int
     prior_rows: float  # BDeu's equivalent sample size, and the weight of BGe's prior mean
     prior_df: float  # the degrees of freedom of BGe's Wishart prior, less the number of variables
     ridge: float  # t in BGe's prior matrix t I; 0 for the likelihood scores
     unbiased: bool  # whether a likelihood's variance is RSS / (n - k - 1) rather than RSS / n
+    terms: np.ndarray  # what `_term` has computed so far, or 0. Threads share it
+
+
+@subroutine
+def _fresh_term(formula: Formula, cells: int, merged: int, count: int) -> float:
+    """What a count adds to the score, as one of so many `cells`, each `merged` from so many of a family's."""
+    if formula.kind < EVIDENCE:
+        return count * math.log(max(count, 1))
+    a = float(merged) if formula.kind == K2 else formula.prior_rows / cells
+    if count < 13:
+        product = 1.0
+        for i in range(count):
+            product *= a + i
+        return math.log(product)
+    return math.lgamma(a + count) - math.lgamma(a)
 
 
 @inlined
-def _log_rising(a: float, log_gamma_a: float, count: int) -> float:
-    """log Gamma(a + count) - log Gamma(a), with one logarithm. Stirling's series is good to 1e-13 here."""
-    if count < 13:
-        product = a
-        for i in range(1, count):
-            product *= a + i
-        return math.log(product)
-    x = a + count
-    inverse = 1 / x
-    square = inverse * inverse
-    series = inverse * (1 / 12 - square * (1 / 360 - square * (1 / 1260 - square * (1 / 1680))))
-    return (x - 0.5) * math.log(x) - x + 0.5 * math.log(2 * math.pi) + series - log_gamma_a
+def _term(formula: Formula, cells: int, merged: int, count: int) -> float:
+    """Logarithms would take as long as the counting, so the commonest terms are kept, plus 1."""
+    terms, row = formula.terms, np.uint64(merged if formula.kind == K2 else cells)
+    if row >= terms.shape[0] or count >= terms.shape[1]:
+        return _fresh_term(formula, cells, merged, count) if count else 0.0
+    if terms[row, np.uint64(count)] == 0:
+        terms[row, np.uint64(count)] = _fresh_term(formula, cells, merged, count) + 1
+    return terms[row, np.uint64(count)] - 1
 
 
 @inner
@@ -43,20 +57,13 @@ def categorical_term(formula: Formula, counts: np.ndarray, q: int, r: int) -> fl
     prod_j Gamma(r a) / Gamma(r a + N_j) prod_k Gamma(a + N_jk) / Gamma(a). K2 has a = 1 (Cooper and
     Herskovits, 1992) and BDeu has a = prior_rows / (q r) (Buntine, 1991).
     """
-    bayesian = formula.kind >= EVIDENCE
-    a = 1.0 if formula.kind == K2 else formula.prior_rows / (q * r)
-    of_cell, of_row = (math.lgamma(a), math.lgamma(r * a)) if bayesian else (0.0, 0.0)
     score = -0.5 * math.log(formula.n) * q * (r - 1) if formula.kind == BIC else 0.0
     for j in range(q):
         total = 0
-        for k in range(r):
-            total += counts[j * r + k]
-        for k in range(r if total else 0):
-            count = counts[j * r + k]
-            if count:
-                score += _log_rising(a, of_cell, count) if bayesian else count * math.log(count / total)
-        if bayesian and total:
-            score -= _log_rising(r * a, of_row, total)
+        for cell in range(np.uint64(j * r), np.uint64(j * r + r)):
+            total += counts[cell]
+            score += _term(formula, q * r, 1, counts[cell])
+        score -= _term(formula, q, r, total)
     return score
 
 

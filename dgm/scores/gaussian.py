@@ -1,18 +1,20 @@
 """Regressions of continuous nodes, from sums of squares and products."""
 
 import math
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
-from dgm.kernels.glm import dot
-from dgm.kernels.jit import inlined, inner
+from dgm.kernels.glm import BLOCK, dot
+from dgm.kernels.jit import inlined, subroutine
+from dgm.kernels.structs import Struct
 from dgm.scores.formula import Formula, gaussian_constant, gaussian_penalty, gaussian_term
 
 SMALLEST_RESIDUAL = 1e-11  # of the sum of squares; below it lies rounding error, as with duplicate columns
 
 
-class Regressions(NamedTuple):
+@dataclass(frozen=True)
+class Regressions(Struct):
     """The columns as numbers, measured from the prior mean. Empty if none is continuous."""
 
     gram: np.ndarray  # sums of squares and products about the mean, plus BGe's prior; empty if p is large
@@ -21,18 +23,26 @@ class Regressions(NamedTuple):
     constants: np.ndarray  # by the number of parents, the part of the score that sizes decide
 
 
-class Factor(NamedTuple):
+@dataclass(frozen=True)
+class Factor(Struct):
     """One thread's scratch space: the Cholesky factor of the gram matrix of the variables `held`."""
 
     held: np.ndarray  # ended by -1
     lower: np.ndarray  # with reciprocals on the diagonal
     log_dets: np.ndarray  # of the first 0, 1, 2... variables
     groups: np.ndarray  # the moments of each configuration of the categorical parents
+    block: np.ndarray  # ones, and then some rows of each variable, sorted by configuration
+    order: np.ndarray  # of those rows
+    ends: np.ndarray  # of each configuration among them
 
 
 def new_factor(max_parents: int, cells: int) -> Factor:
     size = max_parents + 2
-    return Factor(np.full(size, -1), np.empty((size, size)), np.zeros(size), np.empty(cells))
+    block, order, ends = np.empty((size, BLOCK)), np.empty(BLOCK, np.uint32), np.empty(cells, np.uint32)
+    block[0] = 1
+    return Factor(
+        np.full(size, -1), np.empty((size, size)), np.zeros(size), np.empty(cells), block, order, ends
+    )
 
 
 @inlined
@@ -63,7 +73,7 @@ def _accept(factor: Factor, i: int, residual: float) -> None:
     factor.log_dets[i + 1] = factor.log_dets[i] + math.log(residual)
 
 
-@inner
+@subroutine
 def regress(data: Regressions, factor: Factor, variables: np.ndarray, k: int) -> float:
     """The residual sum of squares of variables[k] on those before it, reusing the last call's rows."""
     held, lower = factor.held, factor.lower
@@ -83,7 +93,36 @@ def regress(data: Regressions, factor: Factor, variables: np.ndarray, k: int) ->
     return residual
 
 
-@inner
+@inlined
+def _add_moments(
+    values: np.ndarray, factor: Factor, variables: np.ndarray, group: np.ndarray, first: int, q: int
+) -> None:
+    """Add the rows from `first` on. Sorted by group, their sums of products are dot products."""
+    ends, order, block, m = factor.ends, factor.order, factor.block, len(variables)
+    for g in range(q + 1):
+        ends[g] = 0
+    for g in group:
+        ends[g + 1] += 1
+    for g in range(q):
+        ends[g + 1] += ends[g]
+    for row, g in enumerate(group):
+        order[ends[g]] = row
+        ends[g] += 1
+    for i, variable in enumerate(variables):
+        column, into = values[variable, first:], block[i + 1]
+        for row in range(len(group)):
+            into[row] = column[order[row]]
+    start = 0
+    for g in range(q):
+        at = g * (m + 1) * (m + 2) // 2
+        for i in range(m + 1 if ends[g] > start else 0):
+            for j in range(i + 1):
+                factor.groups[at] += dot(block[i, start : ends[g]], block[j, start : ends[g]])
+                at += 1
+        start = ends[g]
+
+
+@subroutine
 def grouped_score(
     formula: Formula,
     values: np.ndarray,
@@ -96,17 +135,10 @@ def grouped_score(
     """The score of a separate regression within each of q groups of rows."""
     m, lower, moments = k + 1, factor.lower, factor.groups
     size = (m + 1) * (m + 2) // 2  # the count, then for each variable its sum and its products
-    moments[: q * size] = 0
-    for row in range(len(group)):
-        at = np.uint64(group[row] * size)
-        moments[at] += 1
-        for i in range(m):
-            value = values[variables[i], row]
-            at += np.uint64(1)
-            moments[at] += value
-            for j in range(i + 1):
-                at += np.uint64(1)
-                moments[at] += value * values[variables[j], row]
+    for at in range(q * size):
+        moments[at] = 0
+    for first in range(0, len(group), BLOCK):
+        _add_moments(values, factor, variables[:m], group[first : first + BLOCK], first, q)
     factor.held[0] = -1
     score = -q * gaussian_penalty(formula, k)
     for start in range(0, q * size, size):

@@ -3,10 +3,10 @@
 import numpy as np
 
 from dgm.model.additive import MOST_PARAMETERS
-from dgm.scores.families import Scorer
+from dgm.scores.families import FamilyScorer
 
 
-def cramped_nodes(scorer: Scorer, arcs: np.ndarray) -> np.ndarray:
+def cramped_nodes(scorer: FamilyScorer, arcs: np.ndarray) -> np.ndarray:
     """Which nodes have no room for some further parent that the prior allows, in any of their models."""
     levels, cramped = scorer.categories.levels, np.zeros(scorer.p, bool)
     if not levels.any():
@@ -19,7 +19,7 @@ def cramped_nodes(scorer: Scorer, arcs: np.ndarray) -> np.ndarray:
         width, continuous = predictors + max(further - 1, 1), slopes + (further == 0)
         cells = groups * max(further, 1) * np.where(levels, levels, (continuous + 2) * (continuous + 3) / 2)
         saturated = (cells <= len(scorer.tally.counts) + 0.5) & ((levels == 0) | (continuous == 0))
-        regressed = scorer.predictors.additive | ((levels > 0) & (continuous > 0))
+        regressed = scorer.contrasts.additive | ((levels > 0) & (continuous > 0))
         for node in nodes[~saturated & ~(regressed & ((width + 1) * widths < MOST_PARAMETERS))]:
             others = np.setdiff1d(
                 nodes[levels == further], [node, *source[target == node], *target[source == node]]

@@ -10,9 +10,9 @@ import math
 import numpy as np
 
 from dgm.kernels.glm import FLAT, WEAK, Regression, maximise, parameter_count, start_without_slopes
-from dgm.kernels.jit import inlined, inner, lean_kernel
+from dgm.kernels.jit import inlined, inner, lean_kernel, subroutine
 from dgm.model.additive import MOST_PARAMETERS
-from dgm.scores.families import Scorer, categorical_score, continuous_score, linear_score, log_prior
+from dgm.scores.families import FamilyScorer, categorical_score, continuous_score, linear_score, log_prior
 from dgm.scores.formula import BIC, EVIDENCE
 from dgm.scores.gaussian import regress
 
@@ -20,10 +20,10 @@ FAINT = 1.75  # the log-likelihood per parameter below which a parent is far fro
 RESOLUTION = 2.0**20  # a remembered score is a whole number of these parts
 
 
-@inner
-def _list_predictors(scorer: Scorer, parents: np.ndarray, skipped: int) -> int:
+@subroutine
+def _list_predictors(scorer: FamilyScorer, parents: np.ndarray, skipped: int) -> int:
     """Put the parents' predictors in `scorer.variables`, and return their number, or one past the limit."""
-    starts, rows, d = scorer.predictors.starts, scorer.variables, 0
+    starts, rows, d = scorer.contrasts.starts, scorer.variables, 0
     for parent in parents:
         if parent == skipped:
             continue
@@ -37,11 +37,11 @@ def _list_predictors(scorer: Scorer, parents: np.ndarray, skipped: int) -> int:
     return d
 
 
-@inner
-def _linear_fit(scorer: Scorer, node: int, d: int) -> tuple[float, float]:
+@subroutine
+def _linear_fit(scorer: FamilyScorer, node: int, d: int) -> tuple[float, float]:
     """For the least-squares regressions of a category's contrasts on the listed predictors: the
     log-likelihood, and what the evidence loses for the slopes. Both are up to a constant."""
-    starts, rows, fit = scorer.predictors.starts, scorer.variables, 0.0
+    starts, rows, fit = scorer.contrasts.starts, scorer.variables, 0.0
     for row in range(starts[node] - 1, starts[node + 1]):
         rows[d] = row if row >= starts[node] else node
         fit -= scorer.formula.n / 2 * math.log(regress(scorer.regressions, scorer.factor, rows, d))
@@ -51,7 +51,7 @@ def _linear_fit(scorer: Scorer, node: int, d: int) -> tuple[float, float]:
 
 
 @inner
-def _drop_faint(scorer: Scorer, node: int, parents: np.ndarray) -> tuple[int, float]:
+def _drop_faint(scorer: FamilyScorer, node: int, parents: np.ndarray) -> tuple[int, float]:
     """Take the parents that add next to nothing off the list. Returns how many stay, and what the rest add.
 
     Near no effect, least squares has the same likelihood ratio as a logistic regression, and needs no pass
@@ -75,22 +75,22 @@ def _drop_faint(scorer: Scorer, node: int, parents: np.ndarray) -> tuple[int, fl
 
 
 @inner
-def _fit(scorer: Scorer, node: int, d: int) -> float:
-    formula, work, states = scorer.formula, scorer.predictors.work, scorer.categories.levels[node]
-    ordinal, precision = scorer.predictors.coarse[node], WEAK if formula.kind == EVIDENCE else FLAT
+def _fit(scorer: FamilyScorer, node: int, d: int) -> float:
+    formula, work, states = scorer.formula, scorer.contrasts.work, scorer.categories.levels[node]
+    ordinal, precision = scorer.contrasts.coarse[node], WEAK if formula.kind == EVIDENCE else FLAT
     response = scorer.categories.codes[node]
     model = Regression(scorer.regressions.values, scorer.variables[:d], response, states, ordinal, precision)
     start_without_slopes(model, work)
-    likelihood, evidence = maximise(model, 0.01 if scorer.predictors.additive else 1e-7, work)
+    likelihood, evidence = maximise(model, 0.1 if scorer.contrasts.additive else 1e-7, work)
     if formula.kind == BIC:
         return likelihood - math.log(formula.n) / 2 * parameter_count(d, states, ordinal)
     return evidence if formula.kind == EVIDENCE else likelihood
 
 
 @inner
-def _remembered_fit(scorer: Scorer, node: int, parents: np.ndarray) -> float:
+def _remembered_fit(scorer: FamilyScorer, node: int, parents: np.ndarray) -> float:
     """An entry is a score, and that plus the key. If two threads write it at once, it matches no key."""
-    memo, key = scorer.predictors.memo, scorer.words[len(scorer.categories.levels) + node]
+    memo, key = scorer.contrasts.memo, scorer.words[len(scorer.categories.levels) + node]
     for parent in parents:
         key += scorer.words[parent]
     entry = key & np.uint64(len(memo) - 2)
@@ -103,9 +103,9 @@ def _remembered_fit(scorer: Scorer, node: int, parents: np.ndarray) -> float:
 
 
 @inlined
-def _logistic_score(scorer: Scorer, node: int, parents: np.ndarray, k: int) -> float:
+def _logistic_score(scorer: FamilyScorer, node: int, parents: np.ndarray, k: int) -> float:
     states, d = scorer.categories.levels[node], _list_predictors(scorer, parents[:k], -1)
-    if states < 2 or parameter_count(d, states, scorer.predictors.coarse[node]) > MOST_PARAMETERS:
+    if states < 2 or parameter_count(d, states, scorer.contrasts.coarse[node]) > MOST_PARAMETERS:
         return -math.inf
     rising = scorer.variables[len(scorer.variables) - k :]  # so that the score depends on the set alone
     for i in range(k):
@@ -113,17 +113,23 @@ def _logistic_score(scorer: Scorer, node: int, parents: np.ndarray, k: int) -> f
         for j in range(k):
             place += parents[j] < parents[i]
         rising[place] = parents[i]
-    k, added = _drop_faint(scorer, node, rising) if scorer.predictors.additive else (k, 0.0)
+    k, added = _drop_faint(scorer, node, rising) if scorer.contrasts.additive else (k, 0.0)
     return _remembered_fit(scorer, node, rising[:k]) + added
 
 
 @lean_kernel
-def mixed_score(scorer: Scorer, node: int, parents: np.ndarray, k: int) -> float:
-    """`evaluate` where the columns are of both kinds."""
+def mixed_score(scorer: FamilyScorer, node: int, parents: np.ndarray, k: int, rough: bool) -> float:
+    """`evaluate` where the columns are of both kinds. See `trial_score` for `rough`."""
     prior = log_prior(scorer, node, parents, k)
     if prior == -math.inf:
         return prior
-    levels, additive, categories = scorer.categories.levels, scorer.predictors.additive, 0
+    levels, additive, categories = scorer.categories.levels, scorer.contrasts.additive, 0
+    if rough and levels[node]:
+        d = _list_predictors(scorer, parents[:k], -1)
+        if parameter_count(d, levels[node], False) > MOST_PARAMETERS:
+            return -math.inf
+        fit, cost = _linear_fit(scorer, node, d)
+        return prior + fit - cost
     for i in range(k):
         categories += levels[parents[i]] > 0
     if levels[node]:
@@ -131,8 +137,8 @@ def mixed_score(scorer: Scorer, node: int, parents: np.ndarray, k: int) -> float
         if categories < k or (additive and k > 1):
             score = max(score, _logistic_score(scorer, node, parents, k))
         return prior + score
-    coarse = categories > 0 and scorer.predictors.coarse[node]
-    score = -math.inf if coarse else continuous_score(scorer, node, parents, k)
+    one_regression = categories > 0 and (rough or scorer.contrasts.coarse[node])
+    score = -math.inf if one_regression else continuous_score(scorer, node, parents, k)
     if additive and categories:
         d = _list_predictors(scorer, parents[:k], -1)
         if d <= MOST_PARAMETERS:

@@ -1,14 +1,16 @@
 """Priors over DAGs. Each is a product over the arcs, so equivalent DAGs are equally likely."""
 
 import math
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from dgm.kernels.jit import inlined, lean_kernel
+from dgm.kernels.structs import Struct
 
 
-class ArcPrior(NamedTuple):
+@dataclass(frozen=True)
+class ArcPrior(Struct):
     """What each arc adds to the log prior, in memory that grows with p and with the arcs that are listed."""
 
     weight: float  # of an arc that is not listed
@@ -28,7 +30,7 @@ class ArcPrior(NamedTuple):
         p = len(self.source_tiers)
         keys, first = np.unique(arcs @ [1, p], return_index=True)
         starts = np.searchsorted(keys, p * np.arange(p + 1))
-        return self._replace(starts=starts, sources=keys % p, weights=weights[first])
+        return replace(self, starts=starts, sources=keys % p, weights=weights[first])
 
     def of(self, source: np.ndarray, target: np.ndarray) -> np.ndarray:
         """`arc_weight` for node numbers that broadcast against each other."""

@@ -1,5 +1,6 @@
 """The compiled, cached score of a node given its parents, which every learner calls."""
 
+from dataclasses import replace
 from typing import Any
 
 import numba
@@ -11,52 +12,54 @@ from dgm.kernels.glm import new_work
 from dgm.kernels.jit import inlined, inner, lean_kernel
 from dgm.model.additive import MOST_PARAMETERS
 from dgm.scores.categorical import new_tally
-from dgm.scores.families import Scorer, plain_score
+from dgm.scores.families import FamilyScorer, plain_score
 from dgm.scores.gaussian import new_factor, regress
 from dgm.scores.mixed import mixed_score
 from dgm.scores.prior import ArcPrior
 from dgm.scores.statistics import Statistics
+
+COSTLY = 5  # parents
 
 
 def cache_entries(p: int) -> int:
     return 1 << min(max((1024 * p).bit_length(), 16), 22)
 
 
-def new_scorer(statistics: Statistics, arc_prior: ArcPrior, max_parents: int, cells: int) -> Scorer:
+def new_scorer(statistics: Statistics, arc_prior: ArcPrior, max_parents: int, cells: int) -> FamilyScorer:
     """A scorer for families of at most `max_parents` parents, whose tables have at most `cells` cells."""
     formula, categories, regressions = statistics.formula, statistics.categories, statistics.regressions
-    p, predictors = len(categories.levels), statistics.predictors
+    p, contrasts = len(categories.levels), statistics.contrasts
     kernel: Any = plain_score
-    room = max_parents
+    room, cache = max_parents, np.zeros(2 * cache_entries(p), np.uint64)
     if categories.levels.any() and not categories.levels.all():
         kernel, room = mixed_score, max(max_parents, MOST_PARAMETERS)
-        predictors = predictors._replace(work=new_work(MOST_PARAMETERS + 1, MOST_PARAMETERS))
-    scorer = Scorer(
+        contrasts = replace(contrasts, work=new_work(MOST_PARAMETERS + 1, MOST_PARAMETERS))
+    scorer = FamilyScorer(
         formula,
         categories,
         regressions,
-        predictors,
+        contrasts,
         new_tally(categories, cells),
         new_factor(room, cells),
         max_parents,
         np.empty(2 * room + 2, np.int64),
         arc_prior,
         np.random.default_rng(0).integers(2**64, size=2 * p, dtype=np.uint64),
-        np.zeros(cache_entries(p), np.uint64),
-        np.empty(cache_entries(p)),
+        cache,
+        cache.view(float),
     )
     compiled = kernel.get_compile_result(_signature(numba.typeof(scorer)))
-    return scorer._replace(address=compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
+    return replace(scorer, address=compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
 
 
 def _signature(scorer: Any) -> Any:
-    return types.float64(scorer, types.int64, types.int64[::1], types.int64)
+    return types.float64(scorer, types.int64, types.int64[::1], types.int64, types.boolean)
 
 
-def _fresh_score(context: Any, scorer: Any, node: Any, parents: Any, k: Any) -> Any:
+def _call_kernel(context: Any, scorer: Any, node: Any, parents: Any, k: Any, rough: Any) -> Any:
     def call(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         shape = signature.return_type, signature.args
-        address = builder.extract_value(values[0], Scorer._fields.index("address"))
+        address = context.get_getattr(scorer, "address")(context, builder, scorer, values[0], "address")
         function = builder.inttoptr(address, context.call_conv.get_function_type(*shape).as_pointer())
         return context.call_conv.call_function(builder, function, *shape, values)[1]
 
@@ -65,33 +68,57 @@ def _fresh_score(context: Any, scorer: Any, node: Any, parents: Any, k: Any) -> 
 
 # The scorer's kernel, through its address. If other kernels named it, Numba would optimise a copy of all
 # the scores' code for each of them, which takes longer than compiling the learners themselves.
-fresh_score: Any = intrinsic(_fresh_score)
+fresh_score: Any = intrinsic(_call_kernel)
 
 
 @lean_kernel
-def evaluate(scorer: Scorer, node: int, parents: np.ndarray, k: int) -> float:
+def evaluate(scorer: FamilyScorer, node: int, parents: np.ndarray, k: int) -> float:
     """The score of `node` given parents[:k], with their arcs' prior; -inf if there can be no such family.
 
     It is quickest when the parents begin as they did in the last call. Their order affects only rounding.
     """
-    return fresh_score(scorer, node, parents, k)
+    return fresh_score(scorer, node, parents, k, False)
 
 
 @inlined
-def local_score(scorer: Scorer, node: int, parents: np.ndarray, k: int) -> float:
-    """`evaluate`, through the cache."""
-    key = scorer.words[len(scorer.categories.levels) + node]
+def family_key(scorer: FamilyScorer, node: int, parents: np.ndarray, k: int, rough: bool) -> np.uint64:
+    key = scorer.words[len(scorer.categories.levels) + node] + np.uint64(2 * rough)
     for i in range(k):
-        key += scorer.words[parents[i]]
-    entry = key & np.uint64(len(scorer.keys) - 1)
+        key += scorer.words[np.uint64(parents[i])]
+    return key
+
+
+@inlined
+def keyed_score(
+    scorer: FamilyScorer, key: np.uint64, node: int, parents: np.ndarray, k: int, rough: bool
+) -> float:
+    """`trial_score`, for a caller that has the family's key."""
+    entry = key & np.uint64(len(scorer.keys) - 2)
     if scorer.keys[entry] != key:
         scorer.keys[entry] = key
-        scorer.scores[entry] = fresh_score(scorer, node, parents, k)
-    return scorer.scores[entry]
+        scorer.scores[entry + np.uint64(1)] = fresh_score(scorer, node, parents, k, rough)
+    return scorer.scores[entry + np.uint64(1)]
+
+
+@inlined
+def trial_score(scorer: FamilyScorer, node: int, parents: np.ndarray, k: int, rough: bool) -> float:
+    """`evaluate`, through the cache. If `rough`, a stand-in by least squares, good only for differences."""
+    return keyed_score(scorer, family_key(scorer, node, parents, k, rough), node, parents, k, rough)
+
+
+@inlined
+def local_score(scorer: FamilyScorer, node: int, parents: np.ndarray, k: int) -> float:
+    return trial_score(scorer, node, parents, k, False)
+
+
+@inlined
+def is_costly(scorer: FamilyScorer, node: int, k: int) -> bool:
+    """Whether families of about k parents may take long passes over the rows, and so are worth screening."""
+    return scorer.contrasts.additive and k >= COSTLY and not scorer.contrasts.coarse[node]
 
 
 @inner
-def slopes(scorer: Scorer, node: int, parents: np.ndarray, k: int, out: np.ndarray) -> bool:
+def slopes(scorer: FamilyScorer, node: int, parents: np.ndarray, k: int, out: np.ndarray) -> bool:
     """Regress a continuous node on continuous and 0/1 parents, and return whether the family is such.
 
     out[0, :k] gets the coefficients and out[1, :k] their variances. out[2] is scratch.

@@ -13,9 +13,9 @@ from dgm.errors import InputError, listing
 from dgm.model.additive import is_coarse
 from dgm.model.ordinal import ordered_columns
 from dgm.scores.categorical import Categories
-from dgm.scores.formula import BIC, EVIDENCE, K2, LOGLIK, Formula, gaussian_constants
+from dgm.scores.contrasts import Contrasts, further_predictors, no_contrasts, with_contrasts
+from dgm.scores.formula import BIC, EVIDENCE, K2, KEPT_TERMS, LOGLIK, Formula, gaussian_constants
 from dgm.scores.gaussian import Regressions
-from dgm.scores.predictors import Predictors, further_predictors, no_predictors, with_contrasts
 
 KINDS = {"mixed": EVIDENCE, "bge": EVIDENCE, "bdeu": EVIDENCE, "k2": K2, "bic": BIC, "loglik": LOGLIK}
 
@@ -24,7 +24,7 @@ class Statistics(NamedTuple):
     formula: Formula
     categories: Categories
     regressions: Regressions
-    predictors: Predictors
+    contrasts: Contrasts
     constant: np.ndarray  # per column, whether it has one value
     offsets: np.ndarray  # per column, what takes its score from the kernels' units to the data's
     spreads: np.ndarray  # per column, its standard deviation in the kernels' units
@@ -85,14 +85,15 @@ class Score:
     def __call__(self, table: Table) -> Statistics:
         kind = KINDS[self.name]
         ridge = self.prior_rows * (self.prior_df - 1) / (self.prior_rows + 1) if kind == EVIDENCE else 0.0
-        formula = Formula(kind, table.n, float(self.prior_rows), float(self.prior_df), ridge, self.unbiased)
         categories = _categories(table, self.name == "mixed")
         continuous = categories.levels == 0
+        terms = np.zeros((0, 0) if continuous.all() else np.minimum(KEPT_TERMS, table.n + 1))
+        formula = Formula(kind, table.n, self.prior_rows, self.prior_df, ridge, self.unbiased, terms)
         if not continuous.any():
             regressions = Regressions(np.empty((0, 0)), np.empty((0, 0)), 0.0, np.empty(0))
             constant = categories.codes.min(axis=1) == categories.codes.max(axis=1)
             offsets, spreads = np.zeros(table.p), np.ones(table.p)
-            return Statistics(formula, categories, regressions, no_predictors(), constant, offsets, spreads)
+            return Statistics(formula, categories, regressions, no_contrasts(), constant, offsets, spreads)
 
         n, (mean, sd) = table.n, table.cached(moments)
         spread = np.where(sd > 0, sd, 1)
@@ -111,19 +112,19 @@ class Score:
         values = np.empty((table.p, 0 if continuous.all() and gram.size else n))
         for rows, block in table.batches() if values.size else ():
             values[:, rows] = ((block - origin) / unit).T
-        predictors, additive = no_predictors(), self.name == "mixed"
+        contrasts, additive = no_contrasts(), self.name == "mixed"
         if not continuous.all():
             coarse = table.kinds == "ordinal"
             if additive:
                 coarse = continuous & (coarse | list(map(is_coarse, values)))
-            values, predictors = with_contrasts(values, categories, coarse, additive)
+            values, contrasts = with_contrasts(values, categories, coarse, additive)
             if additive:
                 held = values if len(values) <= DENSE_COLUMNS else values[:0]
                 gram = held @ held.T + ridge * np.eye(len(held))
         constants = gaussian_constants(formula, len(values))
         regressions = Regressions(np.ascontiguousarray(gram), values, ridge, constants)
         offsets = -n * np.log(unit) * continuous
-        return Statistics(formula, categories, regressions, predictors, sd == 0, offsets, spread / unit)
+        return Statistics(formula, categories, regressions, contrasts, sd == 0, offsets, spread / unit)
 
 
 def _prior_shares(table: Table) -> np.ndarray:

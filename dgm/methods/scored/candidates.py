@@ -1,14 +1,16 @@
 """The pairs worth trying. Moves keep to them, and scans of all pairs add any that were missed."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
 from dgm.kernels.pairs import pair_ends, pair_keys
+from dgm.kernels.structs import Struct
 from dgm.scores.prior import ArcPrior
 
 
-class CandidateParents(NamedTuple):
+@dataclass(frozen=True)
+class CandidateParents(Struct):
     """A symmetric relation. Node j's candidates are nodes[starts[j] : starts[j + 1]], in rising order.
 
     A candidate's place is its position in that list.

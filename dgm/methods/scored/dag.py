@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dgm.kernels.groups import pairs_within
-from dgm.kernels.jit import inlined, inner, lean_kernel
-from dgm.scores.scorer import Scorer, fresh_score
+from dgm.kernels.jit import inlined, inner, lean_kernel, subroutine
+from dgm.scores.scorer import FamilyScorer, fresh_score
 
 TOLERANCE = 1e-6  # scores closer than this are tied: equivalent DAGs differ by rounding
 GIANT_HUB = 128  # neighbours
@@ -18,7 +18,7 @@ class Dag(NamedTuple):
     scores: np.ndarray
 
     @classmethod
-    def of(cls, scorer: Scorer, arcs: np.ndarray) -> "Dag":
+    def of(cls, scorer: FamilyScorer, arcs: np.ndarray) -> "Dag":
         """The DAG with these (source, target) rows. Each node's parents are in rising order."""
         p = scorer.p
         source, target = arcs[np.lexsort(arcs.T)].T
@@ -59,9 +59,9 @@ def _sharing(links: np.ndarray) -> np.ndarray:
 
 
 @lean_kernel
-def _rescore(scorer: Scorer, dag: Dag) -> None:
+def _rescore(scorer: FamilyScorer, dag: Dag) -> None:
     for node in range(len(dag.sizes)):
-        dag.scores[node] = fresh_score(scorer, node, dag.parents[node], dag.sizes[node])
+        dag.scores[node] = fresh_score(scorer, node, dag.parents[node], dag.sizes[node], False)
 
 
 @inlined
@@ -84,7 +84,7 @@ def copy_without(row: np.ndarray, k: int, skipped: int, out: np.ndarray) -> int:
     return kept
 
 
-@inner
+@subroutine
 def closes_cycle(dag: Dag, source: int, target: int, scratch: np.ndarray) -> bool:
     """Whether a path other than a single arc leads from `target` to `source`. `scratch` is 2 x p zeros."""
     seen, queue = scratch[0], scratch[1]

@@ -12,17 +12,17 @@ from dgm.model.estimate import Estimate
 from dgm.model.ordinal import ordered_columns
 from dgm.scores.limits import cramped_nodes
 from dgm.scores.prior import log_arc_weight
-from dgm.scores.scorer import Scorer
+from dgm.scores.scorer import FamilyScorer
 
 
-def data_scores(table: Table, problem: Problem, scorer: Scorer, dag: Dag) -> np.ndarray:
+def data_scores(table: Table, problem: Problem, scorer: FamilyScorer, dag: Dag) -> np.ndarray:
     """The local scores in the data's units, without the graph prior and the knowledge."""
     source, target = dag.arcs().T
     priors = np.bincount(target, scorer.arc_prior.of(source, target), table.p)
     return dag.scores - priors + table.cached(problem.score).offsets
 
 
-def describe(table: Table, problem: Problem, scorer: Scorer, dag: Dag, edges: pd.DataFrame) -> Estimate:
+def describe(table: Table, problem: Problem, scorer: FamilyScorer, dag: Dag, edges: pd.DataFrame) -> Estimate:
     """The estimate whose network is `dag`."""
     arcs, scores = dag.arcs(), data_scores(table, problem, scorer, dag)
     problem.require_edges(table, arcs)

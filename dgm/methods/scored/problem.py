@@ -1,6 +1,6 @@
 """What both learners work on: a score, a graph prior and the prior knowledge, as one scorer."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from dgm.methods.scored.options import ScoreOptions
 from dgm.model.knowledge import Knowledge
 from dgm.scores.categorical import PACKED_CELLS
 from dgm.scores.prior import ArcPrior, log_arc_weight
-from dgm.scores.scorer import Scorer, cache_entries, new_scorer
+from dgm.scores.scorer import FamilyScorer, cache_entries, new_scorer
 from dgm.scores.statistics import Score, statistics_bytes
 
 
@@ -54,7 +54,7 @@ class Problem:
         score = Score.of(table, options.score, options.prior_rows)
         return cls(score, options.graph_prior, max(1, min(max_parents, table.p - 1)), knowledge, start)
 
-    def scorer(self, table: Table) -> Scorer:
+    def scorer(self, table: Table) -> FamilyScorer:
         return new_scorer(
             table.cached(self.score), self._arc_prior(table), self.max_parents, most_cells(table.n)
         )
@@ -67,7 +67,8 @@ class Problem:
             ~constant if allowed is None else ~constant & allowed
             for allowed in (knowledge.regulators, knowledge.targets)
         )
-        prior = ArcPrior.flat(p, log_arc_weight(self.graph_prior, p))._replace(
+        prior = replace(
+            ArcPrior.flat(p, log_arc_weight(self.graph_prior, p)),
             source_tiers=np.where(sources, tiers, last + 1),
             target_tiers=np.where(targets, np.where(tiers < 0, last, tiers), -2),
         )
@@ -82,7 +83,7 @@ class Problem:
             np.concatenate([required, np.full(len(barred), -np.inf), np.log(odds), np.log(odds)]),
         )
 
-    def first_dag(self, table: Table, scorer: Scorer) -> Dag:
+    def first_dag(self, table: Table, scorer: FamilyScorer) -> Dag:
         dag = Dag.of(scorer, self.start)
         if (unfit := np.isinf(dag.scores)).any():
             raise InputError(

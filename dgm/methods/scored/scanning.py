@@ -1,21 +1,23 @@
 """Scans of all pairs for the arcs that would add most to a DAG, in memory that grows with p alone."""
 
 import math
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
 from dgm.data.correlations import correlations
 from dgm.data.table import BATCH_CELLS, Table
 from dgm.kernels.jit import inlined, inner, lean_kernel
+from dgm.kernels.structs import Struct
 from dgm.methods.scored.dag import Dag, copy_without
 from dgm.scores.prior import arc_weight
-from dgm.scores.scorer import Scorer, fresh_score
+from dgm.scores.scorer import FamilyScorer, fresh_score, is_costly
 
 SINGLE_PRECISION = 1e-6  # a variance below this is rounding error
 
 
-class Scan(NamedTuple):
+@dataclass(frozen=True)
+class Scan(Struct):
     """What to pass over, the findings, and scratch space. Lists of nodes are cut up by their `starts`."""
 
     child_starts: np.ndarray
@@ -85,7 +87,7 @@ def _rank(sources: np.ndarray, merits: np.ndarray, source: int, merit: float) ->
 
 @lean_kernel
 def _scan(
-    scorer: Scorer, dag: Dag, scan: Scan, nodes: np.ndarray, rows: np.ndarray, row_of: np.ndarray
+    scorer: FamilyScorer, dag: Dag, scan: Scan, nodes: np.ndarray, rows: np.ndarray, row_of: np.ndarray
 ) -> None:
     """Without `rows` of correlations every pair is scored. With them, only those that explain the most."""
     merits, barred, family = scan.merits[0], scan.barred, scan.queue
@@ -96,10 +98,12 @@ def _scan(
             family[k] = node
             _explained(rows, row_of, family[: k + 1], scan.merits)
         else:
+            rough = is_costly(scorer, node, k)
+            base = fresh_score(scorer, node, family, k, rough)
             for other in range(len(merits)):
                 if barred[other] != node:
                     family[k] = other
-                    merits[other] = fresh_score(scorer, node, family, k + 1) - dag.scores[node]
+                    merits[other] = fresh_score(scorer, node, family, k + 1, rough) - base
         sources, gains = scan.sources[node], scan.gains[node]
         least = -math.inf
         for other in range(len(merits)):
@@ -114,7 +118,7 @@ def _scan(
         for i in range(len(sources)):
             if sources[i] >= 0:
                 family[k] = sources[i]
-                gains[i] = fresh_score(scorer, node, family, k + 1) - dag.scores[node]
+                gains[i] = fresh_score(scorer, node, family, k + 1, False) - dag.scores[node]
 
 
 def _lists(pairs: np.ndarray, p: int) -> tuple[np.ndarray, np.ndarray]:
@@ -124,7 +128,7 @@ def _lists(pairs: np.ndarray, p: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def best_additions(
-    table: Table, scorer: Scorer, dag: Dag, nodes: np.ndarray, most: int, known: np.ndarray
+    table: Table, scorer: FamilyScorer, dag: Dag, nodes: np.ndarray, most: int, known: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Up to `most` arcs into each of `nodes` that would close no cycle, and what each would gain.
 
@@ -153,6 +157,6 @@ def best_additions(
     return np.column_stack([scan.sources[target, column], target]), scan.gains[target, column]
 
 
-def is_linear(scorer: Scorer) -> bool:
+def is_linear(scorer: FamilyScorer) -> bool:
     """Whether every family is one linear regression."""
     return not scorer.categories.levels.any()

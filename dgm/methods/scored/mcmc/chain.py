@@ -1,5 +1,6 @@
 """One chain as units of work. Its state passes from each to the next as a few sparse arrays."""
 
+from dataclasses import asdict, fields
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from dgm.methods.scored.mcmc.proposals import Proposals, new_proposals
 from dgm.methods.scored.mcmc.records import Records
 from dgm.methods.scored.mcmc.sampler import Ladder, iterate
 from dgm.methods.scored.problem import Problem
-from dgm.scores.scorer import Scorer
+from dgm.scores.scorer import FamilyScorer
 
 
 class Task(NamedTuple):
@@ -43,26 +44,27 @@ def without_records(state: Arrays) -> Arrays:
 
 
 def _run(
-    scorer: Scorer, plan: Plan, sets: ParentSets, state: Arrays, count: int, rng: np.random.Generator
+    scorer: FamilyScorer, plan: Plan, sets: ParentSets, state: Arrays, count: int, rng: np.random.Generator
 ) -> Arrays:
     rungs, done = len(plan.betas), int(state["done"])
     dags = [Dag.of(scorer, copy_arcs(state, index)) for index in range(rungs + 1)]
-    ladder = Ladder(plan.betas, Dag(*map(np.stack, zip(*dags, strict=True))), np.arange(rungs))
-    mover = new_mover(scorer, Proposals(*(state[name] for name in Proposals._fields)))
+    parents, sizes, scores = map(np.stack, zip(*dags, strict=True))
+    ladder = Ladder(plan.betas, parents, sizes, scores, np.arange(rungs))
+    mover = new_mover(scorer, Proposals(*(state[field.name] for field in fields(Proposals))))
     scratch, end = (np.empty((3, scorer.p), np.int64), np.empty((3, scorer.p))), done + count
     while done < end:  # the records grow whenever they are full
-        room = 8 * int(ladder.copies.sizes.sum(axis=1).max()) + 1000
+        room = 8 * int(sizes.sum(axis=1).max()) + 1000
         records = Records.of(state["arcs"], state["sums"], state["draws"], plan.thinning(end), room)
         done = iterate(scorer, ladder, mover, sets, records, done, end, rng, *scratch)
         state = state | records.contents()
-    copies = [Dag(*(array[index] for array in ladder.copies)).arcs() for index in [*ladder.at, rungs]]
+    copies = [Dag(parents[index], sizes[index], scores[index]).arcs() for index in [*ladder.at, rungs]]
     return state | {"done": np.array(end), "copies": _numbered(copies)}
 
 
 def warm_up(problem: Problem, plan: Plan, unit: Unit, task: tuple[int, np.ndarray]) -> Arrays:
     """Let a chain spread out from the arcs that it starts with, which are a peak."""
     (chain, start), scorer = task, problem.scorer(unit.table)
-    state = new_proposals(unit.table, scorer, Dag.of(scorer, start))._asdict() | _no_records()
+    state = asdict(new_proposals(unit.table, scorer, Dag.of(scorer, start))) | _no_records()
     state["copies"] = _numbered([start] * (len(plan.betas) + 1))
     return _run(scorer, plan, no_parent_sets(), state, plan.stretch // 4, unit.rng("warm-up", chain))
 

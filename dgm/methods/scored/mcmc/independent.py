@@ -12,12 +12,12 @@ import math
 import numpy as np
 
 from dgm.kernels.counts import popcount
-from dgm.kernels.jit import inlined, inner
+from dgm.kernels.jit import inlined, inner, subroutine
 from dgm.methods.scored.dag import Dag
 from dgm.methods.scored.mcmc.parent_sets import ParentSets, as_subset, draw_subset, lowest, weigh_endings
 
 
-@inner
+@subroutine
 def _order_chance(
     parents: np.ndarray, order: np.ndarray, draw: bool, ancestry: np.ndarray, rng: np.random.Generator
 ) -> float:

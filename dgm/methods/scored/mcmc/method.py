@@ -22,7 +22,7 @@ from dgm.methods.scored.problem import Problem
 from dgm.methods.scored.scanning import best_additions
 from dgm.methods.scored.search.method import search
 from dgm.model.estimate import SMALLEST_PROBABILITY, Estimate, edge_table
-from dgm.scores.scorer import Scorer
+from dgm.scores.scorer import FamilyScorer
 
 CHAIN_BYTES = 40_000  # per node, for a search or for a chain's copies and records
 SETTLED = 0.01  # the Monte Carlo error of every arc's probability at which a run of default length stops
@@ -42,7 +42,7 @@ def _warm_chains(job: Job, problem: Problem, plan: Plan, chains: int) -> list[Ar
     return job.map("warm-up", partial(warm_up, problem, plan), list(enumerate(starts)))
 
 
-def _affinity(table: Table, scorer: Scorer, pilots: list[Arrays]) -> np.ndarray:
+def _affinity(table: Table, scorer: FamilyScorer, pilots: list[Arrays]) -> np.ndarray:
     """Each [node, parent]'s claim to be a candidate: visits either way, then pairwise dependence."""
     p, nodes, no_arcs = scorer.p, np.arange(scorer.p), np.empty((0, 2), np.int64)
     arcs, visits, alone = pool(pilots, p), np.zeros((p, p)), np.full((p, p), -np.inf)
@@ -59,7 +59,9 @@ def _settled(states: list[Arrays], stage: int, p: int) -> bool:
     return bool((pool(states, p)["mc_error"] < SETTLED).all())
 
 
-def _sample(job: Job, problem: Problem, plan: Plan, scorer: Scorer, options: DagMcmcOptions) -> list[Arrays]:
+def _sample(
+    job: Job, problem: Problem, plan: Plan, scorer: FamilyScorer, options: DagMcmcOptions
+) -> list[Arrays]:
     warm = _warm_chains(job, problem, plan, max(options.chains, PILOTS * plan.independent))
     states = [without_records(each) for each in warm[: options.chains]]
     sets = no_parent_sets()

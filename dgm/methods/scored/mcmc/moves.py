@@ -6,25 +6,28 @@ Parents are kept in rising order, so that a score's rounding never depends on th
 """
 
 import math
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
-from dgm.kernels.jit import inlined, inner
+from dgm.kernels.counts import popcount
+from dgm.kernels.jit import inlined, subroutine
+from dgm.kernels.structs import Struct
 from dgm.methods.scored.dag import Dag, closes_cycle, copy_without, position
 from dgm.methods.scored.mcmc.proposals import Proposals, draw_parent, proposal_probability
-from dgm.scores.scorer import Scorer, local_score
+from dgm.scores.scorer import FamilyScorer, is_costly, local_score, trial_score
 
 ADD, DELETE, REPLACE, REVERSE = 0.35, 0.7, 0.8, 0.85  # cumulative shares; the rest redistribute
 
 
-class Mover(NamedTuple):
+@dataclass(frozen=True)
+class Mover(Struct):
     proposals: Proposals
     rows: np.ndarray  # three lists of nodes
     marks: np.ndarray  # for `closes_cycle`
 
 
-def new_mover(scorer: Scorer, proposals: Proposals) -> Mover:
+def new_mover(scorer: FamilyScorer, proposals: Proposals) -> Mover:
     rows = np.empty((3, 2 * scorer.max_parents + 2), np.int64)
     return Mover(proposals, rows, np.zeros((2, scorer.p), np.int64))
 
@@ -51,7 +54,7 @@ def set_parents(dag: Dag, node: int, row: np.ndarray, k: int, score: float) -> N
 
 @inlined
 def _change_parent(
-    scorer: Scorer,
+    scorer: FamilyScorer,
     dag: Dag,
     mover: Mover,
     node: int,
@@ -82,7 +85,13 @@ def _change_parent(
 
 @inlined
 def _reverse(
-    scorer: Scorer, dag: Dag, mover: Mover, parent: int, child: int, beta: float, rng: np.random.Generator
+    scorer: FamilyScorer,
+    dag: Dag,
+    mover: Mover,
+    parent: int,
+    child: int,
+    beta: float,
+    rng: np.random.Generator,
 ) -> None:
     if dag.sizes[parent] == scorer.max_parents:
         return
@@ -106,15 +115,15 @@ def _members(pool: np.ndarray, mask: int, out: np.ndarray) -> int:
     return k
 
 
-@inlined
-def _mask_score(scorer: Scorer, mover: Mover, node: int, mask: int) -> float:
+@subroutine
+def _mask_score(scorer: FamilyScorer, mover: Mover, node: int, mask: int, rough: bool) -> float:
     k = _members(mover.rows[2], mask, mover.rows[0])
-    return local_score(scorer, node, mover.rows[0], k) if k <= scorer.max_parents else -math.inf
+    return trial_score(scorer, node, mover.rows[0], k, rough) if k <= scorer.max_parents else -math.inf
 
 
-@inner
+@subroutine
 def _deal(
-    scorer: Scorer,
+    scorer: FamilyScorer,
     mover: Mover,
     nodes: tuple[int, int],
     start: tuple[int, int],
@@ -128,14 +137,18 @@ def _deal(
     Sets of parents are bit masks over the pool. Returns them and the pass's probability. If `goal` is
     not negative, the pass is steered to end there.
     """
-    (a, b), chance = start, 1.0
-    score_a, score_b = _mask_score(scorer, mover, nodes[0], a), _mask_score(scorer, mover, nodes[1], b)
+    (a, b), chance, size = start, 1.0, popcount(np.uint64(shared))
+    rough = is_costly(scorer, nodes[0], size), is_costly(scorer, nodes[1], size)  # it is only a proposal
+    score_a, score_b = (
+        _mask_score(scorer, mover, nodes[0], a, rough[0]),
+        _mask_score(scorer, mover, nodes[1], b, rough[1]),
+    )
     while shared:
         bit = shared & -shared
         shared ^= bit
         other_a, other_b = (
-            _mask_score(scorer, mover, nodes[0], a ^ bit),
-            _mask_score(scorer, mover, nodes[1], b ^ bit),
+            _mask_score(scorer, mover, nodes[0], a ^ bit, rough[0]),
+            _mask_score(scorer, mover, nodes[1], b ^ bit, rough[1]),
         )
         in_a, out_a = (score_a, other_a) if a & bit else (other_a, score_a)
         in_b, out_b = (score_b, other_b) if b & bit else (other_b, score_b)
@@ -155,9 +168,15 @@ def _deal(
     return a, b, chance
 
 
-@inner
+@subroutine
 def _redistribute(
-    scorer: Scorer, dag: Dag, mover: Mover, parent: int, child: int, beta: float, rng: np.random.Generator
+    scorer: FamilyScorer,
+    dag: Dag,
+    mover: Mover,
+    parent: int,
+    child: int,
+    beta: float,
+    rng: np.random.Generator,
 ) -> None:
     """Reverse an arc and deal the other parents of its two ends out again.
 
@@ -186,7 +205,7 @@ def _redistribute(
     a, b, forth = _deal(scorer, mover, nodes, start, (-1, -1), shared, beta, rng)
     if forth == 0:
         return
-    first, second = _mask_score(scorer, mover, parent, a), _mask_score(scorer, mover, child, b)
+    first, second = _mask_score(scorer, mover, parent, a, False), _mask_score(scorer, mover, child, b, False)
     gain = beta * (first + second - dag.scores[parent] - dag.scores[child])
     k = _members(pool, a, mover.rows[1])
     needed = rng.random() * forth * k / dag.sizes[child] * math.exp(-gain)  # of the pass back, to accept
@@ -198,8 +217,10 @@ def _redistribute(
         set_parents(dag, child, mover.rows[0], _members(pool, b, mover.rows[0]), second)
 
 
-@inner
-def move(scorer: Scorer, dag: Dag, mover: Mover, beta: float, count: int, rng: np.random.Generator) -> None:
+@subroutine
+def move(
+    scorer: FamilyScorer, dag: Dag, mover: Mover, beta: float, count: int, rng: np.random.Generator
+) -> None:
     """Propose `count` moves."""
     for _ in range(count):
         node, kind = int(rng.random() * len(dag.sizes)), rng.random()

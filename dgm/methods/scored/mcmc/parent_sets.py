@@ -4,13 +4,14 @@ A set of nodes is a bit mask. So is a subset of a node's candidate parents, with
 """
 
 import math
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
 from dgm.kernels.counts import popcount
 from dgm.kernels.jit import inlined, lean_kernel
-from dgm.scores.scorer import Scorer, fresh_score
+from dgm.kernels.structs import Struct
+from dgm.scores.scorer import FamilyScorer, fresh_score
 
 HALF = 10
 MOST_NODES = 2 * HALF
@@ -18,7 +19,8 @@ HOPELESS = 30.0  # a set of parents that scores this far below one of its subset
 NEGLIGIBLE = 30.0  # a term this far below the largest, on the log scale, is left out of a sum
 
 
-class ParentSets(NamedTuple):
+@dataclass(frozen=True)
+class ParentSets(Struct):
     listed: np.ndarray  # p x K: each node's candidate parents, in rising order
     halves: (
         np.ndarray
@@ -70,7 +72,7 @@ def draw_subset(sets: ParentSets, node: int, mask: int, rng: np.random.Generator
 
 
 @lean_kernel
-def _fill(scorer: Scorer, sets: ParentSets, row: np.ndarray, weights: np.ndarray) -> None:
+def _fill(scorer: FamilyScorer, sets: ParentSets, row: np.ndarray, weights: np.ndarray) -> None:
     p, width = sets.listed.shape
     for node in range(p):
         sums = sets.sums[node]
@@ -82,7 +84,7 @@ def _fill(scorer: Scorer, sets: ParentSets, row: np.ndarray, weights: np.ndarray
                 rest = mask
                 for i in range(k - 1, -1, -1):  # the slowest bit first, so that successive sets begin alike
                     row[i], rest = sets.listed[node, lowest(rest)], rest & rest - 1
-                scores[mask] = fresh_score(scorer, node, row, k)
+                scores[mask] = fresh_score(scorer, node, row, k, False)
             peaks[mask] = max(peak, scores[mask])
         for t in range(width):
             for mask in range(1 << width):
@@ -95,7 +97,7 @@ def _fill(scorer: Scorer, sets: ParentSets, row: np.ndarray, weights: np.ndarray
         sets.orders[nodes] = weigh_endings(sets, nodes, weights)
 
 
-def new_parent_sets(scorer: Scorer, affinity: np.ndarray, width: int) -> ParentSets:
+def new_parent_sets(scorer: FamilyScorer, affinity: np.ndarray, width: int) -> ParentSets:
     """List for each node the `width` other nodes of highest affinity[node, parent]."""
     p = len(affinity)
     ranking = np.argsort(np.where(np.eye(p), np.inf, -affinity), axis=1, kind="stable")

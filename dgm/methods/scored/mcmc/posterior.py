@@ -12,7 +12,7 @@ from dgm.kernels.pairs import pair_ends, pair_keys
 from dgm.methods.scored.mcmc.records import FITS, SLOPE, SQUARE, VISITS
 from dgm.model.estimate import Z_95
 from dgm.model.knowledge import Knowledge
-from dgm.scores.scorer import Scorer, evaluate
+from dgm.scores.scorer import FamilyScorer, evaluate
 
 
 def pool(states: Sequence[Arrays], p: int) -> pd.DataFrame:
@@ -53,7 +53,7 @@ def pool(states: Sequence[Arrays], p: int) -> pd.DataFrame:
     )
 
 
-def consensus(arcs: pd.DataFrame, scorer: Scorer, knowledge: Knowledge) -> np.ndarray:
+def consensus(arcs: pd.DataFrame, scorer: FamilyScorer, knowledge: Knowledge) -> np.ndarray:
     """Which of the pooled arcs form the consensus DAG.
 
     It joins the pairs that are more likely adjacent than not, taking arcs from the most probable down.

@@ -1,16 +1,17 @@
 """Which parent to propose: any at all, but mostly those that the chain's first DAG makes plausible."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
 from dgm.data.table import Table
 from dgm.kernels.jit import inlined
 from dgm.kernels.pairs import pair_keys
+from dgm.kernels.structs import Struct
 from dgm.methods.scored.candidates import CandidateParents
 from dgm.methods.scored.dag import Dag
 from dgm.methods.scored.scanning import best_additions
-from dgm.scores.scorer import Scorer
+from dgm.scores.scorer import FamilyScorer
 
 SCANNED = 24  # the most additions listed for a node
 # Weights. An addition has its posterior odds, up to 1.
@@ -21,7 +22,8 @@ ANY, MORAL, ADJACENT = (
 )  # for all nodes together; for a moral neighbour; more for an adjacent one
 
 
-class Proposals(NamedTuple):
+@dataclass(frozen=True)
+class Proposals(Struct):
     """Node j proposes one of nodes[starts[j] : starts[j + 1]], which rise, or else any node alike."""
 
     starts: np.ndarray
@@ -29,7 +31,7 @@ class Proposals(NamedTuple):
     cumulative: np.ndarray  # the probability of each and those before it in its list
 
 
-def new_proposals(table: Table, scorer: Scorer, dag: Dag) -> Proposals:
+def new_proposals(table: Table, scorer: FamilyScorer, dag: Dag) -> Proposals:
     p, arcs, moral = scorer.p, dag.arcs(), dag.moral()
     additions, gains = best_additions(table, scorer, dag, np.arange(p), SCANNED, arcs)
     listed = CandidateParents.of(np.concatenate([additions, moral]), scorer.arc_prior)

@@ -1,20 +1,22 @@
 """What a chain keeps of its DAGs: sums for each arc that it has visited, and an evenly thinned sample."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
 from dgm.kernels.jit import inlined, inner, lean_kernel
+from dgm.kernels.structs import Struct
 from dgm.kernels.vectormath import splitmix
 from dgm.methods.scored.dag import Dag
-from dgm.scores.scorer import Scorer, slopes
+from dgm.scores.scorer import FamilyScorer, slopes
 
 # An arc's sums: the iterations with it, those in which it has a slope, and the slope's moments.
 VISITS, FITS, SLOPE, SQUARE = range(4)
 ARCS, DRAWN = range(2)  # what `Records.used` counts
 
 
-class Records(NamedTuple):
+@dataclass(frozen=True)
+class Records(Struct):
     """Rows to be filled from the top. A hash table with linear probing finds an arc's row."""
 
     slots: np.ndarray  # a power of two long; -1 if free
@@ -58,7 +60,7 @@ def _index(records: Records) -> None:
 
 
 @inner
-def record(scorer: Scorer, dag: Dag, records: Records, iteration: int, scratch: np.ndarray) -> bool:
+def record(scorer: FamilyScorer, dag: Dag, records: Records, iteration: int, scratch: np.ndarray) -> bool:
     """Add a DAG to the records, unless they may lack the room. Returns whether it was added."""
     used, sums, draws, size = records.used, records.sums, records.draws, 0
     for k in dag.sizes:

@@ -5,31 +5,36 @@ their DAGs down. With few it uses independence proposals instead.
 """
 
 import math
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
 from dgm.kernels.jit import inlined, lean_kernel
+from dgm.kernels.structs import Struct
 from dgm.methods.scored.dag import TOLERANCE, Dag
 from dgm.methods.scored.mcmc.independent import propose_independently
 from dgm.methods.scored.mcmc.moves import Mover, move, set_parents
 from dgm.methods.scored.mcmc.parent_sets import ParentSets
 from dgm.methods.scored.mcmc.records import Records, record
-from dgm.scores.scorer import Scorer
+from dgm.scores.scorer import FamilyScorer
 
 MOVES = 4  # per node, rung and iteration
 INDEPENDENT = 3  # independence proposals per iteration
 
 
-class Ladder(NamedTuple):
+@dataclass(frozen=True)
+class Ladder(Struct):
     betas: np.ndarray  # the powers of the posterior, falling from 1
-    copies: Dag  # its arrays have a further first axis, for the copies and then for the best DAG seen
+    # A `Dag`'s arrays with a further first axis, for the copies and then for the best DAG seen.
+    parents: np.ndarray
+    sizes: np.ndarray
+    scores: np.ndarray
     at: np.ndarray  # which copy is on each rung
 
 
 @inlined
 def _copy(ladder: Ladder, index: int) -> Dag:
-    return Dag(ladder.copies.parents[index], ladder.copies.sizes[index], ladder.copies.scores[index])
+    return Dag(ladder.parents[index], ladder.sizes[index], ladder.scores[index])
 
 
 @inlined
@@ -42,7 +47,7 @@ def _lead(first: np.ndarray, second: np.ndarray) -> float:
 
 @lean_kernel
 def iterate(
-    scorer: Scorer,
+    scorer: FamilyScorer,
     ladder: Ladder,
     mover: Mover,
     sets: ParentSets,
@@ -57,7 +62,7 @@ def iterate(
 
     `lists` and `scratch` are scratch space, each 3 x p.
     """
-    betas, at, scores = ladder.betas, ladder.at, ladder.copies.scores
+    betas, at, scores = ladder.betas, ladder.at, ladder.scores
     best = _copy(ladder, len(at))
     for iteration in range(start, stop):
         if not record(scorer, _copy(ladder, at[0]), records, iteration, scratch):

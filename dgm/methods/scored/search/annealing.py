@@ -14,7 +14,7 @@ from dgm.methods.scored.dag import TOLERANCE, Dag
 from dgm.methods.scored.joining import join
 from dgm.methods.scored.scanning import best_additions, is_linear
 from dgm.methods.scored.search.orders import Sweeper
-from dgm.scores.scorer import Scorer
+from dgm.scores.scorer import FamilyScorer
 
 HOT, COOL, FROZEN = 6.0, 0.5, 1e-3  # temperatures, in units of the score; even the last lets ties drift
 REHEATING = 400.0, 40.0  # the temperatures of successive sweeps
@@ -27,7 +27,7 @@ SLACK = 4.0  # an arc that costs less than this now may pay once its surrounding
 SPARSE, MOST_FAILURES = 3, 8  # see `reheats`
 
 
-def anneal(unit: Unit, scorer: Scorer, dag: Dag, *key: int | str) -> Dag:
+def anneal(unit: Unit, scorer: FamilyScorer, dag: Dag, *key: int | str) -> Dag:
     """Improve `dag` until neither a scan of all pairs nor reheating helps. `key` names the random stream."""
     p = scorer.p
     state: dict[str, Any] = unit.restore() or {
@@ -93,7 +93,7 @@ def reheats(sizes: np.ndarray) -> int:
     return min(max(typical - SPARSE, 0), MOST_FAILURES)
 
 
-def _favoured(scorer: Scorer) -> np.ndarray:
+def _favoured(scorer: FamilyScorer) -> np.ndarray:
     """The arcs that the prior knowledge requires or makes more likely."""
     prior = scorer.arc_prior
     targets = np.repeat(np.arange(scorer.p), np.diff(prior.starts))

@@ -7,7 +7,7 @@ import numpy as np
 from dgm.engine.unit import Unit
 from dgm.kernels.jit import inner, lean_kernel
 from dgm.methods.scored.dag import TOLERANCE, Dag, closes_cycle, copy_without, position
-from dgm.scores.scorer import Scorer, fresh_score, local_score
+from dgm.scores.scorer import FamilyScorer, fresh_score, local_score
 
 STEPS = 500  # between checkpoints
 
@@ -23,19 +23,23 @@ def _toggle(dag: Dag, source: int, target: int, out: np.ndarray) -> int:
 
 
 @inner
-def _refresh(scorer: Scorer, dag: Dag, node: int, gains: np.ndarray, trial: np.ndarray) -> float:
+def _refresh(scorer: FamilyScorer, dag: Dag, node: int, gains: np.ndarray, trial: np.ndarray) -> float:
     """Fill `gains` with what adding or removing each parent of `node` would gain, and return the most."""
     most = -math.inf
     for other in range(len(gains)):
         k = _toggle(dag, other, node, trial)
         possible = other != node and k <= scorer.max_parents
-        gains[other] = fresh_score(scorer, node, trial, k) - dag.scores[node] if possible else -math.inf
+        gains[other] = (
+            fresh_score(scorer, node, trial, k, False) - dag.scores[node] if possible else -math.inf
+        )
         most = max(most, gains[other])
     return most
 
 
 @lean_kernel
-def _climb(scorer: Scorer, dag: Dag, gains: np.ndarray, bounds: np.ndarray, scratch: np.ndarray) -> bool:
+def _climb(
+    scorer: FamilyScorer, dag: Dag, gains: np.ndarray, bounds: np.ndarray, scratch: np.ndarray
+) -> bool:
     """Take up to STEPS steps, and return whether the top was reached. A NaN bound marks stale gains."""
     p, trial = len(dag.sizes), scratch[2]
     for _ in range(STEPS):
@@ -69,7 +73,7 @@ def _climb(scorer: Scorer, dag: Dag, gains: np.ndarray, bounds: np.ndarray, scra
     return False
 
 
-def climb(unit: Unit, scorer: Scorer, dag: Dag) -> Dag:
+def climb(unit: Unit, scorer: FamilyScorer, dag: Dag) -> Dag:
     p = len(dag.sizes)
     if saved := unit.restore():
         dag = Dag.of(scorer, saved["arcs"])
@@ -81,7 +85,7 @@ def climb(unit: Unit, scorer: Scorer, dag: Dag) -> Dag:
 
 
 @lean_kernel
-def _scatter(scorer: Scorer, dag: Dag, sources: np.ndarray, scratch: np.ndarray) -> None:
+def _scatter(scorer: FamilyScorer, dag: Dag, sources: np.ndarray, scratch: np.ndarray) -> None:
     for node, other in enumerate(sources):
         free = (
             dag.sizes[node] == 0
@@ -90,12 +94,12 @@ def _scatter(scorer: Scorer, dag: Dag, sources: np.ndarray, scratch: np.ndarray)
         )
         if free and not closes_cycle(dag, other, node, scratch):
             dag.parents[node, 0] = other
-            score = fresh_score(scorer, node, dag.parents[node], dag.sizes[node] + 1)
+            score = fresh_score(scorer, node, dag.parents[node], dag.sizes[node] + 1, False)
             if score > -math.inf:
                 dag.sizes[node], dag.scores[node] = 1, score
 
 
-def scatter(scorer: Scorer, dag: Dag, rng: np.random.Generator) -> None:
+def scatter(scorer: FamilyScorer, dag: Dag, rng: np.random.Generator) -> None:
     """Give each parentless node a random parent, so that a restart climbs from somewhere else."""
     p = len(dag.sizes)
     _scatter(scorer, dag, rng.integers(p, size=p), np.zeros((3, p + 1), np.int64))

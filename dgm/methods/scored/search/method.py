@@ -12,7 +12,7 @@ from dgm.engine.unit import Unit
 from dgm.graphs.equivalence import equivalence_class
 from dgm.kernels.pairs import edge_keys
 from dgm.methods.linear import arc_coefficients, in_data_units
-from dgm.methods.scored.dag import Dag
+from dgm.methods.scored.dag import TOLERANCE, Dag
 from dgm.methods.scored.description import describe
 from dgm.methods.scored.joining import join
 from dgm.methods.scored.problem import Problem
@@ -23,6 +23,7 @@ from dgm.model.estimate import Estimate, edge_table
 from dgm.scores.statistics import level_counts
 
 SEARCH_BYTES = 30_000  # per node
+FIRST_SEARCHES = 4  # if they all find the same, no more are run
 DISAGREEMENT = 0.05  # the share of the edges in which restarts may differ without a warning
 
 
@@ -65,10 +66,13 @@ def _restart(job: Job, problem: Problem, options: SearchOptions) -> list[Arrays]
     table, unit = job.table, partial(search, problem, options.algorithm)
     if options.restarts or options.algorithm != "annealing":
         return job.map("search", unit, range(options.restarts or 1))
-    found = job.map("search", unit, range(affordable_searches(table, 200)))
+    affordable = affordable_searches(table, 200)
+    found = job.map("search", unit, range(min(affordable, FIRST_SEARCHES)))
     if len(found) == 1 and reheats(np.bincount(found[0]["arcs"][:, 1])) > 1:  # too dense to trust to one
-        found += job.map("second-search", unit, [1])
-    return found
+        affordable = 2
+    elif np.ptp([each["scores"].sum() for each in found]) < TOLERANCE:
+        return found
+    return found + job.map("further-search", unit, range(len(found), affordable))
 
 
 def _compare(estimate: Estimate, dag: Dag, found: list[Arrays]) -> None:

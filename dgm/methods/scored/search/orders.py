@@ -6,16 +6,17 @@ arcs at once. Only passing a candidate changes any score, so a move takes as man
 """
 
 import math
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
-from dgm.kernels.jit import by_first_type, inlined, inner, lean_kernel
+from dgm.kernels.jit import by_first_type, inlined, lean_kernel, subroutine
+from dgm.kernels.structs import Struct
 from dgm.methods.scored.candidates import CandidateParents
 from dgm.methods.scored.dag import TOLERANCE, Dag, copy_without, position, rank_nodes
 from dgm.methods.scored.scanning import is_linear
 from dgm.methods.scored.search import stepwise, tableaux
-from dgm.scores.scorer import Scorer
+from dgm.scores.scorer import FamilyScorer
 
 PATIENCE = 3  # a node goes no further once the score has fallen this many times below where it began
 Families = stepwise.Families | tableaux.Tableaux
@@ -27,7 +28,8 @@ load, copy, admit, score_with, toggle, improve = (
 )
 
 
-class Ordering(NamedTuple):
+@dataclass(frozen=True)
+class Ordering(Struct):
     """An order, and the scratch space for moving nodes in it."""
 
     rank: np.ndarray  # any numbers that rise along the order
@@ -63,7 +65,7 @@ def _react(
     return families.scores[out]
 
 
-@inner
+@subroutine
 def _walk(
     families: Families, order: Ordering, node: int, first: int, stop: int, step: int, keep: bool
 ) -> None:
@@ -151,7 +153,7 @@ def _sweep(
 class Sweeper:
     """Moves the nodes of DAGs whose arcs are all among some candidate pairs."""
 
-    def __init__(self, scorer: Scorer, pairs: np.ndarray) -> None:
+    def __init__(self, scorer: FamilyScorer, pairs: np.ndarray) -> None:
         candidates, p = CandidateParents.of(pairs, scorer.arc_prior), scorer.p
         self.families = (tableaux.Tableaux if is_linear(scorer) else stepwise.Families).of(scorer, candidates)
         near = np.arange(len(candidates.nodes)) - candidates.starts[candidates.owners()]

@@ -1,16 +1,22 @@
 """Stepwise choice of a node's parents under any score. `tableaux` does the same for linear regressions."""
 
-from typing import NamedTuple
+import math
+from dataclasses import dataclass
 
 import numpy as np
 
-from dgm.kernels.jit import inlined, inner
+from dgm.kernels.jit import inlined, subroutine
+from dgm.kernels.structs import Struct
 from dgm.methods.scored.candidates import CandidateParents
 from dgm.methods.scored.dag import TOLERANCE, copy_without, position
-from dgm.scores.scorer import Scorer, local_score
+from dgm.scores.scorer import FamilyScorer, family_key, is_costly, keyed_score, local_score, trial_score
+
+TRIES = 2  # steps that are scored in full where a stand-in ranks them
+DOUBT = 5.0  # what such a step may lose by the stand-in
 
 
-class Families(NamedTuple):
+@dataclass(frozen=True)
+class Families(Struct):
     """One slot for each node, and two more for trials."""
 
     candidates: CandidateParents
@@ -20,10 +26,12 @@ class Families(NamedTuple):
     offsets: np.ndarray  # of each slot in `admitted`
     admitted: np.ndarray  # whether each candidate may be added now
     trial: np.ndarray
-    scorer: Scorer
+    steps: np.ndarray  # the nodes that may be added or dropped next
+    outcomes: np.ndarray  # the score after each
+    scorer: FamilyScorer
 
     @classmethod
-    def of(cls, scorer: Scorer, candidates: CandidateParents) -> "Families":
+    def of(cls, scorer: FamilyScorer, candidates: CandidateParents) -> "Families":
         slots, widest, used = scorer.p + 2, np.diff(candidates.starts).max(), len(candidates.nodes)
         return cls(
             candidates,
@@ -33,6 +41,8 @@ class Families(NamedTuple):
             np.append(candidates.starts, used + widest),
             np.empty(used + 2 * widest, bool),
             np.empty(scorer.max_parents, np.int64),
+            np.empty(widest + 1, np.int64),
+            np.empty(widest),
             scorer,
         )
 
@@ -43,7 +53,8 @@ def load(families: Families, node: int, parents: np.ndarray, rank: np.ndarray) -
     candidates, k = families.candidates, copy_without(parents, len(parents), -1, families.parents[node])
     for at in range(candidates.starts[node], candidates.starts[node + 1]):
         other = candidates.nodes[at]
-        families.admitted[at] = rank[other] < rank[node] and candidates.weights[at] > -np.inf
+        free = rank[other] < rank[node] and position(parents, k, other) < 0
+        families.admitted[at] = free and candidates.weights[at] > -np.inf
     families.sizes[node], families.scores[node] = k, local_score(families.scorer, node, parents, k)
 
 
@@ -65,10 +76,15 @@ def admit(families: Families, node: int, slot: int, place: int, admitted: bool) 
 
 @inlined
 def score_with(families: Families, node: int, slot: int, place: int) -> float:
-    """The score if the candidate at `place` were added."""
+    """The score if the candidate at `place` were added, or -inf if that plainly cannot help."""
     row, k = families.parents[slot], families.sizes[slot]
     row[k] = families.candidates.nodes[families.candidates.starts[node] + place]
-    return local_score(families.scorer, node, row, k + 1)
+    scorer = families.scorer
+    if is_costly(scorer, node, k):
+        gain = trial_score(scorer, node, row, k + 1, True) - trial_score(scorer, node, row, k, True)
+        if gain < -DOUBT:
+            return -math.inf
+    return local_score(scorer, node, row, k + 1)
 
 
 @inlined
@@ -79,39 +95,64 @@ def toggle(families: Families, node: int, slot: int, place: int) -> None:
     added = k == families.sizes[slot]
     if added:
         row[k] = other
-    families.admitted[families.offsets[slot] + place], families.sizes[slot] = added, k + added
+    families.admitted[families.offsets[slot] + place], families.sizes[slot] = False, k + added
     families.scores[slot] = local_score(families.scorer, node, row, k + added)
 
 
-@inner
+@inlined
+def _rate_steps(families: Families, node: int, slot: int, adding: bool, rough: bool) -> int:
+    """List the candidates that could be added, or the parents, and the score that each step would leave."""
+    scorer, row, k, count = families.scorer, families.parents[slot], families.sizes[slot], 0
+    first, stop = families.candidates.starts[node], families.candidates.starts[node + 1]
+    nodes, admitted = families.candidates.nodes[first:stop], families.admitted[families.offsets[slot] :]
+    steps, outcomes, trial = families.steps, families.outcomes, families.trial
+    key = family_key(scorer, node, row, k, rough)
+    if not adding:
+        for count in range(k):
+            steps[count] = other = row[count]
+            copy_without(row, k, other, trial)
+            outcomes[count] = keyed_score(scorer, key - scorer.words[other], node, trial, k - 1, rough)
+        return k
+    for place in range(len(nodes) if k < len(row) else 0):
+        steps[count] = nodes[place]
+        count += admitted[place]
+    for i in range(count):
+        row[k] = other = steps[i]
+        outcomes[i] = keyed_score(scorer, key + scorer.words[np.uint64(other)], node, row, k + 1, rough)
+    return count
+
+
+@subroutine
 def improve(families: Families, node: int, slot: int) -> int:
     """Drop or else add the best parent until none helps. Returns the effort."""
-    scorer, row, trial = families.scorer, families.parents[slot], families.trial
-    first, stop = families.candidates.starts[node], families.candidates.starts[node + 1]
-    k, score, effort = families.sizes[slot], families.scores[slot], 0
+    scorer, row, trial, outcomes = families.scorer, families.parents[slot], families.trial, families.outcomes
+    nodes = families.candidates.nodes[families.candidates.starts[node] :]
+    effort, adding = 0, False
     while True:
-        best, chosen = score, -1
-        for i in range(k):
-            copy_without(row, k, row[i], trial)
-            value = local_score(scorer, node, trial, k - 1)
-            if value > best + TOLERANCE:
-                best, chosen = value, row[i]
-        effort += k * k
-        if chosen >= 0:
-            k = copy_without(row, k, chosen, row)
-        elif k < len(row):
-            for place in range(stop - first):
-                other = families.candidates.nodes[first + place]
-                if families.admitted[families.offsets[slot] + place] and position(row, k, other) < 0:
-                    row[k] = other
-                    value = local_score(scorer, node, row, k + 1)
-                    effort += k + 1
-                    if value > best + TOLERANCE:
-                        best, chosen = value, other
-            if chosen >= 0:
-                row[k] = chosen
-                k += 1
-        if chosen < 0:
-            families.sizes[slot], families.scores[slot] = k, score
+        k, score, taken = families.sizes[slot], families.scores[slot], False
+        rough = is_costly(scorer, node, k)
+        bar = trial_score(scorer, node, row, k, True) - DOUBT if rough else score
+        count = _rate_steps(families, node, slot, adding, rough)
+        effort += count * (k + adding)
+        for _ in range(TRIES if rough else 1):
+            best, chosen = bar, -1
+            for i in range(count):
+                if outcomes[i] > best + TOLERANCE:
+                    best, chosen = outcomes[i], i
+            if chosen < 0:
+                break
+            other, outcomes[chosen] = families.steps[chosen], -math.inf
+            size = copy_without(row, k, other, trial)
+            trial[size] = other
+            value = local_score(scorer, node, trial, size + adding)
+            taken = value > score + TOLERANCE
+            if taken:
+                families.sizes[slot], families.scores[slot] = (
+                    copy_without(trial, size + adding, -1, row),
+                    value,
+                )
+                admit(families, node, slot, position(nodes, len(nodes), other), not adding)
+                break
+        if adding and not taken:
             return effort
-        score = best
+        adding = not taken

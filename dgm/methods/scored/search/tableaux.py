@@ -9,25 +9,28 @@ The functions are those of `stepwise`, and mean the same.
 """
 
 import math
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
-from dgm.kernels.jit import inlined, inner
+from dgm.kernels import lanes
+from dgm.kernels.jit import inlined, subroutine
+from dgm.kernels.lanes import LANES
+from dgm.kernels.structs import Struct
 from dgm.methods.scored.candidates import CandidateParents
 from dgm.methods.scored.dag import TOLERANCE, position
 from dgm.scores.formula import EVIDENCE, Formula, gaussian_penalty, gaussian_term
 from dgm.scores.gaussian import SMALLEST_RESIDUAL, Regressions, product
-from dgm.scores.scorer import Scorer
+from dgm.scores.scorer import FamilyScorer
 
 # A tableau's rows. ADMISSION is a candidate's log prior if it may be added now, and otherwise -inf.
 ADMISSION, DIAGONAL, NODE, PARENTS = range(4)
 RESIDUAL, LOG_DET, PRIOR = range(3)  # a tableau's totals
-LANES = 8  # rows are padded to whole vector registers
-unsigned = np.uint64  # such an index needs no check for a negative value, so loops vectorise
+unsigned = np.uint64  # such an index needs no check for a negative value
 
 
-class Tableaux(NamedTuple):
+@dataclass(frozen=True)
+class Tableaux(Struct):
     """One slot for each node, and two more for trials."""
 
     candidates: CandidateParents
@@ -43,10 +46,10 @@ class Tableaux(NamedTuple):
     log_largest: float  # no pivot is larger
 
     @classmethod
-    def of(cls, scorer: Scorer, candidates: CandidateParents) -> "Tableaux":
+    def of(cls, scorer: FamilyScorer, candidates: CandidateParents) -> "Tableaux":
         counts = np.diff(candidates.starts)
         counts = np.append(counts, [counts.max()] * 2)
-        slots, widths = len(counts), counts + LANES - 1 & -LANES
+        slots, widths = len(counts), counts + LANES - 1 & -LANES  # rows are whole vectors
         offsets = np.append(0, np.cumsum((PARENTS + np.minimum(counts, scorer.max_parents)) * widths))
         return cls(
             candidates,
@@ -54,7 +57,7 @@ class Tableaux(NamedTuple):
             np.empty(slots, np.int64),
             np.empty(slots),
             offsets,
-            np.empty(offsets[-1] + widths[-1]),
+            lanes.aligned_zeros(1, offsets[-1] + widths[-1])[0],
             np.empty((slots, scorer.max_parents), np.int64),
             np.empty((slots, 3)),
             scorer.formula,
@@ -93,8 +96,8 @@ def _score_after(tableaux: Tableaux, slot: int, step: int, pivot: float, entry: 
 
 @inlined
 def _subtract(cells: np.ndarray, target: int, factor: float, source: int, width: int) -> None:
-    for i in range(unsigned(width)):
-        cells[unsigned(target) + i] -= factor * cells[unsigned(source) + i]
+    for i in range(0, width, LANES):
+        lanes.store(lanes.load(cells, target + i) - factor * lanes.load(cells, source + i), cells, target + i)
 
 
 @inlined
@@ -105,10 +108,9 @@ def _append_row(tableaux: Tableaux, node: int, slot: int, place: int) -> None:
     count, other = tableaux.candidates.starts[node + 1] - first, nodes[first + place]
     rows, scratch = tableaux.offsets[slot] + PARENTS * width, tableaux.offsets[-1]
     row = rows + k * width
+    lanes.store(lanes.copies(0), cells, row + width - LANES)
     for i in range(unsigned(count)):
         cells[unsigned(row) + i] = product(tableaux.data, other, nodes[unsigned(first) + i])
-    for i in range(count, width):
-        cells[row + i] = 0
     for j in range(k):
         cells[scratch + j] = cells[row + places[slot, j]]
     for j in range(k):
@@ -118,7 +120,7 @@ def _append_row(tableaux: Tableaux, node: int, slot: int, place: int) -> None:
     places[slot, k], tableaux.parents[slot, k] = place, other
 
 
-@inner
+@subroutine
 def toggle(tableaux: Tableaux, node: int, slot: int, place: int) -> None:
     cells, places, totals, k = tableaux.cells, tableaux.places, tableaux.totals, tableaux.sizes[slot]
     at, width = tableaux.offsets[slot], _width(tableaux, node)
@@ -133,10 +135,10 @@ def toggle(tableaux: Tableaux, node: int, slot: int, place: int) -> None:
         pivot, row, k = max(pivot, _least(tableaux.formula)), rows + k * width, k + 1
     else:  # its row changes places with the last
         weight, row, k = -weight, rows + (k - 1) * width, k - 1
-        if held < k:
-            for i in range(unsigned(width)):
-                a, b = unsigned(rows + held * width) + i, unsigned(row) + i
-                cells[a], cells[b] = cells[b], cells[a]
+        for i in range(0, width, LANES):
+            entries = lanes.load(cells, row + i)
+            lanes.store(lanes.load(cells, rows + held * width + i), cells, row + i)
+            lanes.store(entries, cells, rows + held * width + i)
         places[slot, held], tableaux.parents[slot, held] = places[slot, k], tableaux.parents[slot, k]
 
     inverse = 1 / pivot
@@ -147,10 +149,10 @@ def toggle(tableaux: Tableaux, node: int, slot: int, place: int) -> None:
         entry = cells[target + place]
         _subtract(cells, target, entry * inverse, row, width)
         cells[target + place] = entry * abs(inverse)
-    for i in range(unsigned(width)):
-        entry = cells[unsigned(row) + i]
-        cells[unsigned(diagonal) + i] -= entry * entry * inverse
-        cells[unsigned(row) + i] = entry * inverse
+    for i in range(0, width, LANES):
+        entries = lanes.load(cells, row + i)
+        lanes.store(lanes.load(cells, diagonal + i) - entries * entries * inverse, cells, diagonal + i)
+        lanes.store(entries * inverse, cells, row + i)
     cells[diagonal + place] = cells[row + place] = -inverse
     cells[at + place], tableaux.sizes[slot] = -math.inf, k
     tableaux.scores[slot] = _score(
@@ -164,16 +166,18 @@ def admit(tableaux: Tableaux, node: int, slot: int, place: int, admitted: bool) 
     tableaux.cells[tableaux.offsets[slot] + place] = weight if admitted else -math.inf
 
 
-@inlined
+@subroutine
 def load(tableaux: Tableaux, node: int, parents: np.ndarray, rank: np.ndarray) -> None:
     cells, data, at, width = tableaux.cells, tableaux.data, tableaux.offsets[node], _width(tableaux, node)
     nodes = tableaux.candidates.nodes[tableaux.candidates.starts[node] : tableaux.candidates.starts[node + 1]]
+    for i in range(0, width, LANES):  # for the padding
+        lanes.store(lanes.copies(-math.inf), cells, at + i)
+        lanes.store(lanes.copies(0), cells, at + DIAGONAL * width + i)
+        lanes.store(lanes.copies(0), cells, at + NODE * width + i)
     for place, other in enumerate(nodes):
         admit(tableaux, node, node, place, rank[other] < rank[node])
         cells[at + DIAGONAL * width + place] = product(data, other, other)
         cells[at + NODE * width + place] = product(data, node, other)
-    for padding in range(at + len(nodes), at + width):
-        cells[padding], cells[padding + DIAGONAL * width], cells[padding + NODE * width] = -math.inf, 0, 0
     totals, residual = tableaux.totals, product(data, node, node)
     totals[node, RESIDUAL], totals[node, LOG_DET], totals[node, PRIOR] = residual, 0, 0
     tableaux.sizes[node], tableaux.scores[node] = 0, _score(tableaux, 0, residual, 0.0, 0.0)
@@ -181,12 +185,12 @@ def load(tableaux: Tableaux, node: int, parents: np.ndarray, rank: np.ndarray) -
         toggle(tableaux, node, node, position(nodes, len(nodes), parent))
 
 
-@inlined
+@subroutine
 def copy(tableaux: Tableaux, node: int, slot: int) -> None:
     cells, k = tableaux.cells, tableaux.sizes[node]
-    source, target = unsigned(tableaux.offsets[node]), unsigned(tableaux.offsets[slot])
-    for i in range(unsigned((PARENTS + k) * _width(tableaux, node))):
-        cells[target + i] = cells[source + i]
+    source, target = tableaux.offsets[node], tableaux.offsets[slot]
+    for i in range(0, (PARENTS + k) * _width(tableaux, node), LANES):
+        lanes.store(lanes.load(cells, source + i), cells, target + i)
     for i in range(3):
         tableaux.totals[slot, i] = tableaux.totals[node, i]
     for i in range(k):
@@ -243,22 +247,25 @@ def _best_step(tableaux: Tableaux, node: int, slot: int) -> int:
     if chosen >= 0 or k == min(tableaux.parents.shape[1], len(constants) - 1):
         return chosen
 
-    for i in range(unsigned(width)):
-        square, pivot = cells[unsigned(own) + i] ** 2, cells[unsigned(diagonal) + i]
-        merit = cells[unsigned(at) + i] + (m + 1) * square / (2 * pivot * residual - square)
-        cells[unsigned(merits) + i] = merit if pivot > least / 2 else -math.inf
     # With few rows the stand-in falls short of the gain, so the bar is lowered a little.
     best = cost + half * math.log(least) + constants[k] - constants[k + 1] - 100 / m
-    for place in range(width):
-        merit = cells[unsigned(merits + place)]
-        if merit > best:
-            merit -= half * math.log(cells[diagonal + place] / least)
-            if merit > best:
-                best, chosen = merit, place
+    for i in range(0, width, LANES):
+        entries, pivots = lanes.load(cells, own + i), lanes.load(cells, diagonal + i)
+        squares = entries * entries
+        fits = (m + 1) * squares / (2 * residual * pivots - squares)
+        hopes = lanes.where(pivots > least / 2, lanes.load(cells, at + i) + fits, -math.inf)
+        if lanes.count(hopes > best):
+            lanes.store(hopes, cells, merits)
+            for place in range(i, i + LANES):
+                merit = cells[unsigned(merits + place - i)]
+                if merit > best:
+                    merit -= half * math.log(cells[diagonal + place] / least)
+                    if merit > best:
+                        best, chosen = merit, place
     return chosen if chosen >= 0 and score_with(tableaux, node, slot, chosen) > score + TOLERANCE else -1
 
 
-@inner
+@subroutine
 def improve(tableaux: Tableaux, node: int, slot: int) -> int:
     effort = 0
     for _ in range(4 * tableaux.parents.shape[1]):  # among collinear columns, rounding could go on for ever

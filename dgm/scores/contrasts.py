@@ -1,14 +1,16 @@
 """Categories as predictors of a regression, in a table that has continuous columns too."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
+from dgm.kernels.structs import Struct
 from dgm.model.additive import MOST_PARAMETERS, contrasts
 from dgm.scores.categorical import Categories
 
 
-class Predictors(NamedTuple):
+@dataclass(frozen=True)
+class Contrasts(Struct):
     """Row j of the values is column j's first predictor. Its others are rows starts[j] to starts[j + 1]."""
 
     starts: np.ndarray
@@ -18,8 +20,8 @@ class Predictors(NamedTuple):
     work: np.ndarray  # one thread's scratch space for them
 
 
-def no_predictors() -> Predictors:
-    return Predictors(
+def no_contrasts() -> Contrasts:
+    return Contrasts(
         np.empty(0, np.int64), np.empty(0, bool), False, np.empty(0, np.uint64), np.empty((0, 0))
     )
 
@@ -31,7 +33,7 @@ def further_predictors(levels: np.ndarray) -> np.ndarray:
 
 def with_contrasts(
     values: np.ndarray, categories: Categories, coarse: np.ndarray, additive: bool
-) -> tuple[np.ndarray, Predictors]:
+) -> tuple[np.ndarray, Contrasts]:
     """The values with each category's contrasts in place of its codes, and where to find those."""
     (p, n), levels = values.shape, categories.levels
     starts = p + np.append(0, np.cumsum(further_predictors(levels)))
@@ -40,4 +42,4 @@ def with_contrasts(
         coding = contrasts(np.bincount(categories.codes[j], minlength=levels[j]), ordered=False)
         values[[j, *range(starts[j], starts[j + 1])]] = coding.T[:, categories.codes[j]] * np.sqrt(1 - 1 / n)
     memo = np.zeros(1 << min(max((4096 * p).bit_length(), 16), 23), np.uint64)
-    return values, Predictors(starts, coarse, additive, memo, np.empty((0, 0)))
+    return values, Contrasts(starts, coarse, additive, memo, np.empty((0, 0)))
