@@ -153,3 +153,10 @@ def test_recodings_of_a_category_give_way_to_it():
     result = fit(data)
     assert list(result.names) == ["city", "country", "x", "rare"]
     assert pairs(result) == {frozenset({"city", "country"}), frozenset({"city", "x"})}
+
+
+def test_counts_of_a_few_alleles_get_no_logarithms():
+    alleles = pd.DataFrame(np.random.default_rng(0).multinomial(2, [0.3, 0.3, 0.4], 400)).add_prefix("a")
+    result = fit(noise(400, 4).join(alleles))
+    assert "constant sum" in result.summary() and "logarithms" not in result.summary()
+    assert not pairs(result)

@@ -13,6 +13,7 @@ from dgm.model.rows import Rows
 from dgm.model.terms import Terms
 from dgm.prepare import rewriting
 from dgm.prepare.residuals import residuals
+from dgm.prepare.rows.resemblance import are_repeated_measures
 from dgm.prepare.rows.scales import are_unequal, row_weights
 from dgm.prepare.rows.series import independent_rows
 from workflows.benchmark import cases, hard_cases
@@ -265,3 +266,19 @@ def test_a_stored_run_with_subjects_resumes_to_the_same_edges(tmp_path):
     assert frozenset(("v0", "trait")) in pairs(first)
     pd.testing.assert_frame_equal(again.edges(), first.edges())
     pd.testing.assert_frame_equal(dgm.load(tmp_path / "run").edges(), fit(tmp_path / "data.csv").edges())
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_subjects_are_recognised_through_long_tails(seed):
+    rng, subject = np.random.default_rng(seed), np.repeat(np.arange(100), 4)
+    logs = rng.normal(size=(100, 12))[subject] + rng.normal(size=(400, 12)) + rng.normal(size=(400, 1))
+    table = Table(np.exp(1.5 * logs), tuple(Column(f"v{j}") for j in range(12)))
+    assert are_repeated_measures(Dataset.of(table), subject)
+    assert not are_repeated_measures(Dataset.of(table), rng.permutation(subject))
+
+
+def test_rows_that_are_nearly_empty_are_neither_replicates_nor_of_another_scale():
+    rng = np.random.default_rng(3)
+    cells = (rng.random((200, 100)) < 0.04) * rng.lognormal(size=(200, 100))
+    summary = dgm.fit(cells, "shrinkage", workers=1).summary()
+    assert "200 rows" in summary and "differ in scale" not in summary

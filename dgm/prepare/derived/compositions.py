@@ -41,13 +41,14 @@ def _lost_direction(cells: np.ndarray, parts: np.ndarray) -> np.ndarray:
 def as_log_amounts(job: Job, table: Table, chosen: np.ndarray) -> tuple[Table, bool]:
     """Put back what the constant sum of some columns took away, and say whether logarithms were taken.
 
-    None are, of columns that can be negative or are ranks: it is then a mean that was subtracted.
+    None are, of columns that can be negative, have only a few levels or are ranks: a mean is put back.
     """
     shape, parts = table.cached(profile).shape, np.isin(np.arange(table.p), chosen)
     rows = some_rows(table.n, max(200, min(LEARNED, 4_000_000 // len(chosen))))
     cells = numbers_at(table, rows, chosen)
     squares = np.nansum(cells**2, axis=1)
-    logarithms = bool(np.nanmin(cells) >= 0 and np.ptp(squares) > 1e-3 * squares.mean())
+    amounts = np.nanmin(cells) >= 0 and (table.kinds[chosen] == "continuous").any()
+    logarithms = bool(amounts and np.ptp(squares) > 1e-3 * squares.mean())
     if not logarithms and len(chosen) >= table.n / 2:
         return table, False  # normalised arrays; no regression can use so many columns
     smallest = np.where(cells > 0, cells, np.nanmax(cells)).min(axis=0)

@@ -7,6 +7,7 @@ anything else, a row is as far from the next as from the third next. In a series
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from dgm.data.subsets import spread_over
 from dgm.model.dataset import Dataset
@@ -73,7 +74,8 @@ def are_repeated_measures(dataset: Dataset, subject: np.ndarray) -> bool:
     if len(later) < FEWEST_ROWS or not len(columns := some_columns(table.kinds != "nominal", COLUMNS)):
         return False
     cells = given(cells_at(table, rows, columns), design_at(dataset.covariates, rows))
-    return _alike(cells, Triples(*np.arange(len(rows)).reshape(3, -1)), 2)
+    ranks = pd.DataFrame(cells).rank().to_numpy()  # long tails, as of counts, would drown the resemblance
+    return _alike(ranks, Triples(*np.arange(len(rows)).reshape(3, -1)), 2)
 
 
 def are_serial(dataset: Dataset, rows: Rows, reach: float = 0, *, guessed: bool = False) -> bool:
