@@ -49,7 +49,7 @@ def _count(
                     table[np.uint32(cells[i])] += 1
 
 
-class Counts:
+class FamilyCounts:
     """Of some discrete columns, each with its discrete parents."""
 
     def __init__(self, columns: Sequence[Column], parents: Mapping[int, Sequence[int]]) -> None:

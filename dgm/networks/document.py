@@ -7,6 +7,7 @@ ordinal; a node's `offsets`, `cuts`, `curves` and `noise`; and a run's `history`
 
 import json
 from dataclasses import MISSING, fields
+from functools import cache
 from typing import Any
 
 from dgm.errors import InputError, listing
@@ -21,7 +22,7 @@ KINDS: dict[str, Any] = {"discrete": Discrete, "gaussian": Gaussian, "logistic":
 
 
 def _line(node: Node) -> str:
-    entry = {field.name: getattr(node, field.name) for field in fields(node)}
+    entry = {name: getattr(node, name) for name in _arguments_of(type(node))[1]}
     given = {name: x for name, x in entry.items() if x is not None and (name != "curves" or x)}
     return json.dumps({"kind": type(node).__name__.lower(), **given}, default=lambda array: array.tolist())
 
@@ -50,7 +51,9 @@ def parse_document(text: str) -> dict[str, Any]:
         raise InputError(f"It is not valid JSON: {error}.") from None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise InputError(f'It is not a network: it lacks "format": "{FORMAT}".')
-    if (version := document.get("format_version")) not in (1, FORMAT_VERSION):
+    if not isinstance(version := document.get("format_version"), int | float):
+        raise InputError(f'Its "format_version" must be a number, and is {version!r}.')
+    if version not in (1, FORMAT_VERSION):
         raise InputError(
             f"Its format version is {version!r}, and this dgm reads up to {FORMAT_VERSION}. Upgrade dgm."
         )
@@ -76,12 +79,18 @@ def _arguments(members: Any) -> dict[str, Any]:
     return {"nodes": nodes, "history": history, "adjusted_for": map(str, adjusted)}
 
 
+@cache
+def _arguments_of(kind: Any) -> tuple[list[str], list[str]]:
+    """Those that a kind of node needs, and all that it takes."""
+    needed = [field.name for field in fields(kind) if field.default is field.default_factory is MISSING]
+    return needed, [field.name for field in fields(kind)]
+
+
 def _node(number: int, entry: Any) -> Node:
     kind = KINDS.get(str(entry.pop("kind", None))) if isinstance(entry, dict) else None
     if kind is None:
         raise InputError(f'Node {number} needs a "kind", one of {listing(KINDS)}.')
-    known = [field.name for field in fields(kind)]
-    needed = [field.name for field in fields(kind) if field.default is field.default_factory is MISSING]
+    needed, known = _arguments_of(kind)
     if not set(needed) <= entry.keys() <= set(known):
         raise InputError(f"Node {number} needs {listing(needed)}, and may have only {listing(known, 20)}.")
     return kind(**entry)

@@ -19,7 +19,7 @@ from dgm.graphs.order import as_pairs, topological_order
 from dgm.kernels.glm import FLAT, WEAK
 from dgm.model.additive import MOST_PARAMETERS, Additive, fit_additive, is_coarse, size_of
 from dgm.model.ordinal import ordered_columns
-from dgm.networks.counting import Counts, cuts_of
+from dgm.networks.counting import FamilyCounts, cuts_of
 from dgm.networks.factorisation import Factorisation
 from dgm.networks.nodes import Gaussian, Logistic, Node, Ordinal
 from dgm.networks.sufficient import FamilySums, add_up, regressions
@@ -65,7 +65,7 @@ class _Fitter:
         """With parameters of their own for each configuration of the discrete parents."""
         columns = self.table.columns
         families = [FamilySums(columns, j, self.parents[j]) for j in children if not columns[j].levels]
-        counts = Counts(columns, {j: self.parents[j] for j in children if columns[j].levels})
+        counts = FamilyCounts(columns, {j: self.parents[j] for j in children if columns[j].levels})
         origin = add_up(self.table, families, counts)
         return {**counts.tables(self.prior_size), **regressions(families, origin, self.bayes)}
 
@@ -95,8 +95,10 @@ class _Fitter:
         return Gaussian(column.name, fit.constant.estimate, sd, knots=knots, freedom=df, **shared), fit
 
     def nodes(self, additive: Mapping[int, Node]) -> list[Node]:
+        """They need no further checks."""
         nodes = self.saturated([j for j in range(self.table.p) if j not in additive]) | dict(additive)
-        return [nodes[j] for j in range(self.table.p)]
+        named = {node.name: node for node in nodes.values()}
+        return [nodes[j].checked(named) if j in additive else nodes[j] for j in range(self.table.p)]
 
     def prefers_saturated(self, child: int, fit: Additive) -> bool:
         """Whether interactions, and a variance for each configuration, earn their parameters by BIC."""
@@ -108,7 +110,7 @@ class _Fitter:
         members = [*self.parents[child], child]
         family = Table(cells[:, members], tuple(self.table.columns[j] for j in members))
         last = family.p - 1
-        counts = Counts(family.columns, {last: range(last)} if states else {})
+        counts = FamilyCounts(family.columns, {last: range(last)} if states else {})
         sums = counts if states else FamilySums(family.columns, last, range(last))
         add_up(family, [sums] if isinstance(sums, FamilySums) else [], counts)
         return sums.log_likelihood() - fit.log_likelihood >= (size - fit.parameters) * math.log(fit.rows) / 2
@@ -168,15 +170,14 @@ def _numbered(arcs: Any, columns: Sequence[Column]) -> list[tuple[int, int]]:
 
 def fit_named(
     data: Any, arcs: Any, estimator: str, prior_size: float, reading: Mapping[str, Any]
-) -> tuple[list[Node], bool]:
-    """`fit_nodes` for a user's data and arcs between names; and whether the nodes need no more checks."""
+) -> list[Node]:
+    """`fit_nodes` for a user's data and arcs between names."""
     if not reading and (plain := plain_categories(data)):
         (columns, codes), prior_size = plain, _prior_size(estimator, prior_size)
-        counts = Counts(columns, dict(enumerate(_parents(len(columns), _numbered(arcs, columns)))))
+        counts = FamilyCounts(columns, dict(enumerate(_parents(len(columns), _numbered(arcs, columns)))))
         counts.add_columns(codes)
-        return list(counts.tables(prior_size).values()), True
+        return list(counts.tables(prior_size).values())
     if unknown := reading.keys() - specs(ReadOptions).keys():
         raise InputError(f"There is no option {listing(sorted(unknown))}.")
     table = with_declared_levels(open_table(data, parse(ReadOptions, reading)))
-    nodes = fit_nodes(table, _numbered(arcs, table.columns), estimator, prior_size)
-    return nodes, not any(isinstance(node, Logistic | Ordinal) for node in nodes)
+    return fit_nodes(table, _numbered(arcs, table.columns), estimator, prior_size)

@@ -57,8 +57,7 @@ class Network(Factorisation):
         """
         from dgm.networks.learn import fit_named
 
-        nodes, checked = fit_named(data, arcs, estimator, prior_size, reading)
-        return cls(nodes, checked=checked)
+        return cls(fit_named(data, arcs, estimator, prior_size, reading), checked=True)
 
     def refit(
         self, data: "pd.DataFrame", *, estimator: str = "posterior", prior_size: float = 1
@@ -256,8 +255,8 @@ class Network(Factorisation):
         when = steps_back(self.names, self.history.lags)
         steps = max(when[name][1] for name in imposed)  # a change in the past also moves the steps since
         nodes = Unrolled(self, steps).network.nodes if steps else self.nodes
-        roots = {name: _imposed(self[name], value) for name, value in imposed.items()}
-        return Engine(Factorisation((nodes | roots).values())), seen | imposed
+        roots = {name: _imposed(self[name], value).checked({}) for name, value in imposed.items()}
+        return Engine(Factorisation((nodes | roots).values(), checked=True)), seen | imposed
 
     def _variables(self, variables: Any) -> list[str]:
         names = () if variables is None else names_in(variables)

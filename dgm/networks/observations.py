@@ -20,6 +20,8 @@ SAMPLES = 2_000  # for a row whose missing cells cannot be integrated out exactl
 def encode(node: Node, column: pd.Series) -> tuple[np.ndarray, list[Any]]:
     """Positions among the states, or values, with NaN where missing; and the labels that are no state."""
     if isinstance(node, Gaussian):
+        if column.dtype == float and not np.isinf(values := column.to_numpy()).any():
+            return values, []
         values = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
         if (bad := ~np.isfinite(values) & column.notna().to_numpy()).any():
             raise InputError(f"{node.name!r} is continuous, but its column holds {listing(column[bad], 3)}.")

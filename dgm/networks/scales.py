@@ -24,7 +24,7 @@ Scales = tuple[float, ...]  # of a family's parents
 
 
 @dataclass(frozen=True, eq=False)
-class Variable:
+class ScaledVariable:
     """`cells` has one row or, if the variable is skewed, its scores and then its values."""
 
     column: Column
@@ -87,7 +87,7 @@ def shared_spreads(residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.nd
 class _Regressions:
     """Least squares of a continuous child on its parents, on any scales, from one table of products."""
 
-    def __init__(self, child: Variable, parents: Sequence[Variable]) -> None:
+    def __init__(self, child: ScaledVariable, parents: Sequence[ScaledVariable]) -> None:
         self.parents = parents
         blocks = [v.cells if v.is_skewed else indicators(v.cells.T, [v.column]).T for v in (*parents, child)]
         self.starts = np.cumsum([0, *map(len, blocks)])
@@ -121,7 +121,9 @@ class _Regressions:
         return lambda scales: self.solve(own, scales)[1] / spread
 
 
-def _climb(log_likelihood: Callable[[Scales], float], parents: Sequence[Variable], usual: Scales) -> Scales:
+def _climb(
+    log_likelihood: Callable[[Scales], float], parents: Sequence[ScaledVariable], usual: Scales
+) -> Scales:
     """Change one parent's scale at a time, for as long as that pays."""
 
     def merit(scales: Scales) -> float:
@@ -137,7 +139,7 @@ def _climb(log_likelihood: Callable[[Scales], float], parents: Sequence[Variable
     return best
 
 
-def own_scale(child: Variable, parents: Sequence[Variable], usual: Mapping[str, float]) -> float:
+def own_scale(child: ScaledVariable, parents: Sequence[ScaledVariable], usual: Mapping[str, float]) -> float:
     """The `usual` one, unless the other is clearly better."""
     regressions, start = _Regressions(child, parents), tuple(usual[parent.column.name] for parent in parents)
     fitted = []
@@ -149,7 +151,10 @@ def own_scale(child: Variable, parents: Sequence[Variable], usual: Mapping[str, 
 
 
 def parents_scales(
-    child: Variable, parents: Sequence[Variable], own: Mapping[str, float], ordered: Sequence[bool]
+    child: ScaledVariable,
+    parents: Sequence[ScaledVariable],
+    own: Mapping[str, float],
+    ordered: Sequence[bool],
 ) -> Scales:
     """Those that fit best, given each variable's `own`. `ordered` is for the parents and then the child."""
     usual = tuple(own[parent.column.name] for parent in parents)
@@ -158,7 +163,7 @@ def parents_scales(
 
     @cache
     def log_likelihood(scales: Scales) -> float:
-        cells = np.array([*map(Variable.on, parents, scales), child.cells[0]])
+        cells = np.array([*map(ScaledVariable.on, parents, scales), child.cells[0]])
         return fit_additive(cells, [each.column for each in (*parents, child)], ordered).log_likelihood
 
     return _climb(log_likelihood, parents, usual)

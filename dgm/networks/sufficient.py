@@ -13,7 +13,7 @@ import numpy as np
 from dgm.data.table import Column, Table
 from dgm.errors import InputError
 from dgm.kernels.least_squares import least_squares
-from dgm.networks.counting import Counts
+from dgm.networks.counting import FamilyCounts
 from dgm.networks.nodes import Gaussian, check_size
 
 EXTRA_ROWS = 3  # a configuration needs this many more rows than coefficients for a regression of its own
@@ -120,7 +120,7 @@ def regressions(families: Sequence[FamilySums], origin: np.ndarray, bayes: bool)
     return dict(fitted for group in groups.values() for fitted in _alike(group, origin, bayes))
 
 
-def add_up(table: Table, families: Sequence[FamilySums], counts: Counts) -> np.ndarray:
+def add_up(table: Table, families: Sequence[FamilySums], counts: FamilyCounts) -> np.ndarray:
     """Returns where the continuous columns were measured from. A distant origin would cancel digits."""
     if table.covariance_of:
         return _add_covariance(table, families)

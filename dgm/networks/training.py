@@ -14,11 +14,10 @@ from dgm.model.lags import steps_back
 from dgm.model.ordinal import ordered_columns
 from dgm.model.training import Training
 from dgm.networks.effects.moments import KNOTS, MOMENTS, SPREADS, is_narrow, summarise
-from dgm.networks.factorisation import Factorisation
 from dgm.networks.learn import choose_nodes, fit_nodes
 from dgm.networks.network import Network
 from dgm.networks.nodes import Node
-from dgm.networks.scales import SCORES, VALUES, Variable, own_scale, parents_scales, shared_spreads
+from dgm.networks.scales import SCORES, VALUES, ScaledVariable, own_scale, parents_scales, shared_spreads
 
 MOST_ROWS = 20_000  # that choose the scales
 NOT_NORMAL = 20  # Jarque and Bera's statistic
@@ -46,12 +45,14 @@ class Trainer:
                 self.parents[name] += covariates[: covariates.index(name) if name in covariates else None]
 
     @cached_property
-    def variables(self) -> dict[str, Variable]:
+    def variables(self) -> dict[str, ScaledVariable]:
         cells = self.table.cached(sample)
         cells = cells[spread_over(len(cells), MOST_ROWS)].T
-        return {name: Variable(self.table.columns[at[0]], cells[at]) for name, at in self.places.items()}
+        return {
+            name: ScaledVariable(self.table.columns[at[0]], cells[at]) for name, at in self.places.items()
+        }
 
-    def _family(self, name: str) -> tuple[Variable, list[Variable]]:
+    def _family(self, name: str) -> tuple[ScaledVariable, list[ScaledVariable]]:
         return self.variables[name], [self.variables[parent] for parent in self.parents[name]]
 
     @cached_property
@@ -105,7 +106,7 @@ class Trainer:
     def _fitted(self) -> dict[str, Any]:
         """The nodes, as yet without their curves."""
         fit = fit_nodes if self.training.saturated else choose_nodes
-        return Factorisation(fit(*self._design())[: len(self.places)]).nodes
+        return {node.name: node for node in fit(*self._design())[: len(self.places)]}
 
     def residuals(self, name: str) -> np.ndarray:
         """A Gaussian node's, in its standard deviations."""
@@ -128,12 +129,14 @@ class Trainer:
             nodes[name] = replace(nodes[name], curves=nodes[name].curves | {parent: curve})
         for name in self.as_recorded:
             nodes[name] = replace(nodes[name], noise=_shape(self.residuals(name)))
-        return list(nodes.values())
+        changed = {*self.skewed, *(name for _, name in self.curved)}
+        return [node.checked(nodes) if name in changed else node for name, node in nodes.items()]
 
     def network(self) -> Network:
         training = self.training
         return Network(
             self.nodes(),
+            checked=True,
             history=training.history,
             adjusted_for=training.adjusted_for,
             unadjusted=Trainer(training.unadjusted).network() if training.unadjusted else None,

@@ -23,7 +23,9 @@ class Unrolled:
         self.fitted, self.lags, self.steps, self.when = fitted, lags, steps, steps_back(fitted.names, lags)
         self.series = [name for name, lag in self.when.values() if lag == 1]  # a constant has no past
         earlier = [(name, lag) for lag in range(lags + 1, lags + steps + 1) for name in self.series]
-        self.network = Factorisation(self._node(*each) for each in [*self.when.values(), *earlier])
+        self.network = Factorisation(
+            (self._node(*each) for each in [*self.when.values(), *earlier]), checked=True
+        )
 
     def _earlier(self, name: str, steps: int) -> str:
         variable, lag = self.when[name]
@@ -35,7 +37,7 @@ class Unrolled:
         moved: dict[str, Any] = {}
         for field in fields(node):
             if field.name in ("parents", "by"):
-                moved[field.name] = [self._earlier(name, shift) for name in getattr(node, field.name)]
+                moved[field.name] = tuple(self._earlier(name, shift) for name in getattr(node, field.name))
             elif field.name in ("coefficients", "offsets", "curves"):
                 terms = getattr(node, field.name).items()
                 moved[field.name] = {self._earlier(name, shift): term for name, term in terms}

@@ -7,6 +7,7 @@ import pandas as pd
 
 from dgm.data.table import Table, side_by_side
 from dgm.engine.job import Job
+from dgm.graphs.order import topological_order
 from dgm.methods.registry import METHODS
 from dgm.model.dataset import Dataset
 from dgm.model.knowledge import Knowledge
@@ -45,13 +46,22 @@ def _recorded_rows(job: Job, preparation: PrepareOptions, fitted: Fitted) -> Tab
     )
 
 
+def _in_order(table: Table, fitted: Fitted, recorded: set[str]) -> Knowledge:
+    """The past and the covariates first, and then the graph's own order, in which its noise adds up."""
+    names = fitted.dataset.nodes.names
+    present = [name for name in names[topological_order(len(names), fitted.estimate.dag)] if name in recorded]
+    return Knowledge(tiers=pd.Index(present).get_indexer(pd.Index(table.names)) + 1)
+
+
 def _unadjusted(job: Job, preparation: PrepareOptions, fitted: Fitted) -> Training | None:
     """A new row comes with its subject's level, its past and its factors in it, and those join other pairs
-    of variables than the graph does. So predictions need a graph of their own, whose arrows mean nothing."""
+    of variables than the graph does. So predictions need a graph of their own."""
     if (table := _recorded_rows(job, preparation, fitted)) is None:
         return None
     inner = job.within(
-        "unadjusted", dataset=Dataset.of(shareable(job, table, "recorded")), knowledge=Knowledge()
+        "unadjusted",
+        dataset=Dataset.of(shareable(job, table, "recorded")),
+        knowledge=_in_order(table, fitted, set(job.table.names)),
     )
     plain = PrepareOptions(
         as_is=preparation.as_is,

@@ -1,4 +1,5 @@
 import csv
+import io
 import json
 from xml.etree import ElementTree
 
@@ -11,6 +12,7 @@ import pytest
 from scipy.io import mmread
 
 import dgm
+from dgm.results.markup import write_excel
 
 SVG = "{http://www.w3.org/2000/svg}"
 
@@ -167,3 +169,14 @@ def test_an_export_spares_the_file_of_modules(arrows, tmp_path):
     (path := tmp_path / "modules.csv").write_text("a,x\nb,y\n")
     with pytest.raises(dgm.InputError, match="an input"):
         arrows.export(path, modules=path)
+
+
+def test_another_reader_finds_each_cell_of_a_workbook_with_its_type():
+    texts = ["007", " a & <b> ", "_x0041_", 'say "no"\nthen', "=1+1"]
+    table = pd.DataFrame(
+        {"text": texts, "number": [1e-300, np.nan, -2.5, 3, 1e22], "flag": [True, False] * 2 + [True]}
+    )
+    write_excel({"edges": table, "empty": table.head(0)}, file := io.BytesIO())
+    found = pd.read_excel(file, None, engine="calamine", dtype={"text": str, "number": float})
+    pd.testing.assert_frame_equal(found["edges"], table)
+    assert list(found["empty"]) == list(table)

@@ -44,7 +44,7 @@ class Study:
     spread: float = 1.0  # of the cause and the outcome, from `shared_spreads`
 
 
-class Scales(NamedTuple):
+class RegressionScales(NamedTuple):
     cause: slice
     outcome: slice
 
@@ -156,7 +156,7 @@ def _cause_scales(
 
 
 def _standardise(
-    features: Features, question: Question, sample: Sample, adjust: Sequence[str], scales: Scales
+    features: Features, question: Question, sample: Sample, adjust: Sequence[str], scales: RegressionScales
 ) -> Standardised:
     outcome, used = question.outcome, _used(question, sample)
     y = question.measure @ features.of(outcome.name, sample[outcome.name])[scales.outcome]
@@ -191,7 +191,7 @@ def _calibration(
     sample: Sample,
     adjust: Sequence[str],
     moments: DataMoments,
-    scales: Scales,
+    scales: RegressionScales,
     influence: np.ndarray,
 ) -> float:
     """The mean influence under the data's moments. To first order, those of a few numbers decide it: the
@@ -224,7 +224,7 @@ def estimate(study: Study, question: Question, sample: Sample, adjust: Sequence[
     """The effect for one unit of the cause, and its standard error."""
     outcome, found = _outcome_scale(study, question, sample, adjust), []
     for cause, weight in _cause_scales(study, question, adjust, outcome):
-        scales = Scales(cause, outcome)
+        scales = RegressionScales(cause, outcome)
         effect, influence = _standardise(study.features, question, sample, adjust, scales)
         if study.moments:
             effect += _calibration(study.features, question, sample, adjust, study.moments, scales, influence)

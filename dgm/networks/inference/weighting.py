@@ -18,7 +18,7 @@ from dgm.networks.sampling import batches, draw
 FEW_SAMPLES = 100  # with fewer effective samples, the standard errors are themselves unreliable
 
 
-class Sums:
+class WeightedSums:
     """Sums of w and of w^2 times each variable's state indicators, or the powers 0 to 4 of its value."""
 
     def __init__(self, network: Factorisation, names: Sequence[str]) -> None:
@@ -82,7 +82,7 @@ def _unmatched(network: Factorisation, evidence: Evidence, samples: int) -> Inpu
 def weighted_marginals(
     network: Factorisation, names: Sequence[str], evidence: Evidence, samples: int, seed: int
 ) -> Answer:
-    sums = Sums(network, names)
+    sums = WeightedSums(network, names)
     for batch in batches(network, names, evidence, samples, seed):
         with np.errstate(over="ignore"):
             sums.add(*batch)

@@ -29,7 +29,7 @@ def condition(parents: Sequence[Categorical], row: Iterable[Any]) -> str:
 
 def as_array(what: str, value: Any, parents: Sequence[Categorical], tail: tuple[int, ...] = ()) -> np.ndarray:
     """Numbers with one axis per parent, from such an array, a mapping by parents' states, or one number."""
-    shape = (*(len(parent.states) for parent in parents), *tail)
+    shape = (*[len(parent.states) for parent in parents], *tail)
     if isinstance(value, Mapping):
         value = _rows_in_order(what, value, parents)
         flat = (len(value), *tail)
@@ -41,9 +41,10 @@ def as_array(what: str, value: Any, parents: Sequence[Categorical], tail: tuple[
         raise InputError(f"{what} must be a rectangular array of numbers.") from None
     if array.shape != flat and (array.ndim or tail):
         raise InputError(f"{what} must have the shape {flat}, by its parents and states, not {array.shape}.")
-    if not np.isfinite(array).all():
+    if not (np.isfinite(array).all() if array.ndim else math.isfinite(array)):
         raise InputError(f"{what} must hold finite numbers.")
-    return np.broadcast_to(array, flat).reshape(shape)  # read-only, since queries cache what they derive
+    array.flags.writeable = False  # since queries cache what they derive
+    return array if array.shape == shape else np.broadcast_to(array, flat).reshape(shape)
 
 
 def _rows_in_order(what: str, rows: Mapping[Any, Any], parents: Sequence[Categorical]) -> list[Any]:

@@ -8,12 +8,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from dgm.networks.prediction.group import Group, normalised
+from dgm.networks.prediction.group import RowGroup, normalised
 
 MOST_CELLS = 2**18  # for one row
 
 
-def plan(group: Group) -> tuple[list[str], float]:
+def plan(group: RowGroup) -> tuple[list[str], float]:
     """An order of elimination that ends in the target, and its cells for each row; infinite if too many."""
     sizes = group.sizes
     near = {name: {name} for name in sizes}
@@ -33,7 +33,7 @@ def plan(group: Group) -> tuple[list[str], float]:
     return [*order, group.target], cells
 
 
-def eliminate(group: Group, order: list[str], cells: Mapping[str, np.ndarray], rows: int) -> np.ndarray:
+def eliminate(group: RowGroup, order: list[str], cells: Mapping[str, np.ndarray], rows: int) -> np.ndarray:
     """The target's probabilities, states by rows. A hidden variable is held at its cell where it has one."""
     sizes, known = group.sizes, group.network.scores(group.known(cells))
     places = {name: place for place, name in enumerate(order)}

@@ -12,7 +12,7 @@ BATCH_CELLS = 2**20  # in a temporary array
 
 
 @dataclass(frozen=True)
-class Group:
+class RowGroup:
     """Observed variables shield the target from the rest, so only the hidden ones that it touches count."""
 
     network: Factorisation
@@ -22,7 +22,7 @@ class Group:
     @classmethod
     def of(
         cls, network: Factorisation, target: str, seen: Collection[str], complete: Collection[str]
-    ) -> "Group":
+    ) -> "RowGroup":
         """`seen` are the variables that some row has, and `complete` those that all have."""
         relevant = network.ancestry([target, *seen])
         places = {name: place for place, name in enumerate(relevant)}

@@ -18,7 +18,7 @@ from dgm.networks.inference.gaussian import value_moments
 from dgm.networks.nodes import Gaussian, nonlinear_parents
 from dgm.networks.nodes.curves import along
 from dgm.networks.nodes.states import Columns
-from dgm.networks.prediction.group import Group, mix, normalised, tally
+from dgm.networks.prediction.group import RowGroup, mix, normalised, tally
 
 POINTS = 64  # in each repeat
 SAMPLES = 500
@@ -26,7 +26,7 @@ STEPS = 1, 1, 1, 1, 1, 0.5, 0.5, 0.5  # shares of Gauss and Newton's. The last a
 Figures = tuple[np.ndarray, np.ndarray]
 
 
-def is_exact(group: Group) -> bool:
+def is_exact(group: RowGroup) -> bool:
     """Whether `enumerate_and_condition` needs no points."""
     hidden = set(group.hidden)
     return all(hidden.isdisjoint(nonlinear_parents(node)) for node in group.factors)
@@ -86,7 +86,7 @@ def _at_mode(nodes: list[Gaussian], hidden: list[str], columns: Columns) -> tupl
 
 
 def enumerate_and_condition(
-    group: Group, cells: Mapping[str, np.ndarray], rows: int, rng: np.random.Generator
+    group: RowGroup, cells: Mapping[str, np.ndarray], rows: int, rng: np.random.Generator
 ) -> Figures:
     """Arrays have axes for the points, the configurations of the hidden categories, and the rows."""
     network, sizes, target = group.network, group.sizes, group.network.nodes[group.target]
@@ -116,7 +116,7 @@ def enumerate_and_condition(
     return mix(weights, *value_moments(target, own, flat((root[..., 0, :] ** 2).sum(axis=-1)))), evidence
 
 
-def weigh(group: Group, cells: Mapping[str, np.ndarray], rows: int, rng: np.random.Generator) -> Figures:
+def weigh(group: RowGroup, cells: Mapping[str, np.ndarray], rows: int, rng: np.random.Generator) -> Figures:
     from dgm.networks.sampling import forward
 
     evidence = {name: np.tile(column, SAMPLES) for name, column in group.known(cells).items()}

@@ -9,7 +9,7 @@ import numpy as np
 from dgm.networks.factorisation import Factorisation
 from dgm.networks.prediction import integration
 from dgm.networks.prediction.elimination import eliminate, plan
-from dgm.networks.prediction.group import BATCH_CELLS, Group, mix, normalised
+from dgm.networks.prediction.group import BATCH_CELLS, RowGroup, mix, normalised
 
 CHEAP_ROW, CHEAP_GROUP = 32, 200_000  # cells, below which splitting a group would cost more than it saves
 MOST_CONFIGURATIONS = 128
@@ -19,7 +19,11 @@ Solver = Callable[[Cells, int], tuple[np.ndarray, np.ndarray | float]]  # figure
 
 
 def _pooled(
-    group: Group, solve: Callable[..., integration.Figures], rng: np.random.Generator, cells: Cells, rows: int
+    group: RowGroup,
+    solve: Callable[..., integration.Figures],
+    rng: np.random.Generator,
+    cells: Cells,
+    rows: int,
 ) -> tuple[np.ndarray, np.ndarray]:
     figures, evidence = map(
         np.array, zip(*(solve(group, cells, rows, rng) for _ in range(REPEATS)), strict=True)
@@ -35,7 +39,7 @@ def _pooled(
     return pooled, np.sqrt(variance / (REPEATS - 1))
 
 
-def _solver(group: Group, rows: int, alike: bool, rng: np.random.Generator) -> tuple[Solver, float] | None:
+def _solver(group: RowGroup, rows: int, alike: bool, rng: np.random.Generator) -> tuple[Solver, float] | None:
     """A way to answer the group and its cells for each row, unless rows that are not `alike` should part."""
     sizes = group.sizes
     if len(sizes) == len(group.hidden):
@@ -55,14 +59,14 @@ def _solver(group: Group, rows: int, alike: bool, rng: np.random.Generator) -> t
 
 def _groups(
     network: Factorisation, target: str, cells: Cells, n: int, rng: np.random.Generator
-) -> Iterator[tuple[Group, np.ndarray, Solver, float]]:
+) -> Iterator[tuple[RowGroup, np.ndarray, Solver, float]]:
     names = np.array(list(cells), object)
     missing = np.reshape([np.isnan(column) for column in cells.values()], (len(names), n))
     waiting = [(np.arange(n), missing)] if n else []
     while waiting:
         rows, missing = waiting.pop()
         seen = {names[j]: j for j in np.flatnonzero(~missing.all(axis=1))}
-        group = Group.of(network, target, seen, set(names[~missing.any(axis=1)]))
+        group = RowGroup.of(network, target, seen, set(names[~missing.any(axis=1)]))
         partly = [name for name in group.hidden if name in seen]
         if chosen := _solver(group, len(rows), not partly, rng):
             yield group, rows, *chosen

@@ -94,7 +94,11 @@ def _past(frame: pd.DataFrame, cells: Mapping[str, np.ndarray], history: History
 
 def _sentinels(network: Factorisation, name: str, values: np.ndarray, kept: list[float]) -> np.ndarray:
     """Codes such as -999, as a fit finds them. The network gives the usual range, since rows may be few."""
-    if name not in network.gaussian or not is_among(values, CODES).any():
+    if (
+        name not in network.gaussian
+        or not len(large := values[abs(values) >= CODES[0]])
+        or not is_among(large, CODES).any()
+    ):
         return values[:0]
     usual = network.gaussian[name].to_values(draw(network, [name], {}, 1000, seed=0)[0][name])
     suspects = values[is_among(values, FAMILY) & ~is_among(values, kept)]
