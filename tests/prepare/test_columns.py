@@ -6,6 +6,7 @@ import pytest
 from scipy import integrate, stats
 
 import dgm
+from dgm.data import subsets
 from dgm.data.options import ReadOptions
 from dgm.data.sources import open_table
 from dgm.prepare.columns import units
@@ -18,7 +19,7 @@ from dgm.prepare.columns.latent.graph import fit_covariance, recolouring
 from dgm.prepare.columns.latent.model import partition
 from dgm.prepare.columns.latent.noise import EXACT, Noise
 from dgm.prepare.columns.linearity import entropy
-from dgm.prepare.columns.ranks import interval_scores
+from dgm.prepare.columns.ranks import interval_scores, normal_scores
 from workflows.benchmark import cases, hard_cases
 from workflows.benchmark.hard_cases import accuracy, caused, chain, named
 
@@ -31,6 +32,17 @@ def fit(data, **options):
 
 def treatments(result):
     return result.tables["preparation"].set_index("name").treatment
+
+
+@pytest.fixture
+def sample_rows(monkeypatch):
+    """Make any table tall, so that it is learned from so many rows."""
+
+    def use(count):
+        for name, value in ("HELD_CELLS", 0), ("BATCH_CELLS", 0), ("FEWEST_SAMPLED", count):
+            monkeypatch.setattr(subsets, name, value)
+
+    return use
 
 
 def random_covariance(rng, p):
@@ -151,6 +163,24 @@ def test_a_levels_chances_follow_bayes_rule_and_are_allocated_in_proportion():
     np.testing.assert_allclose(found, exact, atol=0.03)
     levels = allocate(found, rng.random(20_000)).astype(int)
     np.testing.assert_allclose(np.eye(3)[levels].T @ x, found.T @ x, atol=30)
+
+
+def test_normal_scores_are_the_quantiles_of_mid_ranks():
+    rng = np.random.default_rng(0)
+    cells = np.where(rng.random((6, 200)) < 0.2, np.nan, rng.normal(size=(6, 200)).round(2))
+    ranks = stats.rankdata(cells, axis=1, nan_policy="omit")
+    expected = stats.norm.ppf((ranks - 0.5) / np.sum(cells == cells, axis=1, keepdims=True))
+    np.testing.assert_allclose(normal_scores(cells, smooth=False)[0], expected)
+
+
+def test_a_common_counts_interpolated_posterior_is_that_of_a_lone_one():
+    rng = np.random.default_rng(0)
+    prior = rng.normal(0, 1.5, (1, 500))
+    counts = np.where(rng.random(500) < 0.1, np.nan, rng.poisson(np.exp(prior)))
+    together, alone = (Margins(np.zeros((p, 1)), np.ones(p), np.full(p, 0.2)) for p in (1, 500))
+    found, expected = together.posterior(counts, prior), alone.posterior(counts.T, prior.T)
+    np.testing.assert_allclose(np.squeeze(found), np.squeeze(expected), atol=0.005)
+    assert not found.share[np.isnan(counts)].any()
 
 
 def test_entropy_matches_closed_forms():
@@ -308,12 +338,28 @@ def test_counts_with_factors_and_a_batch(tall, request):
     assert accuracy(fit(data.assign(batch=batch), covariates="batch"), edges)["f1"] > 0.9
 
 
-def test_a_tall_table_of_sparse_counts_joins_no_second_neighbours(small_memory):
-    small_memory.FEWEST_SAMPLED = 2000
+def test_a_tall_table_of_sparse_counts_joins_no_second_neighbours(sample_rows):
+    sample_rows(2000)
     rng = np.random.default_rng(0)
     x, truth = chain(rng, 40, 12_000, 0.7)
     data, edges = named(rng.poisson(np.exp(x - 1 + rng.normal(0, 0.4, (12_000, 1)))), truth)
     assert accuracy(fit(data), edges)["f1"] > 0.9
+
+
+@pytest.mark.parametrize("sampled", [2000, 20_000])
+def test_many_rows_of_very_low_counts_give_no_factors_or_false_edges(sampled, sample_rows):
+    sample_rows(sampled)
+    rng = np.random.default_rng(0)
+    x, truth = hard_cases.standard(cases.ggm_random, rng, 40, 20_000)
+    data, edges = named(counted(rng, x - 3.5), truth)
+    assert accuracy(fit(data), edges)["f1"] > 0.9
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_factors_in_a_few_rows_of_counts_leave_no_edges(seed):
+    rng = np.random.default_rng(seed)
+    logs = rng.normal(-2, 1, (56, 300)) + rng.normal(size=(56, 3)) @ rng.normal(0, 0.5, (3, 300))
+    assert len(fit(counted(rng, logs)).edges()) <= 3
 
 
 def test_lone_counts_and_empty_rows_give_no_edges():

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from dgm.data.subsets import only_columns
+from dgm.data.subsets import only_columns, sample_size
 from dgm.data.table import Table
 from dgm.model.dataset import Dataset
 from dgm.model.lags import Lags
@@ -49,9 +49,8 @@ def _with_other_rows(
 ) -> tuple[Dataset, Coarse, Coarse]:
     """The views of a dataset whose rows were made from those `before`."""
     origin = Lags.of(dataset.nodes.names, before.names).origin
-    left = (
-        dataset.nodes.cached(profile).shape.sd / before.cached(profile).shape.sd[origin].clip(1e-100)
-    ) ** 2
+    sd = before.cached(profile).shape.sd[origin].clip(1e-100)
+    left = (dataset.nodes.cached(profile).shape.sd / sd) ** 2
     items, counts = (
         {j: views[k].less_signal(left[j]) for j, k in enumerate(origin.tolist()) if k in views}
         for views in (items, counts)
@@ -82,10 +81,9 @@ def model_columns(context: Context, dataset: Dataset) -> Dataset:
     if counts:
         from dgm.prepare.columns.counts.depth import graph_matters, restore_depth
 
-        if dependent or graph_matters(table.n, len(counts)):
-            dataset = replace(
-                dataset, nodes=restore_depth(context.job, dataset.nodes, dataset.covariates, counts)
-            )
+        if dependent or sample_size(table) < table.n or graph_matters(table.n, len(counts)):
+            restored = restore_depth(context.job, dataset.nodes, dataset.covariates, counts)
+            dataset = replace(dataset, nodes=restored)
     if context.options.lags:
         dataset, items, counts = _with_other_rows(add_lags(context, dataset), table, items, counts)
     return _completed(context, dataset, items, counts)

@@ -38,9 +38,8 @@ def _integrate(points: np.ndarray, size: int, variance: float, odds: float) -> N
             share[i] += weight * d * d
     for i in range(size):
         offset, square = mean[i] / kept[i], share[i] / kept[i]
-        zero = (
-            kept[i] * step[i] * exp(-rate[i] - mode[i] ** 2 / (2 * variance)) / np.sqrt(2 * np.pi * variance)
-        )
+        height = exp(-rate[i] - mode[i] ** 2 / (2 * variance)) / np.sqrt(2 * np.pi * variance)
+        zero = kept[i] * step[i] * height  # the chance of the count, if that is 0
         kept[i] = real = max(zero / (zero + odds), 1e-9) if counts[i] == 0 else 1.0
         mean[i], share[i] = real * (mode[i] + offset), real * max(1 - (square - offset**2) / variance, 1e-6)
 
@@ -62,7 +61,7 @@ def _column(
     for c in range(_SMALL + 1):
         starts[c] = 0
     for i in range(len(counts)):
-        places[i] = count = int(counts[i]) if counts[i] < _SMALL else _SMALL
+        places[i] = count = int(counts[i]) if 0 <= counts[i] < _SMALL else _SMALL
         starts[count] += 1
     for c in range(_SMALL + 1):
         starts[c] = size if starts[c] > _GRID and c < _SMALL else 0
@@ -72,6 +71,7 @@ def _column(
     parts = found[2]
     for i in range(len(counts)):
         start, position = starts[places[i]], (prior[i] - low) / spacing
+        position = position if position > 0 else 0.0  # not even a NaN may index outside the grid
         own = (start == 0) & (counts[i] >= 0)
         points[0, size], points[1, size] = counts[i], prior[i]
         places[i] = (start + int(position)) * (start > 0) + size * own

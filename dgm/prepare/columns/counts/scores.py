@@ -19,7 +19,7 @@ from dgm.prepare.rows.subjects import subject_intercepts
 
 _ANCHORS = 400  # the columns that tell a row's depth and factors
 _MOST_COVARIATES = 64  # more are left to the linear adjustment
-_MOST_EXTRAPOLATED = 20  # rows for each one that the margins were learned from
+_MOST_INFLATION = 0.1  # of the variance of a correlation
 
 
 def score_counts(context: Context, dataset: Dataset, found: Counts) -> tuple[Table, Coarse]:
@@ -68,11 +68,11 @@ def score_counts(context: Context, dataset: Dataset, found: Counts) -> tuple[Tab
         scorer.rarity * (sample_size(table) / table.n) ** 0.25, sure_deviate(table.p)
     )
     hermite = scorer.series(scored.cached(profile).shape.sd[found.columns])
-    if table.n > _MOST_EXTRAPOLATED * sample_size(table) and np.median(hermite[:, 0]) ** 2 < 0.5:
+    # Any two columns share the errors of their curves in depth, each about 1 / sqrt(rows learned from).
+    if table.n - sample_size(table) > _MOST_INFLATION * sample_size(table) ** 2:
         context.account.misfits.append(
-            f"The model for these low counts was estimated from only {sample_size(table):,} of the "
-            f"{table.n:,} rows, and its errors can add false edges. Trust only the strongest edges, or use "
-            "fewer columns."
+            f"The model for these counts was estimated from only {sample_size(table):,} of the {table.n:,} "
+            "rows, and its errors can add false edges. Trust only the strongest edges, or use fewer columns."
         )
     views = map(View, hermite, 1 - (1 - rare) * (1 - scorer.unevenness), scorer.slopes)
     return scored, dict(zip(found.columns.tolist(), views, strict=True))

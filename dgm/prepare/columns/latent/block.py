@@ -23,7 +23,6 @@ from dgm.prepare.columns.latent.graph import (
 from dgm.prepare.columns.latent.noise import EXACT, Noise
 
 _ROUNDS = 4
-_DOUBT = 0.15  # the relative error of a count's noise, which no number of rows removes
 _STRONG = 0.35  # a partial correlation
 _SURER = 6  # in z^2: an edge that is restored looks certain, so chance must seldom give even one
 _BRIDGED = 3.0  # the |z| that is sure enough among the few bridged pairs
@@ -71,23 +70,24 @@ def _bridged(precision: np.ndarray) -> np.ndarray:
     return (strong @ strong > 0) & ~np.eye(len(precision), dtype=bool)
 
 
-def _doubt(covariance: np.ndarray, edges: np.ndarray, noise: np.ndarray) -> np.ndarray:
-    """By how much each pair's correlation may be off, if the noise of a closer neighbour of both is."""
-    sizes, doubt = np.abs(normalised(covariance)), np.zeros_like(covariance)
-    for j in np.flatnonzero((noise > 0) & (edges.sum(axis=1) > 1)):
-        near, own = np.ix_(edges[j], edges[j]), sizes[j, edges[j]]
-        leak = np.outer(own, own) * noise[j] / (1 - noise[j])
-        doubt[near] = np.maximum(doubt[near], _DOUBT * leak * (sizes[near] < np.minimum.outer(own, own)))
+def _doubt(covariance: np.ndarray, edges: np.ndarray, noise: Noise, errors: np.ndarray) -> np.ndarray:
+    """By how much each pair's correlation may be off, if a closer neighbour of both has such `errors`."""
+    sizes, closeness = np.abs(normalised(covariance)), noise.closeness(covariance)
+    doubt = np.zeros_like(covariance)
+    for j in np.flatnonzero((errors > 0) & (edges.sum(axis=1) > 1)):
+        near, own, close = np.ix_(edges[j], edges[j]), sizes[j, edges[j]], closeness[j, edges[j]]
+        leak = errors[j] * np.outer(own, own) * (closeness[near] < np.minimum.outer(close, close))
+        doubt[near] = np.maximum(doubt[near], leak)
     return doubt
 
 
-def _learn(fit: Fit, effects: np.ndarray, columns: Columns, sure: float) -> Block:
+def _learn(fit: Fit, effects: np.ndarray, columns: Columns, sure: float, sampled: int) -> Block:
     n, trust, sure = fit.n, 1 - columns.caution, np.sqrt(sure**2 + _SURER)
     edges = find_edges(fit.gram + np.diag(fit.gram.diagonal() * columns.caution / trust), sure, n)
     fit.maximise(edges, Noise(Columns.exact(len(edges)).hermite))
     bridged = _bridged(fit.precision)
     noise = choose_noise(fit, edges, bridged, Noise(columns.hermite), columns.doubted, sure)
-    doubt = _doubt(fit.gram, edges, noise.own * ~columns.doubted)
+    doubt = _doubt(fit.gram, edges, noise, noise.errors(n, sampled) * ~columns.doubted)
     blurred = n * doubt**2 > 0.5
     for _ in range(_ROUNDS):
         tried = edges | bridged
@@ -114,11 +114,10 @@ def _learn(fit: Fit, effects: np.ndarray, columns: Columns, sure: float) -> Bloc
 def learn(cells: np.ndarray, design: np.ndarray, shares: np.ndarray, columns: Columns, sure: float) -> Block:
     """Fit standardised cells. `design` holds the intercept, covariates and factors; `sure` is a |z|."""
     fit = Em(cells, design, shares)
-    return _learn(fit, fit.effects, columns, sure)  # EM updates the effects in place
+    return _learn(fit, fit.effects, columns, sure, len(cells))  # EM updates the effects in place
 
 
-def relearn(block: Block, moments: np.ndarray, n: int, columns: Columns, sure: float) -> Block:
-    """From the second moments of n rows as `block` fills them, which it then goes on doing."""
-    return _learn(Fit(moments[0], moments[1], n), block.effects, columns, sure)._replace(
-        precision=block.precision
-    )
+def relearn(block: Block, moments: np.ndarray, n: int, sampled: int, columns: Columns, sure: float) -> Block:
+    """From the second moments of n rows as `block`, learned from `sampled` of them, goes on filling them."""
+    found = _learn(Fit(moments[0], moments[1], n), block.effects, columns, sure, sampled)
+    return found._replace(precision=block.precision)

@@ -7,12 +7,11 @@ exact columns this is the likelihood ratio test, which can be far stronger than 
 
 import numpy as np
 
-from dgm.prepare.columns.latent.graph import normalised
 
-
-def shortcuts(covariance: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    """The edges whose ends are both closer to some third column. Only those can be the work of its noise."""
-    sizes, found = np.abs(normalised(covariance)).astype(np.float32), np.zeros_like(edges)
+def shortcuts(closeness: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """The edges whose ends are both closer to a third column. Only those can be the work of its noise."""
+    sizes, found = closeness.astype(np.float32), np.zeros_like(edges)
+    np.fill_diagonal(sizes, 0)
     source, target = np.nonzero(np.triu(edges))
     found[source, target] = np.minimum(sizes[source], sizes[target]).max(axis=1) > sizes[source, target]
     return found | found.T

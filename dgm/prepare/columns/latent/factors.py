@@ -7,36 +7,39 @@ import numpy as np
 
 from dgm.data.subsets import spread_over
 from dgm.prepare.columns.latent.graph import find_edges, normalised, sure_deviate
-from dgm.prepare.factors.spectrum import Spectrum, count_spikes
+from dgm.prepare.factors.spectrum import count_spikes, spectrum
 
 _COUNTS = np.array([0, 1, 2, 3, 4, 5, 6, 8, 10, 13, 16, 20, 25])
-_GLIMPSE = 256  # columns
+_GLIMPSE, _JOINED = 768, 256  # columns whose components are found, and those of them whose edges are counted
+_WEAKEST = 3  # times the noise; a lesser component says little of any one row
 _WORTH = 0.15  # edges per column that a factor must save, besides
 _LEAST_SAVING = 15
 
 
-def _directions(cells: np.ndarray, sure: float) -> np.ndarray:
+def _directions(cells: np.ndarray) -> np.ndarray:
     """The leading components whose removal leaves the fewest edges. A graph's own components save none."""
     n, p = cells.shape
-    correlation = normalised(cells.T @ cells)
-    sizes, directions = (part[..., ::-1] for part in np.linalg.eigh(correlation))
-    noise = np.cumsum(sizes[::-1])[::-1] / np.arange(p, 0, -1)  # per column, given the earlier components
-    standing = sizes > noise * (1 + np.sqrt(p / n)) ** 2  # Marchenko and Pastur's edge
-    most = min(np.cumprod(standing).sum(), p // 8, n // 8, _COUNTS[-1])
-    price = _WORTH * p + _LEAST_SAVING
+    if not (most := min(p // 8, n // 8, _COUNTS[-1])):
+        return np.empty((p, 0))
+    found = spectrum(correlation := normalised(cells.T @ cells).astype(np.float32), most)
+    sizes, some = found.variances, spread_over(p, _JOINED)
+    noise = (p - np.r_[0, sizes.cumsum()]) / (p - np.arange(most + 1))  # per column, given so many components
+    edge = max((1 + np.sqrt(p / n)) ** 2, _WEAKEST)  # Marchenko and Pastur's
+    standing = np.cumprod(sizes > edge * noise[:-1]).sum()
+    # With few rows or many columns, a factor saves few sure edges, but it stands out on many columns.
+    broad = count_spikes(found, n)[1] if p > min(n / 2, _JOINED) else 0
+    counts, price = np.unique(_COUNTS.clip(broad, standing)), _WORTH * len(some) + _LEAST_SAVING
 
     def cost(count: int) -> float:
-        part = directions[:, :count]
-        rest = correlation - part * (sizes[:count] - noise[count]) @ part.T
-        return find_edges(rest, sure, n).sum() / 2 + price * count
+        part = found.directions[some, :count]
+        rest = correlation[some][:, some] - part * (sizes[:count] - noise[count]) @ part.T
+        return find_edges(rest, sure_deviate(len(some)), n).sum() / 2 + price * count
 
-    # With few rows a factor leaves few sure edges to save, but it still stands out on many columns.
-    spectrum = Spectrum(sizes, directions, p, sizes @ sizes).first(most)
-    best, least = 0, np.inf
-    for count in np.unique(_COUNTS.clip(count_spikes(spectrum, n)[1] if most and n < 2 * p else 0, most)):
-        if price * count < least and (found := cost(count)) < least:
-            best, least = count, found
-    return directions[:, :best]
+    best, least = counts[0], np.inf
+    for count in counts if len(counts) > 1 else ():
+        if price * count < least and (total := cost(count)) < least:
+            best, least = count, total
+    return found.directions[:, :best]
 
 
 def loadings(residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -46,7 +49,7 @@ def loadings(residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """
     p = residuals.shape[1]
     some = residuals[:, spread_over(p, _GLIMPSE)]
-    scores = some @ _directions(some, sure_deviate(some.shape[1]))
+    scores = some @ _directions(some)
     for _ in range(3):  # subspace iteration on all the columns
         found = np.linalg.qr(residuals.T @ scores)[0]
         scores = residuals @ found

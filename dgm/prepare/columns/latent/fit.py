@@ -58,7 +58,8 @@ class Fit:
 
         The weakest go first, since an edge that is needless makes those beside it look doubtful.
         """
-        deviates, least = self.deviates(edges, doubt), least * shortcuts(self.gram + self.hidden, edges)
+        least = least * shortcuts(noise.closeness(self.gram + self.hidden), edges)
+        deviates = self.deviates(edges, doubt)
         for share in (0.5, 0.75, 1):
             if (weak := edges & (deviates < share * least)).any():
                 self.maximise(edges := edges & ~weak, noise)

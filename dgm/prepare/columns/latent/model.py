@@ -252,7 +252,17 @@ def learn_model(
         gather = partial(_moments, standard, blocks, parts(table.n * table.p), table.n)
         moments = once(job, f"{name}-moments", cells, gather)
         blocks = [
-            (which, relearn(block, moments[str(k)], table.n, columns.take(which), sure_deviate(len(varies))))
+            (
+                which,
+                relearn(
+                    block,
+                    moments[str(k)],
+                    table.n,
+                    len(cells),
+                    columns.take(which),
+                    sure_deviate(len(varies)),
+                ),
+            )
             for k, (which, block) in enumerate(blocks)
         ]
     return Model(standard, blocks, recolour, rebuilt)

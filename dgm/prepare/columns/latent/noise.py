@@ -14,7 +14,9 @@ from dgm.prepare.columns.latent.graph import fit_covariance, normalised
 TERMS = 10
 EXACT = np.eye(TERMS)[0]
 _LEAST_SIGNAL = 0.15  # of a score's variance; undoing more noise than this would mostly enlarge errors
-_ERRORS = 2
+_FAINTEST = 0.03  # a signal below this is taken as this, where only its order of size matters
+_DOUBT = 0.15  # the relative error of the noise that is no function of z, which no number of rows removes
+_ERRORS = 2  # standard errors
 _SHARPEST = 0.12  # the least share of a score's variance given its closest neighbour that is not noise
 _PLAUSIBLE = 0.9  # a correlation between rates
 _GRID = 0.995 * np.sin(np.linspace(-np.pi / 2, np.pi / 2, 129))  # of correlations
@@ -30,10 +32,18 @@ class Noise:
     def variance(self) -> np.ndarray:
         return 1 - np.maximum(self.hermite[:, 0] ** 2, _LEAST_SIGNAL)
 
-    @property
-    def own(self) -> np.ndarray:
-        """The part of the `variance` that is no function of z."""
-        return np.clip(1 - np.sum(self.hermite**2, axis=1), 0, self.variance)
+    def errors(self, n: int, sampled: int) -> np.ndarray:
+        """Of a count's ratio of noise to signal, in n rows, if its model was fitted to `sampled` of them."""
+        signal, own = 1 - self.variance, np.maximum(1 - np.sum(self.hermite**2, axis=1), 0)
+        approximate = _DOUBT * np.minimum(own, self.variance) / signal
+        extrapolated = _ERRORS * np.sqrt(2 * max(1 / sampled - 1 / n, 0)) * own / signal**2
+        ignored = 1 / np.maximum(self.hermite[:, 0] ** 2, _FAINTEST) - 1 / signal
+        return np.linalg.norm([approximate, extrapolated, ignored], axis=0)
+
+    def closeness(self, covariance: np.ndarray) -> np.ndarray:
+        """Roughly the sizes of the signals' correlations."""
+        signal = np.maximum(self.hermite[:, 0] ** 2, _FAINTEST)
+        return np.abs(normalised(covariance)) / np.sqrt(np.outer(signal, signal))
 
     def removed(self, covariance: np.ndarray, edges: np.ndarray) -> np.ndarray:
         """The signals' covariance from the scores', on the diagonal and the edges."""
@@ -41,6 +51,7 @@ class Noise:
         source, target = np.nonzero(edges & (self.variance[:, None] + self.variance > 0))
         terms = self.hermite[source] * self.hermite[target]
         terms[:, 0] = scale = np.sqrt((1 - self.variance)[source] * (1 - self.variance)[target])
+        # Each pair's covariance is tabulated over rho, and read backwards.
         curves = terms @ _GRID ** np.arange(1, TERMS + 1)[:, None]
         shown, each = covariance[source, target], np.arange(len(source))
         above = np.count_nonzero(curves[:, 1:-1] < shown[:, None], axis=1) + 1
@@ -55,7 +66,8 @@ class Noise:
         """The scores' covariance, with these variances, from the signals'."""
         scale = np.sqrt(np.maximum(1 - self.variance, signal.diagonal()))
         rho, rest = signal / np.outer(scale, scale), np.zeros_like(signal)
-        for term in self.hermite.T[np.flatnonzero(self.hermite.any(axis=0)).max(initial=0) : 0 : -1]:
+        last = np.flatnonzero(self.hermite.any(axis=0)).max(initial=0)
+        for term in self.hermite.T[last:0:-1]:  # Horner's rule, for the terms after the first
             rest += np.outer(term, term)
             rest *= rho
         covariance = signal + rest * rho
