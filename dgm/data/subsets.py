@@ -1,6 +1,7 @@
 """Parts of a table: some of its columns, or a sample of its rows that fits in memory."""
 
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -10,9 +11,14 @@ from dgm.data.table import BATCH_CELLS, Lazy, Table, row_batches
 FEWEST_SAMPLED = 2_000
 
 
+@lru_cache(32)
+def _scattered(count: int, most: int) -> np.ndarray:
+    return np.sort(np.random.default_rng(0).choice(count, most, False))
+
+
 def spread_over(count: int, most: int) -> np.ndarray:
     """At most `most` sorted positions. They are irregular, so as not to keep step with a design."""
-    return np.arange(count) if count <= most else np.sort(np.random.default_rng(0).choice(count, most, False))
+    return np.arange(count) if count <= most else _scattered(count, most).copy()
 
 
 def sample_size(table: Table) -> int:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Any
 
 COUNT = "count, given each row's depth"  # a treatment that later stages look for
 BETWEEN = "Constant within subjects"  # how the note on such columns begins
@@ -26,7 +27,8 @@ class Account:
     time: str | None = None
     between: list[str] = field(default_factory=list)  # the columns that are constant within subjects
     dummies: list[list[str]] = field(default_factory=list)  # each full set
-    loadings: dict[str, list[float]] = field(default_factory=dict)  # if the graph is given the factors
+    # If the graph is given the factors: the columns of the table of loadings, the first of which is "name".
+    loadings: dict[str, list[Any]] = field(default_factory=dict)
     inflation: float = 1.0  # as in `Dataset`
 
     def treat(self, names: Iterable[str], treatment: str) -> None:

@@ -262,3 +262,8 @@ def test_the_inflation_is_that_of_a_weak_factor():
     excess = inflation_of(table_of(x), np.zeros((p, 1))) - 1
     assert 0.6 < excess / (n * share**2) < 1.1  # the sparse model's false arcs take up a little of it
     assert inflation_of(table_of(chain(rng, n, p)), np.zeros((p, 1))) < 1.01
+
+
+def test_with_few_columns_for_each_factor_the_probabilities_are_not_called_calibrated():
+    crowded, roomy = (dgm.fit(factored(0, 1_000, p, 2)[0], remove_factors=2, workers=1) for p in (16, 28))
+    assert not crowded.info["calibrated"] and roomy.info["calibrated"]

@@ -98,11 +98,11 @@ def _joined_share(directions: np.ndarray, errors: np.ndarray, basis: np.ndarray,
 
 
 def factor_basis(
-    directions: np.ndarray, correlations: np.ndarray, errors: np.ndarray, n: int, small: bool
+    directions: np.ndarray, correlations: np.ndarray, errors: np.ndarray, n: int, mild: bool
 ) -> np.ndarray:
     """The combinations of some components that are factors. The arguments are those of `_unmeasured`."""
     p = len(directions)
-    if small:
+    if mild:
         basis = _unmeasured(directions, correlations, errors, _MEASURED * min(len(errors), 4))
         if _joined_share(directions, errors, basis, n) >= _JOINED:
             return _broad(directions, correlations, errors, basis, n, np.clip(_FEW, p / 4, p / 2))

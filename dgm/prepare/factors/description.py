@@ -9,9 +9,11 @@ from dgm.errors import listing
 from dgm.model.categories import variables
 from dgm.model.estimate import Estimate
 from dgm.prepare.account import Account
+from dgm.prepare.factors.breadth import FEWEST_MOVED
 from dgm.prepare.factors.scores import signed
 
 _NAMED, _LISTED = 3, 10  # factors in the summary, and columns in the table of factors
+_COLUMNS_EACH = 10  # that a small table needs for each factor, or too many of its edges are false
 MISFIT = 1.3  # an inflation that is too large to be a remainder of weak factors
 
 
@@ -67,7 +69,13 @@ def describe(account: Account, table: Table, loadings: np.ndarray, *, learned: b
         f"{'Found' if learned else 'Fitted'} {_record(account, table, loadings)}. The graph is adjusted for "
         "these factors; --remove-factors 0 turns that off."
     )
-    account.loadings = dict(zip(table.cached(variables).names, loadings.round(5).tolist(), strict=True))
+    columns = {f"factor_{number}": own for number, own in enumerate(loadings.T.round(5).tolist(), 1)}
+    account.loadings = {"name": table.cached(variables).names.tolist()} | columns
+    if len(loadings) <= FEWEST_MOVED and len(loadings) < _COLUMNS_EACH * (len(columns) + 0.5):
+        account.misfits.append(
+            "With so few columns for each hidden factor, the factors and the edges cannot be told apart "
+            "well. If you know what the factors are, name them in --covariates."
+        )
 
 
 def record_inflation(account: Account, inflation: float) -> None:
@@ -81,7 +89,6 @@ def record_inflation(account: Account, inflation: float) -> None:
 
 def add_loadings(estimate: Estimate, table: Table, account: Account) -> None:
     if account.loadings:
-        names = [f"factor_{factor['factor']}" for factor in account.factors]
-        loadings = pd.DataFrame.from_dict(account.loadings, "index", columns=names)
+        loadings = pd.DataFrame(account.loadings).set_index("name")
         estimate.tables["loadings"] = loadings.reindex(table.names, fill_value=0.0).reset_index(names="name")
-        estimate.info["factors"] = len(names)
+        estimate.info["factors"] = loadings.shape[1]

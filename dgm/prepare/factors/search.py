@@ -8,7 +8,6 @@ outcome must beat the sparse model alone. "Better" is a lower penalised deviance
 
 from dataclasses import dataclass
 from functools import cached_property
-from operator import attrgetter
 
 import numpy as np
 
@@ -21,7 +20,7 @@ from dgm.prepare.updates import subtract_product
 
 MOST_LINKED = 3_000  # columns in the sparse model: those that the leading components move most
 _FIRST_COUNT = 12  # components computed, until they prove too few
-_FAINT = 0.75  # a column's sum of squared correlations, below which its neighbours hide no factor
+_FAINT = 0.75  # a graph whose columns' squared correlations sum to less hides no factor from the spectrum
 _MOST_ROUNDS = 24
 _FIRST_ROWS, _ROUNDS_PER_STAGE = 3, 3  # of annealing; the rows are for each column
 _SETTLED = 0.25  # a gain in deviance per column
@@ -31,6 +30,7 @@ _SETTLED = 0.25  # a gain in deviance per column
 _SAVING, _DENSE = 0.75, 6.5
 _SPARSER = 0.7  # the share of the arcs that promising factors leave
 _HOPELESS = 0.4  # the share of the arcs' cost that a first guess at a small table's factors may lose
+_SPARSE = 2.5  # the parents per column that factors may leave, if they need the milder rules
 
 
 @dataclass(frozen=True)
@@ -72,8 +72,9 @@ def most_factors(n: int, p: int) -> int:
 
 
 class _Search:
-    def __init__(self, sample: Sample, p: int, small: bool, count: int | None = None) -> None:
-        self.sample, self.n, self.p, self.small = sample, sample.n, p, small
+    def __init__(self, sample: Sample, p: int, count: int | None = None) -> None:
+        self.sample, self.n, self.p = sample, sample.n, p
+        self.mild = False  # whether the rules of `breadth` for a small table apply
         self.most, self._components = most_factors(self.n, p), _FIRST_COUNT
         self.start = Whitening.identity(p)
         self.leading = (
@@ -100,7 +101,7 @@ class _Search:
         weights = whitening.root.T @ (directions / np.sqrt(variances, dtype=np.float32))
         correlations = self.sample.times(weights)
         if sifted and len(variances):
-            basis = factor_basis(directions, correlations, noise / variances, n, self.small)
+            basis = factor_basis(directions, correlations, noise / variances, n, self.mild)
             scores = np.linalg.qr(np.sqrt(variances)[:, None] * basis)[0]
             variances, axes = np.linalg.eigh(scores.T * variances @ scores)
             scores, variances = (scores @ axes[:, ::-1]).astype(np.float32), variances[::-1]
@@ -171,7 +172,7 @@ class _Search:
             if not self.is_promising(before, current):
                 break
             before, current = current, self.step(current.loadings, most)
-            best = min(best, current, key=attrgetter("criterion"))
+            best = _better(best, current)
             if _has_settled(before, current):
                 break
         return best
@@ -203,6 +204,13 @@ class _Search:
     def guess(self, count: int) -> Factors:
         """The first components of the columns as they are."""
         return self.factors(self.start, self.leading.first(count), sifted=False)
+
+    def sifted(self) -> Factors | None:
+        """What is left of all the components that stand out, if that is worthwhile."""
+        best = self.settled(self.guess(len(self.leading.variances)), self.most)
+        if best.count and self.saving(best) > 0 and self.n > _FIRST_ROWS * self.p:
+            best = _better(best, self.settled(self.annealed(best), self.most))
+        return self.pruned(best) if self.are_worthwhile(best) else None
 
     def grown(self) -> Factors:
         """Each number of factors from a start of its own, for as long as one more does better.
@@ -237,6 +245,10 @@ def _gain(variance: np.ndarray) -> np.ndarray:
     return variance - 1 - np.log(variance)
 
 
+def _better(first: Factors, second: Factors) -> Factors:
+    return second if second.criterion < first.criterion else first
+
+
 def _has_settled(before: Factors, after: Factors) -> bool:
     gain = before.criterion - after.criterion
     return before.count == after.count and gain < _SETTLED * len(after.weights)
@@ -246,24 +258,23 @@ def learn_factors(sample: Sample, p: int, small: bool = False) -> Factors | None
     """The hidden factors of p columns, if there are any. See `breadth` for the rule in a `small` table."""
     if (p < FEWEST_MOVED and not small) or not most_factors(sample.n, p):
         return None
-    search = _Search(sample, p, small)
-    leading = search.leading
-    shared = leading.squares / p - 1 - p / sample.n
-    if not len(leading.variances) and (p > MOST_LINKED or shared < min(_FAINT, 2 * p / sample.n)):
+    search = _Search(sample, p)
+    spikes = len(search.leading.variances)
+    shared = search.leading.squares / p - 1 - p / sample.n  # a column's sum of squared correlations
+    if not spikes and (p > MOST_LINKED or shared < min(_FAINT, 2 * p / sample.n)):
         return None
-    if small and len(leading.variances):
-        if search.saving(best := search.grown()) <= 0:
-            return None
-        best = search.settled(best, best.count)
-    else:
-        best = search.settled(search.guess(len(leading.variances)), search.most)
-        if best.count and search.saving(best) > 0 and sample.n > _FIRST_ROWS * p:
-            best = min(best, search.settled(search.annealed(best), search.most), key=attrgetter("criterion"))
-    return search.pruned(best) if search.are_worthwhile(best) else None
+    found = search.sifted() if p >= FEWEST_MOVED else None
+    if small and spikes and search.saving(grown := search.grown()) > 0:
+        search.mild = True
+        whole = search.annealed(search.guess(spikes))
+        grown = _better(search.settled(grown, grown.count), search.settled(whole, spikes))
+        if search.are_worthwhile(grown) and grown.parents(grown.whitening) <= _SPARSE:
+            found = _better(search.pruned(grown), found or grown)
+    return found
 
 
 def fit_factors(sample: Sample, p: int, small: bool, count: int) -> Factors:
     """The `count` strongest components given a sparse model, whether or not they would be learned."""
-    search = _Search(sample, p, small, count)
+    search = _Search(sample, p, count)
     first = learn_factors(sample, p, small) or search.annealed(search.guess(count))
     return search.converged(first, count)

@@ -9,6 +9,7 @@ from scipy.linalg import qr
 # It is counted from this many times that.
 STRENGTH = 2.0
 _GAP = 1.5
+_DOMINANT = 8  # columns' worth of variance; a sparse graph's components seldom have as much
 _PASSES, _SPARE = 3, 6
 _FEW, _ONE_IN = 15, 35  # columns, unless that is more than one in so many
 
@@ -49,7 +50,7 @@ def has_gap(cells: np.ndarray) -> bool:
     n, p = z.shape
     variances = spectrum(z @ z.T if n < p else z.T @ z, 11).variances
     noise = (1 + np.sqrt(p / n)) ** 2 * (1 - np.cumsum(variances[:-1]) / p)
-    return bool((variances[:-1] > _GAP * np.maximum(variances[1:], noise)).any())
+    return bool((variances[:-1] > np.maximum(_GAP * np.maximum(variances[1:], noise), _DOMINANT)).any())
 
 
 def threshold(width: np.ndarray | float) -> np.ndarray:

@@ -131,7 +131,8 @@ def add_lags(context: Context, dataset: Dataset) -> Dataset:
     cells, columns, centre = table.read(), list(table.columns), None
     # A network keeps its categories, and a category has no level to take off.
     numbers = table.kinds == "continuous" if context.directed else table.kinds != "nominal"
-    if (levelled := _levelled(rows.subject, windows, account)) is not None:
+    levelled = _levelled(rows.subject, windows, account)
+    if levelled is not None and rows.subject is not None:
         windows = windows[:, levelled]
         centre = partial(_within_subjects, subject=rows.subject, windows=windows)
     blocks = cells[windows]

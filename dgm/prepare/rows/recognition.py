@@ -34,8 +34,9 @@ NEAR, FAR = 0.04, 0.3  # how much of a dated series is looked back over
 
 def _named(table: Table, pattern: re.Pattern[str]) -> Iterator[tuple[str, np.ndarray]]:
     """The variables with such a name. A binary one, such as 'patient' or 'day', says something else."""
-    for column, name in enumerate(table.names.tolist()):
-        if pattern.fullmatch(name) and table.kinds[column] != "binary" and table.p > 2:
+    names = table.names.tolist()
+    for name in filter(pattern.fullmatch, names):
+        if table.kinds[column := names.index(name)] != "binary" and table.p > 2:
             yield name, numbers_at(table, np.arange(table.n), np.array([column]))[:, 0]
 
 

@@ -27,7 +27,7 @@ def wander(now: np.ndarray, before: np.ndarray, subjects: int) -> bool:
     """Whether two series or more, given at successive times, forget their past more slowly than that."""
     autocorrelations = np.einsum("ij,ij->j", unit_length(centred(now)), unit_length(centred(before)))
     lost = 3 * subjects / len(now)  # what a random walk's loses when each subject's mean is taken off
-    return np.count_nonzero(autocorrelations + min(lost, MOST_LOST) > 1 - 1 / memory(len(now))) >= 2
+    return bool(np.sum(autocorrelations + min(lost, MOST_LOST) > 1 - 1 / memory(len(now))) >= 2)
 
 
 def from_recent_level(cells: np.ndarray, rows: Rows, windows: np.ndarray) -> np.ndarray:
