@@ -74,9 +74,13 @@ def _bulk(cells: np.ndarray, reach: np.ndarray) -> Shape:
 
 
 def _within_groups(cells: np.ndarray, covariates: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """Each column less its regression on the covariates, and on the few categories that best predict it."""
+    """Each column less its regression on the covariates, and on the few categories that best predict it.
+
+    Missing cells of the `groups` are filled in place.
+    """
     shape = shape_of(groups)
-    groups, lengths = np.where(groups == groups, groups, shape.mean), shape.sd * np.sqrt(shape.seen) + 1e-6
+    lengths = shape.sd * np.sqrt(shape.seen) + 1e-6
+    np.copyto(groups, shape.mean, where=np.isnan(groups))
     residuals = np.full_like(cells, np.nan)
     for j, column in enumerate(cells.T):
         seen = column == column
