@@ -14,7 +14,7 @@ from dgm.prepare.columns.categories import allocate, chances
 from dgm.prepare.columns.counts.poisson import Margins, find_dropouts, fit_margins
 from dgm.prepare.columns.counts.recognition import find_counts
 from dgm.prepare.columns.latent import kernels
-from dgm.prepare.columns.latent.fit import Fit
+from dgm.prepare.columns.latent.fit import Fit, Missing
 from dgm.prepare.columns.latent.graph import fit_covariance, recolouring
 from dgm.prepare.columns.latent.model import partition
 from dgm.prepare.columns.latent.noise import EXACT, Noise
@@ -112,13 +112,14 @@ def test_missing_cells_get_their_conditional_moments(seed):
         rng.normal(size=(20, 7)),
         rng.random((20, 7)) < 0.4,
     )
+    missing[15:], missing[3] = missing[0], False
     expected, total = cells.copy(), np.zeros((7, 7))
     for row, out in zip(expected, missing, strict=True):
         slopes = np.linalg.solve(covariance[~out][:, ~out], covariance[~out][:, out])
         row[out] = row[~out] @ slopes
         total[np.ix_(out, out)] += covariance[out][:, out] - covariance[out][:, ~out] @ slopes
     hidden = np.zeros((7, 7))
-    kernels.expect(cells, missing, np.linalg.inv(covariance), np.ones((7, 7), bool), hidden)
+    kernels.expect(cells, *Missing.of(missing), np.linalg.inv(covariance), np.ones((7, 7), bool), hidden)
     np.testing.assert_allclose(cells, expected, atol=1e-9)
     np.testing.assert_allclose(hidden, total, atol=1e-9)
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dgm.prepare.columns.latent.choice import choose_noise
-from dgm.prepare.columns.latent.fit import Em, Fit, expect
+from dgm.prepare.columns.latent.fit import Em, Fit, Missing
 from dgm.prepare.columns.latent.graph import (
     find_edges,
     normalised,
@@ -56,12 +56,13 @@ class Block(NamedTuple):
 
     def parts(self, cells: np.ndarray, design: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The design's part, the rest, and the mean conditional covariance of the missing cells."""
-        missing, fitted = np.ascontiguousarray(np.isnan(cells)), design @ self.effects
+        missing, fitted = np.isnan(cells), design @ self.effects
         residuals = np.ascontiguousarray(np.where(missing, 0, cells - fitted))
         if not missing.any():
             return fitted, residuals, np.zeros_like(self.precision)
-        expect(residuals, missing, self.precision)  # the second sweep starts from this
-        return fitted, residuals, expect(residuals, missing, self.precision)
+        groups = Missing.of(missing)
+        groups.expect(residuals, self.precision)  # the second sweep starts from this
+        return fitted, residuals, groups.expect(residuals, self.precision)
 
 
 def _bridged(precision: np.ndarray) -> np.ndarray:

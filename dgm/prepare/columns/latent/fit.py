@@ -1,5 +1,7 @@
 """The likelihood of a block's scores on a given graph, by EM, and the evidence for each of its edges."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from dgm.prepare.columns.latent import kernels
@@ -13,10 +15,28 @@ _LINKED = 0.02  # a partial correlation below this leaves two missing cells all 
 _APART = 1e-6  # added to the variances, to keep copies of a column apart
 
 
-def expect(residuals: np.ndarray, missing: np.ndarray, precision: np.ndarray) -> np.ndarray:
-    hidden = np.zeros_like(precision)
-    kernels.expect(residuals, missing, precision, np.abs(normalised(precision)) > _LINKED, hidden)
-    return hidden / len(residuals)
+class Missing(NamedTuple):
+    """The rows, grouped by which of their cells are missing, so that a group is solved for once."""
+
+    patterns: np.ndarray
+    rows: np.ndarray
+    starts: np.ndarray  # of each pattern's `rows`, and then their end
+
+    @classmethod
+    def of(cls, missing: np.ndarray) -> "Missing":
+        partial = np.flatnonzero(missing.any(axis=1))
+        bits = np.packbits(missing[partial], axis=1)
+        order = np.lexsort(bits.T)
+        first = np.flatnonzero(np.diff(bits[order].astype(np.int16), axis=0, prepend=-1).any(axis=1))
+        return cls(
+            np.ascontiguousarray(missing[partial[order[first]]]), partial[order], np.append(first, len(order))
+        )
+
+    def expect(self, residuals: np.ndarray, precision: np.ndarray) -> np.ndarray:
+        """Fill the missing `residuals`, and return their mean conditional covariance."""
+        hidden = np.zeros_like(precision)
+        kernels.expect(residuals, *self, precision, np.abs(normalised(precision)) > _LINKED, hidden)
+        return hidden / len(residuals)
 
 
 class Fit:
@@ -76,12 +96,12 @@ class Em(Fit):
     """A fit that has the cells, and so can fill them anew as it improves."""
 
     def __init__(self, cells: np.ndarray, design: np.ndarray, shares: np.ndarray) -> None:
-        self.missing, self.design = np.isnan(cells), design
+        self.missing, self.design = Missing.of(missing := np.isnan(cells)), design
         self.solve = shares[:, None] * np.linalg.pinv(design)
         self.n = max(len(cells) - design.shape[1] + 1, 2)
         self.effects, self.residuals = np.zeros((design.shape[1], cells.shape[1])), np.nan_to_num(cells)
         self._regress()
-        share = self.missing.mean(axis=0)
+        share = missing.mean(axis=0)
         self.hidden = np.diag(self.gram.diagonal() * share / (1 - share))
 
     def _regress(self) -> None:
@@ -92,11 +112,11 @@ class Em(Fit):
 
     def converge(self, edges: np.ndarray, noise: Noise) -> None:
         self.maximise(edges, noise)
-        if not self.missing.any():
+        if not len(self.missing.rows):
             return
         for _ in range(_STEPS):
             before = self.precision
-            self.hidden = expect(self.residuals, self.missing, before)
+            self.hidden = self.missing.expect(self.residuals, before)
             self._regress()
             self.maximise(edges, noise)
             scale = 1 / np.sqrt(before.diagonal())

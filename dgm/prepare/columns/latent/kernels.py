@@ -103,21 +103,28 @@ def fit_covariance(wanted: np.ndarray, edges: np.ndarray, floors: np.ndarray, fi
 
 @fast_kernel
 def expect(
-    cells: np.ndarray, missing: np.ndarray, precision: np.ndarray, linked: np.ndarray, hidden: np.ndarray
+    cells: np.ndarray,
+    patterns: np.ndarray,
+    rows: np.ndarray,
+    starts: np.ndarray,
+    precision: np.ndarray,
+    linked: np.ndarray,
+    hidden: np.ndarray,
 ) -> None:
     """Give missing cells their conditional means, and add their conditional covariances to `hidden`.
 
-    A row's missing cells fall into groups that are not `linked`, and so independent. The result is exact
-    unless a group is too large, and is then one step of block Gauss-Seidel.
+    The arguments after `cells` are the fields of `Missing`. A row's missing cells fall into groups that are
+    not `linked`, and so independent. The result is exact unless a group is too large, and is then one step
+    of block Gauss-Seidel.
     """
-    n, p = cells.shape
+    p = len(precision)
     waiting, group = np.empty(p, np.int64), np.empty(MOST_JOINT, np.int64)
     inverse, gradient = np.empty((MOST_JOINT, MOST_JOINT)), np.empty(MOST_JOINT)
-    for i in range(n):
-        row, left = cells[i], 0
+    for i in range(len(patterns)):
+        left = 0
         for c in range(p):
             waiting[left] = c
-            left += missing[i, c]
+            left += patterns[i, c]
         while left:
             left -= 1
             group[0], k, visited = waiting[left], 1, 0
@@ -130,14 +137,21 @@ def expect(
                         k += 1
                 visited += 1
             for a in range(k):
-                weights, total = precision[group[a]], 0.0
-                for c in range(p):
-                    total += weights[c] * row[c]
-                gradient[a] = total
                 for b in range(k):
-                    inverse[a, b] = weights[group[b]]
+                    inverse[a, b] = precision[group[a], group[b]]
             invert(inverse, k)
             for a in range(k):
                 for b in range(k):
-                    row[group[a]] -= inverse[a, b] * gradient[b]
-                    hidden[group[a], group[b]] += inverse[a, b]
+                    hidden[group[a], group[b]] += (starts[i + 1] - starts[i]) * inverse[a, b]
+            for at in range(starts[i], starts[i + 1]):
+                row = cells[rows[at]]
+                for a in range(k):
+                    weights, total = precision[group[a]], 0.0
+                    for c in range(p):
+                        total += weights[c] * row[c]
+                    gradient[a] = total
+                for a in range(k):
+                    total = 0.0
+                    for b in range(k):
+                        total += inverse[a, b] * gradient[b]
+                    row[group[a]] -= total
