@@ -1,9 +1,18 @@
 """A column's map to scores, in a form that can be shared."""
 
+from typing import Any
+
 import numpy as np
 
 KNOTS = 64
 POOLED = 5  # values behind each knot
+
+
+def along(x: Any, xs: np.ndarray, ys: np.ndarray) -> tuple[Any, Any]:
+    """The height and the slope of the line through (xs, ys), which runs straight on past its ends."""
+    piece = np.searchsorted(xs[1:-1], x)
+    slope = (np.diff(ys) / np.diff(xs))[piece]
+    return ys[piece] + slope * (x - xs[piece]), slope
 
 
 def pooled_knots(

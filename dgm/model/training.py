@@ -17,6 +17,7 @@ class Training:
     table: Table
     arcs: list[tuple[str, str]]
     covariates: tuple[str, ...] = ()
+    observed: Table | None = None  # if cells were filled in: the same table without them
     scored: frozenset[str] = frozenset()  # the skewed variables that the graph took as normal scores
     fixed_scales: bool = False  # every relation keeps the scales that the graph took
     saturated: bool = False  # each configuration of a node's discrete parents has its own parameters
@@ -26,5 +27,12 @@ class Training:
 
     def copy(self) -> "Training":
         """With cells of its own, so that the data may change or go."""
-        table = replace(self.table, values=self.table.read().copy())
-        return replace(self, table=table, unadjusted=self.unadjusted and self.unadjusted.copy())
+
+        def own(table: Table) -> Table:
+            return replace(table, values=table.read().copy())
+
+        observed, unadjusted = (
+            self.observed and own(self.observed),
+            self.unadjusted and self.unadjusted.copy(),
+        )
+        return replace(self, table=own(self.table), observed=observed, unadjusted=unadjusted)

@@ -12,10 +12,11 @@ from functools import cache
 
 import numpy as np
 
+from dgm.data.knots import along
 from dgm.data.table import Column
 from dgm.model.additive import fit_additive
 from dgm.model.terms import indicators
-from dgm.networks.nodes.curves import along, levelled
+from dgm.networks.nodes.curves import levelled
 
 SCORES, HALFWAY, VALUES = 0.0, 0.5, 1.0  # a scale is the share that the values have in it
 DOUBT = 2.0  # the gain in log-likelihood that another scale needs. Chance gives that under 1 time in 40
@@ -29,6 +30,7 @@ class ScaledVariable:
 
     column: Column
     cells: np.ndarray
+    unit: float  # of the values, in a scale that mixes them with the scores
 
     @property
     def is_skewed(self) -> bool:
@@ -40,7 +42,7 @@ class ScaledVariable:
 
     def weights(self, scale: float) -> np.ndarray:
         """Of the scores and the values."""
-        return np.array([1 - scale, scale / (self.cells[1].std() or 1) if scale < VALUES else scale])
+        return np.array([1 - scale, scale / self.unit if scale < VALUES else scale])
 
     def on(self, scale: float) -> np.ndarray:
         return self.weights(scale) @ self.cells if self.is_skewed else self.cells[0]
@@ -76,9 +78,10 @@ def shared_spreads(residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.nd
     That is the factor by which the variance of the one's slope on the other exceeds the textbook's (White,
     1980). A network's nodes have independent noise, so its samples cannot show it.
     """
-    squares = residuals**2
-    squares = squares / squares.mean(axis=1, keepdims=True).clip(1e-300) - 1
-    excess, n = squares @ squares.T / squares.shape[1], squares.shape[1]
+    seen, squares = 1.0 * (residuals == residuals), np.nan_to_num(residuals**2)
+    squares = squares * (seen.sum(axis=1) / squares.sum(axis=1).clip(1e-300))[:, None] - seen
+    n = (seen @ seen.T).clip(1)
+    excess = squares @ squares.T / n
     chance = np.sqrt(np.outer(excess.diagonal(), excess.diagonal()) / n)
     a, b = np.nonzero(np.triu(excess > 2 * chance, 1))
     return a, b, 1 + excess[a, b]

@@ -20,6 +20,7 @@ from dgm.networks.nodes import Node
 from dgm.networks.scales import SCORES, VALUES, ScaledVariable, own_scale, parents_scales, shared_spreads
 
 MOST_ROWS = 20_000  # that choose the scales
+ROWS_PER_PARENT = 5  # with fewer, the scales stand
 NOT_NORMAL = 20  # Jarque and Bera's statistic
 
 
@@ -46,33 +47,45 @@ class Trainer:
 
     @cached_property
     def variables(self) -> dict[str, ScaledVariable]:
-        cells = self.table.cached(sample)
+        cells, variables = with_declared_levels(self.training.observed or self.table).cached(sample), {}
         cells = cells[spread_over(len(cells), MOST_ROWS)].T
-        return {
-            name: ScaledVariable(self.table.columns[at[0]], cells[at]) for name, at in self.places.items()
-        }
+        for name, at in self.places.items():
+            unit = float(np.nanstd(cells[at[1]])) if len(at) > 1 else 0
+            variables[name] = ScaledVariable(self.table.columns[at[0]], cells[at], unit or 1)
+        return variables
+
+    def _seen(self, name: str) -> np.ndarray:
+        """The rows in which a variable and all its parents were observed."""
+        return ~np.isnan(sum(self.variables[member].cells[0] for member in (name, *self.parents[name])))
+
+    def _can_choose(self, name: str) -> bool:
+        least = ROWS_PER_PARENT * (len(self.parents[name]) + 1)
+        return not self.training.fixed_scales and bool(self.parents[name]) and self._seen(name).sum() >= least
 
     def _family(self, name: str) -> tuple[ScaledVariable, list[ScaledVariable]]:
-        return self.variables[name], [self.variables[parent] for parent in self.parents[name]]
+        members, seen = [self.variables[member] for member in (name, *self.parents[name])], self._seen(name)
+        child, *parents = members if seen.all() else (replace(x, cells=x.cells[:, seen]) for x in members)
+        return child, parents
 
     @cached_property
     def own(self) -> dict[str, float]:
         """The scale of each variable's equation. Its past has the same, so that equations can be chained."""
         scored = self.training.scored.intersection(self.skewed)
         usual = {name: SCORES if self.when[name][0] in scored else VALUES for name in self.places}
-        free = [] if self.training.fixed_scales else [name for name in self.skewed if self.parents[name]]
-        chosen = {name: own_scale(*self._family(name), usual) for name in free}
+        chosen = {
+            name: own_scale(*self._family(name), usual) for name in self.skewed if self._can_choose(name)
+        }
         return {name: chosen.get(self.when[name][0], usual[name]) for name in self.places}
 
     @cached_property
     def curved(self) -> dict[tuple[str, str], float]:
         """The arcs in which the parent is not on its own scale, and the scale that it is on."""
-        if self.training.fixed_scales or not self.skewed:
+        if not self.skewed:
             return {}
         found: dict[tuple[str, str], float] = {}
         ordered, skewed = self.table.cached(ordered_columns), set(self.skewed)
         for name, parents in self.parents.items():
-            if skewed.intersection(parents):
+            if skewed.intersection(parents) and self._can_choose(name):
                 in_order = ordered[[self.places[member][0] for member in (*parents, name)]].tolist()
                 scales = parents_scales(*self._family(name), self.own, in_order)
                 found |= {(p, name): s for p, s in zip(parents, scales, strict=True) if s != self.own[p]}
@@ -109,13 +122,15 @@ class Trainer:
         return {node.name: node for node in fit(*self._design())[: len(self.places)]}
 
     def residuals(self, name: str) -> np.ndarray:
-        """A Gaussian node's, in its standard deviations."""
+        """A Gaussian node's, in its standard deviations; NaN in the rows that lack any of its family."""
         columns = {}
         for member in (*self.parents[name], name):
-            cells = self.variables[member].on(self.curved.get((member, name), self.own[member]))
+            cells = np.nan_to_num(
+                self.variables[member].on(self.curved.get((member, name), self.own[member]))
+            )
             columns[member] = cells.astype(np.intp) if self.variables[member].column.levels else cells
         mean, _, sd = self._fitted[name].equation(columns)
-        return (columns[name] - mean) / sd
+        return np.where(self._seen(name), (columns[name] - mean) / sd, np.nan)
 
     @property
     def as_recorded(self) -> list[str]:
@@ -163,6 +178,8 @@ def _shape(residuals: np.ndarray) -> tuple[tuple[float, float], ...] | None:
     """Knots from residuals to normal deviates, unless they are normal."""
     from scipy.special import ndtri
 
+    if not len(residuals := residuals[residuals == residuals]):
+        return None
     unit = (residuals - residuals.mean()) / (residuals.std() or 1)
     if len(unit) * (np.mean(unit**3) ** 2 / 6 + (np.mean(unit**4) - 3) ** 2 / 24) < NOT_NORMAL:
         return None

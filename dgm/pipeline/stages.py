@@ -36,18 +36,15 @@ from dgm.prepare.rows.subjects import between_subjects
 from dgm.prepare.training import training_rows
 
 PREPARATION_PART = 0.3  # of the work that is left, as progress reckons a long round of preparation
-TRAINING = "training"  # a commit
+TRAINING = "training", "observed"  # commits
 
 RECOGNISING = (
     count_repeats_once,
     recognise_rows,  # subjects and time
     model_derived,  # totals, copies, proportions and dummies
 )
-MODELLING_COLUMNS = (
-    model_columns,  # scales, outliers, missing values, ties
+MODELLING = (  # after `model_columns`, for scales, outliers, missing values and ties
     bring_back,  # the dummies, which waited aside
-)
-MODELLING_ROWS = (
     add_lags,  # each row's past, as further columns
     expand_categories,  # a column for each level
     adjust,  # covariates, dependence and scales
@@ -59,7 +56,7 @@ class Fitted(NamedTuple):
     estimate: Estimate
     dataset: Dataset  # as the method saw it
     account: Account
-    training: Table | None = None  # the rows for a network, if they are not the dataset's
+    training: tuple[Table, ...] = ()  # from `training_rows`
 
 
 def run_stages(
@@ -87,7 +84,7 @@ def run_stages(
             linear = dataset.rows.subject is not None if preparation.lags else dataset.rows.are_dependent
             context = replace(context, logistic=method.logistic and not linear)
             keep = partial(_keep_training_rows, commits, dataset)
-            dataset = commits.run((*MODELLING_COLUMNS, keep, *MODELLING_ROWS), context, dataset)
+            dataset = commits.run((model_columns, keep, *MODELLING), context, dataset)
         dataset = model_factors(context, dataset)  # hidden causes that move many columns
         check_variation(dataset.table, context.account)
         prepared = commits.save(dataset, context.account)
@@ -119,14 +116,16 @@ def run_stages(
         once = replace(preparation, subject=None, time=None, lags=0)
         found, own, *_ = run_stages(inner, once, method, options, replace(means, nodes=inner.table))
         join_levels(estimate, dataset.nodes.names, found, own.nodes.names, account.between)
-    training = commits.load(TRAINING) if method.directed else None
-    return Fitted(estimate, dataset, account, training[0].nodes if training else None)
+    training = filter(None, map(commits.load, TRAINING if method.directed else ()))
+    return Fitted(estimate, dataset, account, tuple(rows.nodes for rows, _ in training))
 
 
 def _keep_training_rows(commits: Commits, recorded: Dataset, context: Context, dataset: Dataset) -> Dataset:
     """A network needs what the later stages take out."""
-    if context.directed and (table := training_rows(context, recorded, dataset)):
-        commits.save(Dataset.of(table), context.account, TRAINING)
+    for name, table in zip(
+        TRAINING, training_rows(context, recorded, dataset) if context.directed else (), strict=False
+    ):
+        commits.save(Dataset.of(table), context.account, name)
     return dataset
 
 

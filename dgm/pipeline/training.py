@@ -74,10 +74,11 @@ def _unadjusted(job: Job, preparation: PrepareOptions, fitted: Fitted) -> Traini
 
 
 def training_of(job: Job, preparation: PrepareOptions, fitted: Fitted) -> Training:
-    estimate, dataset, account, table = fitted
+    estimate, dataset, account, tables = fitted
     graph, lags = dataset.table, preparation.lags
-    if table is None or account.loadings:
-        table = on_both_scales(context_of(job, preparation, METHODS["search"]), graph, None)
+    if not tables or account.loadings:
+        tables = (on_both_scales(context_of(job, preparation, METHODS["search"]), graph, None),)
+    table, *observed = tables
     covariates = list(pd.Index(table.names).difference(pd.Index(graph.names), sort=False))
     adjusted_for = [
         *(() if covariates else preparation.covariates),
@@ -88,6 +89,7 @@ def training_of(job: Job, preparation: PrepareOptions, fitted: Fitted) -> Traini
         table,
         [(graph.names[a], graph.names[b]) for a, b in np.asarray(estimate.dag).tolist()],
         tuple(covariates),
+        next((rows for rows in observed if list(rows.names) == list(table.names)), None),
         scored=frozenset(column.name for column in graph.columns if column.knots),
         fixed_scales=preparation.transform != "auto",
         saturated=estimate.info.get("score") in ("bdeu", "k2"),

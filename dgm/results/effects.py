@@ -94,13 +94,23 @@ def _cases(
     return shares, remarks
 
 
-def _rows_behind(run: Record, names: Sequence[str]) -> float:
-    """Cells that were filled in are no evidence."""
+def _rows_behind(run: Record, network: Factorisation, cause: str, outcome: str) -> float:
+    """Cells that were filled in are no evidence, and a category that was drawn adds noise as well.
+
+    Those of the cause and the outcome count, and those of the cause's parent that lacks most.
+    """
     if (preparation := run.tables.get("preparation")) is None:
         return run.n
-    return run.n * float(
-        np.prod(1 - preparation.loc[preparation["name"].isin(names), "gaps"].to_numpy(float))
+    missing, when = (
+        dict(zip(preparation["name"], preparation["gaps"], strict=True)),
+        steps_back(network.names, network.history.lags),
     )
+
+    def left(name: str) -> float:
+        share = missing.get(when[name][0], 0.0)
+        return (1 - share) / (1 + share if name in network.discrete else 1)
+
+    return run.n * left(cause) * left(outcome) * min(map(left, network[cause].parents), default=1)
 
 
 def _study(run: Record, network: Factorisation, ends: Sequence[str], n: float) -> Study:
@@ -152,7 +162,7 @@ def effect(run: Record, cause: str, outcome: str, start: Any, end: Any, state: A
             f"can be far wrong. {REFIT}"
         )
     posterior, when = "_dags" in tables, steps_back(network.names, network.history.lags)
-    study = _study(run, network, (cause, outcome), _rows_behind(run, [when[cause][0], when[outcome][0]]))
+    study = _study(run, network, (cause, outcome), _rows_behind(run, network, cause, outcome))
     ends = network.number[cause], network.number[outcome]
     unrolled = Unrolled(network, steps) if (steps := when[cause][1]) else None
     study, remarks = _over_more_steps(study, unrolled) if unrolled else study, list[str]()

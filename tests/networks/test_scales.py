@@ -125,3 +125,12 @@ def test_a_warning_of_factors_adjusts_for_none():
     with pytest.warns(dgm.DgmWarning, match="hidden factor"):
         network = dgm.fit(cells[:, 1:] + cells[:, :1], "search", workers=1).network()
     assert (network.adjusted_for, network.unadjusted) == ((), None)
+
+
+@pytest.mark.parametrize("name", ["linear", "log-linear"])
+def test_missing_values_are_filled_in_on_both_scales(name):
+    data = world(name, 8000, 5)
+    result = fit(data.mask(np.random.default_rng(0).random(data.shape) < 0.2))
+    found = result.effect("x", "y", start=ENDS[0], end=ENDS[1], level=0.99)
+    assert found.lower < truth(name) < found.upper < found.lower + 0.2
+    assert (result.network()["y"].knots is None) == (name == "linear")

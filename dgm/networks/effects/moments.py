@@ -9,13 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dgm.data.knots import along
 from dgm.data.moments import moments
 from dgm.data.table import Table, row_batches
 from dgm.kernels.least_squares import SMALLEST_VARIANCE
 from dgm.model.additive import FEWEST_ROWS
 from dgm.model.lags import lagged_name
 from dgm.networks.factorisation import Factorisation
-from dgm.networks.nodes.curves import along, levelled
+from dgm.networks.nodes.curves import levelled
 from dgm.networks.unrolling import Unrolled
 
 MOMENTS, KNOTS, SPREADS = "_moments", "_knots", "_spreads"  # the run's tables

@@ -5,16 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from dgm.data.knots import along
 from dgm.errors import InputError, listing
 from dgm.networks.nodes.arrays import as_array
 from dgm.networks.nodes.states import names_in
-
-
-def along(x: Any, xs: np.ndarray, ys: np.ndarray) -> tuple[Any, Any]:
-    """The height and the slope of the line through (xs, ys), which runs straight on past its ends."""
-    piece = np.searchsorted(xs[1:-1], x)
-    slope = (np.diff(ys) / np.diff(xs))[piece]
-    return ys[piece] + slope * (x - xs[piece]), slope
 
 
 def as_knots(what: str, pairs: Any, *, strictly: bool = True) -> np.ndarray:

@@ -14,9 +14,9 @@ from typing import Any
 
 import numpy as np
 
+from dgm.data.knots import along
 from dgm.networks.inference.gaussian import value_moments
 from dgm.networks.nodes import Gaussian, nonlinear_parents
-from dgm.networks.nodes.curves import along
 from dgm.networks.nodes.states import Columns
 from dgm.networks.prediction.group import RowGroup, mix, normalised, tally
 
