@@ -26,9 +26,24 @@ Values = Mapping[str, Any] | None  # variables' states or values
 
 
 class Network(Factorisation):
-    """A list of `Discrete`, `Gaussian`, `Logistic` and `Ordinal` nodes, and the questions that they answer.
+    """A Bayesian network: a DAG, with each variable's distribution given its parents.
 
-    A query takes what was observed as `given`, and what was set by an intervention as `do`.
+    Get one from `result.network()`, `dgm.read_network` or `Network.fit`, or build it from nodes. A query
+    takes what was observed as `given`, and what was set by an intervention as `do`.
+
+    Parameters
+    ----------
+    nodes : list
+        A `Discrete`, `Gaussian`, `Logistic` or `Ordinal` node for each variable, in any order.
+
+    Attributes
+    ----------
+    names : list of str
+        The variables. `network[name]` is a variable's node.
+    arcs : list of pairs
+        The arrows, as (parent, child).
+    kind : str
+        "discrete", "Gaussian", "conditional Gaussian" or "mixed".
     """
 
     @classmethod
@@ -62,7 +77,10 @@ class Network(Factorisation):
     def refit(
         self, data: "pd.DataFrame", *, estimator: str = "posterior", prior_size: float = 1
     ) -> "Network":
-        """The same variables, states, arcs and kinds of node, with parameters estimated from `data`."""
+        """A network with the same graph and states, whose parameters are estimated from `data`.
+
+        `estimator` and `prior_size` are as in `Network.fit`.
+        """
         from dgm.networks.learn import fit_like
         from dgm.networks.observations import as_table
 
@@ -87,13 +105,13 @@ class Network(Factorisation):
         return self.graph.d_separated(x, y, given)
 
     def parameters(self, variables: Any = None, *, level: float = 0.95) -> "pd.DataFrame":
-        """One row per parameter, with its credible interval if the network was fitted."""
+        """A DataFrame of the parameters, with credible intervals if the network was fitted to data."""
         from dgm.networks.parameters import parameter_table
 
         return parameter_table(self, self._variables(variables), convert("level", FRACTION, level))
 
     def sample(self, n: int, seed: int = 0) -> "pd.DataFrame":
-        """`n` independent rows. Discrete variables are categorical columns of their labels.
+        """Simulate `n` independent rows, as a DataFrame.
 
         Examples
         --------
@@ -108,19 +126,19 @@ class Network(Factorisation):
         return sample(self, convert("n", click.IntRange(min=0), n), convert("seed", SEED, seed))
 
     def log_likelihood(self, data: "pd.DataFrame", *, by_row: bool = False) -> Any:
-        """The log probability, or density, of the rows. Missing cells are summed or integrated out."""
+        """The log-likelihood of a DataFrame, or with `by_row` of each row. It may have missing values."""
         from dgm.networks.observations import row_log_likelihoods
 
         rows = row_log_likelihoods(self._engine, data)
         return rows if by_row else float(rows.sum())
 
     def log_probability(self, given: Mapping[str, Any], *, do: Values = None) -> float:
-        """Of the states or values of some or all variables; minus infinity if they are impossible."""
+        """The logarithm of `probability`, accurate even for tiny ones. Minus infinity means impossible."""
         engine, evidence = self._conditions(given, do)
         return engine.log_probability(evidence)
 
     def probability(self, given: Mapping[str, Any], *, do: Values = None) -> float:
-        """See `log_probability`, which does not underflow. With a Gaussian variable this is a density."""
+        """The probability of the states in `given`. If that has a continuous variable, it is a density."""
         with np.errstate(over="ignore"):
             return float(np.exp(self.log_probability(given, do=do)))
 
@@ -171,7 +189,10 @@ class Network(Factorisation):
         return engine.marginals(self._variables(variables), evidence, method, samples, seed)
 
     def joint(self, variables: Any, given: Values = None, *, do: Values = None) -> dict[Any, Any]:
-        """{(state, ...): probability} for discrete variables; "mean" and "covariance" for Gaussian ones.
+        """The joint distribution of several variables, given observations and interventions.
+
+        It is {(state, ...): probability} if they are discrete, and has a "mean" and a "covariance" if they
+        are continuous.
 
         Examples
         --------
@@ -200,7 +221,7 @@ class Network(Factorisation):
         return {name: best[name] for name in self.names}
 
     def predict(self, data: Any, variable: str, *, seed: int = 0, **reading: Any) -> "pd.DataFrame":
-        """The distribution of one variable in each row, given the row's other cells.
+        """Predict one variable for each row of a table, from the row's other values.
 
         Parameters
         ----------

@@ -47,7 +47,7 @@ def write_to_run(network: Factorisation, run: Path) -> None:
 
 
 def write_network(network: Factorisation, path: str | os.PathLike[str]) -> None:
-    """Write JSON or, for a discrete network, BIF."""
+    """Save a network as a .json file or, if it is discrete, a .bif file."""
     _write(network, Path(path).expanduser())
     if withheld := rare_labels(network):
         message = (

@@ -110,27 +110,27 @@ class Record:
 
     @cached_property
     def names(self) -> np.ndarray:
-        """The variables, in the order of the matrices' rows."""
+        """The variables' names, in the order of the matrices' rows and columns."""
         return np.array([column.name for column in self.columns], dtype=object)
 
     @property
     def tables(self) -> dict[str, pd.DataFrame]:
-        """The method's further results, such as a penalty path or traces."""
+        """Further results as DataFrames by name, such as "preparation", "factors" or a penalty "path"."""
         return {name: table for name, table in self.estimate.tables.items() if not name.startswith("_")}
 
     @property
     def info(self) -> dict[str, Any]:
-        """What the method chose or learned, such as its penalty or prior."""
+        """A dict of what the method chose or learned, such as its penalty or its prior."""
         return self.estimate.info
 
     @cached_property
     def kinds(self) -> np.ndarray:
-        """Whether each variable is continuous, binary, ordinal or nominal."""
+        """Each variable's kind as it was modelled: continuous, binary, ordinal or nominal."""
         return np.array([column.kind for column in self.columns])
 
     @cached_property
     def loadings(self) -> np.ndarray:
-        """p x K: each variable's correlation with each hidden factor."""
+        """Each variable's correlation with each hidden factor, as an array with a row for each variable."""
         if (table := self.estimate.tables.get("loadings")) is None:
             return np.empty((self.p, 0))
         return table.set_index("name").reindex(self.names).fillna(0).to_numpy(float)
@@ -178,7 +178,7 @@ class Record:
 
     @property
     def nodes(self) -> pd.DataFrame:
-        """One row per variable: its name, kind and label, its `centrality`, and the method's own figures."""
+        """A DataFrame with a row for each variable: its name, module, centralities and diagnostics."""
         central, labels = self.centrality(), [column.label for column in self.columns]
         columns: dict[Any, Any] = {"name": self.names, "kind": self.kinds}
         columns |= {"degree": central["degree"]} | ({"label": labels} if any(labels) else {}) | dict(central)
@@ -212,29 +212,32 @@ class Record:
         around: str | Iterable[str] | None = None,
         details: bool = False,
     ) -> pd.DataFrame:
-        """The method's own selection of edges or, with no refit, another one.
+        """The edges as a DataFrame: the method's default selection, or one that you choose.
+
+        Give at most one of `threshold`, `fdr` and `top`. Nothing is fitted again.
 
         Parameters
         ----------
         threshold : float, optional
-            Take the edges with a probability above it.
+            Select the edges with a probability above this.
         fdr : float, optional
-            Take the largest set whose mean of 1 - probability is at most this.
+            Select as many edges as possible at this false discovery rate, such as 0.05.
         top : int, optional
-            Take so many of the best.
+            Select this many: the most probable, or the strongest.
         rule : {"mean", "and", "or"}, optional
-            Join a node-wise method's neighbourhoods in another way.
+            How to combine the two regressions that judge an edge, in quasi-bayes and the lasso methods.
         group : str, optional
-            Take the graph of this group of rows, in a fit with `groups`.
+            Give the edges of this group, in a fit with `groups`.
         around : str or list of str, optional
-            Of those edges, keep the ones that meet these variables.
+            Keep only the edges of these variables.
         details : bool
-            Add the method's own columns.
+            Add the method's further columns, such as p-values.
 
         Returns
         -------
         DataFrame
-            `source`, `target`, `probability`, `weight`, `lower`, `upper` and `directed`, best first.
+            `source`, `target`, the `probability` that the edge exists, its `weight` with a 95% interval
+            from `lower` to `upper`, and whether it is `directed`. The most probable edges come first.
 
         Examples
         --------
@@ -278,7 +281,7 @@ class Record:
 
     @cached_property
     def positive_definite(self) -> bool:
-        """Whether the method's precision matrix is, leaving out constant columns."""
+        """Whether `precision()` is positive definite. Constant columns are ignored."""
         matrix = matrices.rescaled(self._unit_precision(), np.ones(self.p))
         varying = np.flatnonzero(self.deviations)
         return matrices.is_positive_definite(
@@ -299,9 +302,10 @@ class Record:
         return refit(own, edges["source"].to_numpy(), edges["target"].to_numpy(), correlation)
 
     def precision(self, *, refit: bool = False, names: bool = False, **cut: Unpack[CutKeywords]) -> Any:
-        """The p x p inverse covariance in the (transformed) data's units: scipy.sparse if it is sparse.
+        """The precision matrix, which is the inverse of the covariance matrix.
 
-        It is conditional on the covariates, and on any hidden factors in `tables["loadings"]`.
+        It is a `scipy.sparse` array where the estimate is sparse. It is in the data's units, or in normal
+        scores for a transformed column, and is conditional on any covariates and hidden factors.
 
         Parameters
         ----------
@@ -328,7 +332,10 @@ class Record:
     def partial_correlations(
         self, *, refit: bool = False, names: bool = False, **cut: Unpack[CutKeywords]
     ) -> Any:
-        """`precision` as each pair's correlation given all other variables. The diagonal is 1."""
+        """The matrix of each pair's correlation with all other variables held fixed.
+
+        Its diagonal is 1. It takes the same arguments as `precision`.
+        """
         matrix = self._refit(cut) if refit else self._uncut(cut)
         own = None if refit else self.estimate.partial_correlations
         matrix = matrices.partial_correlations(matrix) if own is None else own.copy()

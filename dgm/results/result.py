@@ -38,13 +38,25 @@ _BULKY = ("precision", "partial_correlations", "correlations", "tables")
 
 
 class Result(Record):
-    """A learned graph. `dgm.fit` and `dgm.load` return one.
+    """A learned graph, as `dgm.fit` and `dgm.load` return it.
 
-    Where a method takes `**cut`, it takes the keywords with which `edges` chooses edges.
+    Start with `summary()`, `edges()` and `nodes`. Where a method takes `**cut`, it takes the keywords with
+    which `edges` selects edges, such as `fdr=0.05`.
+
+    Attributes
+    ----------
+    n : int
+        The number of rows, less those that were left out or used up by adjustments.
+    directed : bool
+        Whether the method learns arrows.
+    settings : dict
+        The method, the seed and the options of the fit.
+    versions : dict
+        The versions of dgm and of the libraries that it ran on.
     """
 
     def to_networkx(self, **cut: Unpack[CutKeywords]) -> "networkx.Graph":
-        """Every variable, and an edge for each row of `edges`.
+        """The graph in NetworkX, with every variable as a node and the selected edges.
 
         Returns
         -------
@@ -72,7 +84,9 @@ class Result(Record):
         state: Any = None,
         level: float = 0.95,
     ) -> "Effect":
-        """The total effect of changing `cause` on `outcome`, over all the DAGs that this run leaves possible.
+        """The total causal effect of `cause` on `outcome`, with an interval.
+
+        It needs a directed method. Where directions are open, the interval covers all the possibilities.
 
         Parameters
         ----------
@@ -177,7 +191,7 @@ class Result(Record):
         export(self, Path(file).expanduser(), Request(Cut.parse(cut), matrix, modules))
 
     def summary(self) -> str:
-        """What was found, with the notes and warnings."""
+        """A few lines of text: what was found, what was done to the data, and any warnings."""
         return summary.summary(self)
 
     def __repr__(self) -> str:
@@ -187,7 +201,7 @@ class Result(Record):
         return summary.notebook_html(self)
 
     def save(self, run: str | os.PathLike[str]) -> None:
-        """Write the files that `load` reads, and then nodes.csv and edges.csv."""
+        """Write the result to a folder that `dgm.load` can open, as a fit with `out` does."""
         run = Path(run)
         for name in RESULT_FILES:
             refuse_input(run / name, self.inputs)

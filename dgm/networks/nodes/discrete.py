@@ -22,9 +22,23 @@ def improper_rows(table: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Discrete(Categorical):
-    """`table[i, j, ..., k]` is the probability of state k, given states i, j, ... of the parents.
+    """A categorical variable, with a table of probabilities given its categorical parents.
 
-    `table` may also be a mapping from a tuple of the parents' states to a row of probabilities.
+    Parameters
+    ----------
+    name : str
+        The variable.
+    states : list
+        Its possible values: texts, numbers or booleans.
+    table : array or dict
+        `table[i, j, ..., k]` is the probability of state k, given the states i, j, ... of the parents. A
+        dict maps each tuple of the parents' states to a row of probabilities.
+    parents : list of str
+        The parents, in the order of the table's axes.
+
+    Examples
+    --------
+    >>> lawn = dgm.networks.Discrete("lawn", ["dry", "wet"], {"no": [0.9, 0.1], "yes": [0, 1]}, ["rain"])
     """
 
     table: Any

@@ -15,17 +15,28 @@ from dgm.networks.nodes.states import Columns, names_in
 
 @dataclass(frozen=True, eq=False)
 class Gaussian:
-    """Normal around `intercept` plus the sum of `coefficients[parent]` times each continuous parent.
+    """A continuous variable, with a linear regression on its parents and normal errors.
 
-    With discrete parents `by`, each number may be an array with an axis for each of them, or a mapping
-    from their states. A discrete parent in `offsets` only adds a number for each of its states.
+    Parameters
+    ----------
+    name : str
+        The variable.
+    intercept, sd : float
+        The regression's intercept, and the standard deviation of its errors.
+    coefficients : dict
+        The slope for each continuous parent.
+    by : list of str
+        Categorical parents that select the whole regression. Each number above may then be a dict by their
+        states, or an array with an axis for each of them.
+    offsets : dict
+        Categorical parents that only shift the mean: for each, a list with a number for each state.
+    knots : array, optional
+        Increasing (value, score) pairs that transform the variable, joined by straight lines. The
+        regression then relates the scores. Evidence, answers and samples are still in the values.
 
-    With `knots`, rising pairs (value, score), the equation holds between the scores, which are piecewise
-    linear in the values; evidence, answers and samples are still values.
-
-    A parent in `curves` acts through a piecewise linear curve, of pairs (its score or value, height): its
-    coefficient multiplies the height. `noise` gives samples their shape, by rising pairs (residual in sds,
-    normal deviate). Densities stay normal, with the same mean and variance.
+    Examples
+    --------
+    >>> after = dgm.networks.Gaussian("after", 28, sd=5, coefficients={"before": 0.8})
     """
 
     name: str

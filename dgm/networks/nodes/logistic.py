@@ -80,9 +80,25 @@ class Regressed(Categorical):
 
 @dataclass(frozen=True, eq=False)
 class Logistic(Regressed):
-    """The log odds of the second state against the first are `intercept` plus the parents' terms.
+    """A categorical variable, with a logistic regression on its parents.
 
-    With more states it is multinomial: each number becomes a list, for each state but the first.
+    Parameters
+    ----------
+    name : str
+        The variable.
+    states : list
+        Its possible values. The regression is for the log odds of the second against the first. With more
+        than two it is multinomial, and each number below is a list, for all states but the first.
+    intercept : float
+        The log odds when the parents add nothing.
+    coefficients : dict
+        The slope for each continuous parent.
+    offsets : dict
+        For each categorical parent, a list of what each of its states adds to the log odds.
+
+    Examples
+    --------
+    >>> cured = dgm.networks.Logistic("cured", ["no", "yes"], coefficients={"dose": 2})
     """
 
     intercept: Any = 0.0
@@ -119,7 +135,24 @@ def _log_sigmoid(x: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Ordinal(Regressed):
-    """Proportional odds: the log odds of being above state k are the parents' terms less `thresholds[k]`."""
+    """An ordered categorical variable, with a proportional-odds regression on its parents.
+
+    Parameters
+    ----------
+    name : str
+        The variable.
+    states : list
+        Its possible values, in order.
+    thresholds : list of float
+        One fewer than the states, and increasing. The log odds of being above state k are the parents'
+        terms minus `thresholds[k]`.
+    coefficients, offsets : dict
+        The parents' terms, as in `Logistic`.
+
+    Examples
+    --------
+    >>> pain = dgm.networks.Ordinal("pain", ["mild", "strong", "severe"], [0, 2], coefficients={"age": 0.1})
+    """
 
     thresholds: Any
 
