@@ -91,6 +91,6 @@ def fill_posterior(
 ) -> None:
     """`out` is columns x the fields of `Cells` x observations."""
     points, places = np.zeros((8, counts.shape[1] + 2)), np.empty(counts.shape[1] + _SMALL + 1, np.intp)
-    settings = np.column_stack([variance, dropout / (1 - dropout), prior.min(axis=1), prior.max(axis=1)])
-    for j, (column, setting) in enumerate(zip(np.ascontiguousarray(counts), settings.tolist(), strict=True)):
-        _column(column, prior[j], *setting, points, places, out[j])
+    odds, low, high = dropout / (1 - dropout), prior.min(axis=1), prior.max(axis=1)
+    for j, column in enumerate(np.ascontiguousarray(counts)):
+        _column(column, prior[j], variance[j], odds[j], low[j], high[j], points, places, out[j])

@@ -55,7 +55,7 @@ def _best(fit: Fit, edges: np.ndarray, free: np.ndarray, noises: Sequence[Noise]
         if costs[-1] > min(costs) + sure**2:
             break
     costs[0] -= sure**2 * (2 + edges.sum() / 40)
-    return noises[np.argmin(costs)]
+    return noises[int(np.argmin(costs))]
 
 
 def choose_noise(
