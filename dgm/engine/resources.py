@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 
 import psutil
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 MEMBERSHIP, CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
@@ -55,14 +55,20 @@ def allocated_memory() -> int:
 _blas_lock, _blas_limits, _blas_users = threading.Lock(), ExitStack(), [0]
 
 
+@cache
+def _blas() -> ThreadpoolController:
+    """NumPy's and SciPy's. Finding them takes as long as a small fit, so it is done once."""
+    import scipy.linalg  # noqa: F401  Only a loaded library can be found.
+
+    return ThreadpoolController()
+
+
 @contextmanager
 def serial_blas() -> Iterator[None]:
     """Hold BLAS to one thread until the last user leaves: units fill the cores, and sums keep their order."""
-    import scipy.linalg  # noqa: F401  SciPy has its own BLAS, and only a loaded one can be limited.
-
     with _blas_lock:
         if not _blas_users[0]:
-            _blas_limits.enter_context(threadpool_limits(1))
+            _blas_limits.enter_context(_blas().limit(limits=1))
         _blas_users[0] += 1
     try:
         yield
