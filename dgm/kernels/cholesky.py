@@ -50,7 +50,7 @@ def solve(matrix: np.ndarray, vector: np.ndarray, size: int) -> None:
 
 
 @inner
-def sweep(matrix: np.ndarray, size: int, k: int) -> float:
+def _sweep(matrix: np.ndarray, size: int, k: int) -> float:
     """Sweep a full symmetric matrix on k, and return the pivot. Sweeping on all gives minus the inverse."""
     pivot = max(matrix[k, k], ROUNDING)
     inverse = 1 / pivot
@@ -74,7 +74,7 @@ def invert(matrix: np.ndarray, size: int) -> float:
             matrix[b, a] = matrix[a, b]
     log_determinant = 0.0
     for k in range(size):
-        log_determinant += np.log(sweep(matrix, size, k))
+        log_determinant += np.log(_sweep(matrix, size, k))
     for a in range(size):
         for b in range(size):
             matrix[a, b] = -matrix[a, b]

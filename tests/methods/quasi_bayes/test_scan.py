@@ -60,3 +60,14 @@ def test_the_screen_gives_the_probabilities_of_exact_scans(monkeypatch, graph):
     moves = first.sub(second, fill_value=0).abs()
     assert second["v3", "v200"] == 1 and ("v0", "v1") not in second
     assert moves.mean() < 0.002 and (moves > 0.05).mean() < 0.002  # a node may be climbed to another mode
+
+
+def test_copies_of_a_column_in_a_wide_table_are_joined_and_harm_nothing(monkeypatch):
+    """Single precision can make them correlate above 1, which no regression survives."""
+    simulation = dgm.simulate(n=40, p=60, seed=3)
+    copies = simulation.data.iloc[:, :20].add_prefix("copy of ")
+    monkeypatch.setattr(correlations, "DENSE_COLUMNS", 0)
+    result = dgm.fit(simulation.data.join(copies), as_is=True, workers=1)
+    edges = result.edges()
+    assert (edges.target == "copy of " + edges.source).sum() == 20
+    assert np.isfinite(result.edges(threshold=0).probability).all() and result.nodes.settled.all()

@@ -33,9 +33,14 @@ class Candidates:
     modes: np.ndarray  # whether each is in the best set found
     ridges: np.ndarray
 
-    def prior_odds(self, prior: Prior) -> np.ndarray:
-        position = np.arange(self.sets.shape[1])
-        return prior.odds(self.sets[:, :1], self.sets) * ((position > 0) & (position < self.sizes[:, None]))
+    def regressions(self, table: Table, prior: Prior) -> gaussian.Regressions:
+        """The linear ones, which share their modes and ridges with these candidates."""
+        position, grams = (
+            np.arange(self.sets.shape[1]),
+            table.cached(correlations).among_each(self.sets, self.sizes),
+        )
+        odds = prior.odds(self.sets[:, :1], self.sets) * ((position > 0) & (position < self.sizes[:, None]))
+        return gaussian.Regressions(grams, self.sizes, odds, self.ridges, table.n, self.modes)
 
     def members(self) -> np.ndarray:
         """The modes' columns, padded with -1."""
@@ -65,11 +70,9 @@ def _joined(found: Candidates, newcomers: np.ndarray, counts: np.ndarray) -> Can
 
 def _climb(table: Table, prior: Prior, found: Candidates) -> np.ndarray:
     """Improve the modes and the ridges. Returns each node's row of its swept correlations."""
-    width, grams = found.sets.shape[1], table.cached(correlations).among_each(found.sets, found.sizes)
-    problem = (grams, found.sizes, found.prior_odds(prior), found.ridges, table.n, found.modes)
-    widest_ridge = 0.0 if prior.fixed_slab else prior.ridge(table.n)
-    gaussian.climb(*problem, widest_ridge, np.empty((0, 0)), workspace(width, width), gaussian.scratch(width))
-    return grams[:, 0]
+    problem = found.regressions(table, prior)
+    gaussian.climb(problem, 0.0 if prior.fixed_slab else prior.ridge(table.n))
+    return problem.grams[:, 0]
 
 
 def _entries(prior: Prior, ridges: np.ndarray) -> np.ndarray:

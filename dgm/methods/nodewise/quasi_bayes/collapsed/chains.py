@@ -32,7 +32,6 @@ class State(NamedTuple):
     """Indexed by node, then chain."""
 
     chosen: np.ndarray  # the present neighbours
-    unsure: np.ndarray  # candidates that deserve a look in every step, where looks are costly
     seeds: np.ndarray
     segments: np.ndarray  # finished so far
     sums: np.ndarray
@@ -93,10 +92,10 @@ class Chains:
         """`advance` runs segments of `lengths` steps. Chain 0 starts at the mode, the rest at `others`."""
         self._advance, self.lengths, self.sizes = advance, lengths, sizes
         self._starts = (modes, others, seeds)
-        chosen, unsure = np.zeros((2, *seeds.shape, modes.shape[1]), bool)
+        chosen = np.zeros((*seeds.shape, modes.shape[1]), bool)
         chosen[:, 0], chosen[:, 1:] = modes, others[:, None]
         sums = np.zeros((*seeds.shape, 8, modes.shape[1]))
-        self.state = State(chosen, unsure, seeds.copy(), np.zeros(seeds.shape, np.int64), sums)
+        self.state = State(chosen, seeds.copy(), np.zeros(seeds.shape, np.int64), sums)
 
     def afresh(self) -> "Chains":
         return Chains(self._advance, self.lengths, self.sizes, *self._starts)

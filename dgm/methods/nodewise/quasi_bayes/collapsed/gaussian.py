@@ -9,6 +9,9 @@ leaves at rate 1. No move is rejected, and a state weighs the time spent in it, 
 candidate's rates may be multiplied by any fixed pace, which leaves the posterior as it is.
 """
 
+from functools import partial
+from typing import NamedTuple
+
 import numpy as np
 
 from dgm.kernels.jit import inner, lean_kernel
@@ -29,7 +32,7 @@ from dgm.kernels.lanes import (
 )
 from dgm.kernels.vectormath import exp, log1p
 from dgm.methods.nodewise.quasi_bayes.collapsed import chains as tally
-from dgm.methods.nodewise.quasi_bayes.collapsed.chains import State, close_segment, uniform
+from dgm.methods.nodewise.quasi_bayes.collapsed.chains import Chains, State, close_segment, uniform
 from dgm.methods.nodewise.quasi_bayes.collapsed.sweep import (
     DIAGONAL,
     PIVOT,
@@ -39,15 +42,29 @@ from dgm.methods.nodewise.quasi_bayes.collapsed.sweep import (
     fetch,
     flip,
     start,
+    workspace,
 )
 
 SMALLEST_RIDGE = 1e-8  # keeps duplicated columns apart in float64
 _SMALLEST_RSS = 1e-14
 _OVERFLOW = 290.0
+_SLOWEST = 0.03  # of the paces at which members leave
+_MANY = 10  # members: a further chain starts without this many, and beyond them the surest leave less often
 _ODDS, _RATES, _COEFFICIENT, _VARIANCE, _RSS, _ONES = range(6)  # the rates are cumulative
 
 
-def scratch(m: int) -> np.ndarray:
+class Regressions(NamedTuple):
+    """One row for each node, padded to whole vectors. Position 0 is the response."""
+
+    grams: np.ndarray  # the candidates' correlations, which `climb` sweeps on the modes
+    sizes: np.ndarray
+    odds: np.ndarray  # prior
+    ridges: np.ndarray
+    n: int
+    modes: np.ndarray  # whether each candidate is in the best set
+
+
+def _scratch(m: int) -> np.ndarray:
     out = aligned_zeros(6, m)
     out[_ONES] = 1
     return out
@@ -81,7 +98,7 @@ def _conditionals(
             store(where(member, c, c * inverse), out, _COEFFICIENT, a)
             store(variance, out, _VARIANCE, a)
             store(rss_with, out, _RSS, a)
-        if shift > 0 or not count(strongest > _OVERFLOW):
+        if shift != 0 or not count(strongest > _OVERFLOW):
             return total
         shift = largest(strongest) - _OVERFLOW
 
@@ -103,13 +120,8 @@ def _record(out: np.ndarray, m: int, n: int, weight: float, sums: np.ndarray) ->
 
 
 @lean_kernel
-def advance(
-    bases: np.ndarray,
-    sizes: np.ndarray,
-    priors: np.ndarray,
-    ridges: np.ndarray,
-    n: int,
-    modes: np.ndarray,
+def _advance(
+    problem: Regressions,
     lengths: np.ndarray,
     paces: np.ndarray,
     fit: Tableau,
@@ -120,8 +132,9 @@ def advance(
 ) -> None:
     """Run each node's chains to the end of its segment number `until`; a segment has `lengths` steps.
 
-    The `bases` are the candidates' correlations, swept on the `modes`.
+    The `problem` has been climbed.
     """
+    bases, sizes, priors, ridges, n, modes = problem
     for node in range(len(bases)):
         base, prior, ridge, pace = bases[node], priors[node], ridges[node], paces[node]
         m = (sizes[node] + LANES - 1) // LANES * LANES
@@ -164,24 +177,10 @@ def _best_change(out: np.ndarray, chosen: np.ndarray, m: int) -> int:
 
 
 @lean_kernel
-def climb(
-    grams: np.ndarray,
-    sizes: np.ndarray,
-    priors: np.ndarray,
-    ridges: np.ndarray,
-    n: int,
-    modes: np.ndarray,
-    widest_ridge: float,
-    doubts: np.ndarray,
-    fit: Tableau,
-    out: np.ndarray,
+def _climb(
+    problem: Regressions, widest_ridge: float, doubts: np.ndarray, fit: Tableau, out: np.ndarray
 ) -> None:
-    """Move each node to a local mode by single changes, and leave its `grams` swept on that.
-
-    If `widest_ridge` is positive, a node's slab also widens to the size of its own effects, since a
-    slab that is too narrow leaves signal behind for false neighbours to pick up.
-    Unless `doubts` is empty, it gets each member's chance of not returning at once after it has left.
-    """
+    grams, sizes, priors, ridges, n, modes = problem
     for node in range(len(grams)):
         gram, chosen, prior, ones = grams[node], modes[node], priors[node], out[_ONES]
         m = (sizes[node] + LANES - 1) // LANES * LANES
@@ -206,7 +205,7 @@ def climb(
                 squares += coefficient * coefficient / maximum(fit.rows[RESPONSE, 0], _SMALLEST_RSS)
             wanted = (used - UNFLIPPED + 1) / (n * squares)
             ridges[node] = maximum(minimum(wanted, widest_ridge), SMALLEST_RIDGE)
-            if ridges[node] > ridge / 2:
+            if not ridges[node] < ridge / 2:
                 break
         for k in range(m):
             fetch(fit, gram[k], m, used, k)
@@ -218,3 +217,29 @@ def climb(
                 flip(fit, gram[k], m, start(fit, gram, m, 0.0), k, not chosen[k], ridge)
                 births = _conditionals(fit, m, n, ridge, prior, ones, out) - (used - UNFLIPPED - 1)
                 doubts[node, k] = maximum(1 - out[_ODDS, k] / (births + 1), 0)
+
+
+def climb(problem: Regressions, widest_ridge: float = 0.0, doubts: np.ndarray | None = None) -> None:
+    """Move each node to a local mode by single changes, and leave its `grams` swept on that.
+
+    If `widest_ridge` is positive, a node's slab also widens to the size of its own effects, since a
+    slab that is too narrow leaves signal behind for false neighbours to pick up.
+    `doubts` gets each member's chance of not returning at once after it has left.
+    """
+    width = problem.modes.shape[1]
+    doubts = np.empty((0, 0)) if doubts is None else doubts
+    _climb(problem, widest_ridge, doubts, workspace(width, width), _scratch(width))
+
+
+def start_chains(problem: Regressions, seeds: np.ndarray) -> Chains:
+    modes, width = problem.modes, problem.modes.shape[1]
+    climb(problem, doubts=(doubts := np.ones(modes.shape)))
+    # A member that would only return at once wastes two steps by leaving, so it seldom does.
+    slowest = _SLOWEST * np.minimum(_MANY / np.maximum(modes.sum(axis=1, keepdims=True), 1), 1)
+    paces = np.clip(5 * np.sqrt(doubts), slowest, 1)
+    least_sure = np.argsort(np.argsort(np.where(modes, -doubts, 1), axis=1), axis=1) < _MANY
+    # Enough steps to bring those back, and for each doubtful member to leave three times.
+    lengths = 16 + np.sum(2 * least_sure + 6 * paces, axis=1, where=modes).astype(np.int64)
+    room = (workspace(width, width), _scratch(width), aligned_zeros(tally.RAW_SUMS, width))
+    advance = partial(_advance, problem, lengths, paces, *room)
+    return Chains(advance, lengths, problem.sizes, modes, modes & ~least_sure, seeds)

@@ -14,7 +14,7 @@ import numpy as np
 from dgm.data.moments import moments
 from dgm.kernels.cholesky import invert
 from dgm.kernels.counts import popcount
-from dgm.kernels.jit import inner
+from dgm.kernels.jit import inner, lean_kernel
 from dgm.model.dataset import Dataset
 from dgm.model.regressors import residual_share, unit_regressors
 
@@ -25,7 +25,6 @@ class Predictors(NamedTuple):
     unit: np.ndarray  # standardised to length 1
     bits: np.ndarray  # column x level x word; the rows that have that level
     levels: np.ndarray  # column x level, at variance 1; NaN unless the column is binary
-    covariates: int  # how many of the last columns are in every regression
 
 
 def predictors(dataset: Dataset) -> Predictors:
@@ -37,52 +36,58 @@ def predictors(dataset: Dataset) -> Predictors:
     scale = np.where((table.kinds == "binary") & (sd > 0), sd, np.nan)
     scale[: dataset.nodes.p] *= residual_share(dataset)
     levels = (np.arange(2) - mean[:, None]) / scale[:, None]
-    return Predictors(unit, bits.view(np.uint64), levels, dataset.covariates.rank)
+    return Predictors(unit, bits.view(np.uint64), levels)
+
+
+class Problems(NamedTuple):
+    """One row for each node. Its terms are the intercept, then the covariates, then the candidates."""
+
+    columns: np.ndarray  # each term's number among the predictors
+    sizes: np.ndarray
+    penalties: np.ndarray
+    products: np.ndarray  # X'y
+    modes: np.ndarray  # whether each term is in the best set
+    coefficients: np.ndarray  # in that set, or where Newton's method starts
 
 
 class Glm(NamedTuple):
-    """One node's problem, and room to solve it.
+    """Room to fit one set of terms."""
 
-    Candidate 0, the node's own place, is the intercept. The covariates follow the last candidate.
-    """
-
-    columns: Predictors
-    candidates: np.ndarray  # their column numbers
-    penalties: np.ndarray
-    products: np.ndarray  # X'y
-    origin: np.ndarray  # where Newton's method starts
-    used: np.ndarray  # the candidates in the set being fitted
+    predictors: Predictors
+    used: np.ndarray  # its terms
+    columns: np.ndarray  # their numbers among the predictors
     design: np.ndarray  # their values, by row or by pattern
     masks: np.ndarray
     by_row: np.ndarray
-    by_coefficient: np.ndarray
+    by_term: np.ndarray
     hessian: np.ndarray
 
 
-def workspace(columns: Predictors, m: int) -> Glm:
-    n, words = columns.unit.shape[1], columns.bits.shape[2]
+_POINT, _GRADIENT, _STEP, _PENALTY, _PRODUCT = range(5)  # the rows of `by_term`
+EVIDENCE, COEFFICIENT, VARIANCE = range(3)  # what is found of each set
+
+
+def workspace(predictors: Predictors, m: int) -> Glm:
+    n, words = predictors.unit.shape[1], predictors.bits.shape[2]
     return Glm(
-        columns,
-        candidates=np.empty(m, np.int64),
-        penalties=np.empty(m),
-        products=np.empty(m),
-        origin=np.empty(m),
+        predictors,
         used=np.empty(m, np.int64),
+        columns=np.empty(m, np.int64),
         design=np.empty((m, n)),
         masks=np.empty((2**_PATTERN_BITS, words), np.uint64),
         by_row=np.empty((5, n)),
-        by_coefficient=np.empty((3, m)),
+        by_term=np.empty((5, m)),
         hessian=np.empty((m, m)),
     )
 
 
 @inner
-def lay_out_rows(model: Glm, s: int) -> int:
+def _lay_out_rows(model: Glm, s: int) -> int:
     x, counts, n = model.design, model.by_row[0], model.design.shape[1]
     for i in range(n):
         x[0, i], counts[i] = 1, 1
     for a in range(1, s):
-        column, scale = model.columns.unit[model.candidates[model.used[a]]], np.sqrt(n - 1)
+        column, scale = model.predictors.unit[model.columns[a]], np.sqrt(n - 1)
         for i in range(n):
             x[a, i] = column[i] * scale
     return n
@@ -91,11 +96,11 @@ def lay_out_rows(model: Glm, s: int) -> int:
 @inner
 def _lay_out_patterns(model: Glm, s: int) -> int:
     """Bit a - 1 of a pattern's number is the level of neighbour a."""
-    masks, bits, words = model.masks, model.columns.bits, model.masks.shape[1]
+    masks, bits, words = model.masks, model.predictors.bits, model.masks.shape[1]
     for word in range(words):
         masks[0, word] = bits[0, 0, word] | bits[0, 1, word]
     for a in range(1, s):
-        ones, half = bits[model.candidates[model.used[a]], 1], 1 << (a - 1)
+        ones, half = bits[model.columns[a], 1], 1 << (a - 1)
         for pattern in range(half):
             low, high = masks[pattern], masks[half + pattern]
             for word in range(words):
@@ -110,7 +115,7 @@ def _lay_out_patterns(model: Glm, s: int) -> int:
             model.design[0, seen], model.by_row[0, seen] = 1, count
             for a in range(1, s):
                 level = (pattern >> (a - 1)) & 1
-                model.design[a, seen] = model.columns.levels[model.candidates[model.used[a]], level]
+                model.design[a, seen] = model.predictors.levels[model.columns[a], level]
             seen += 1
     return seen
 
@@ -134,16 +139,21 @@ def _products(vector: np.ndarray, x: np.ndarray, count: int, rows: int, out: np.
 
 
 @inner
-def derivatives(cumulant: Any, model: Glm, s: int, rows: int) -> float:
+def _derivatives(cumulant: Any, model: Glm, s: int, rows: int) -> float:
     """The log posterior at the present point. Fills in its gradient and the Hessian's lower triangle."""
-    x, used, scratch = model.design, model.used, model.by_row
+    x, scratch, penalties, products = (
+        model.design,
+        model.by_row,
+        model.by_term[_PENALTY],
+        model.by_term[_PRODUCT],
+    )
     counts, eta, mean, variance, weighted = scratch[0], scratch[1], scratch[2], scratch[3], scratch[4]
-    point, gradient, value = model.by_coefficient[0], model.by_coefficient[1], 0.0
+    point, gradient, value = model.by_term[_POINT], model.by_term[_GRADIENT], 0.0
     for i in range(rows):
         eta[i] = 0
     for a in range(s):
         coefficient = point[a]
-        value += coefficient * (model.products[used[a]] - model.penalties[used[a]] * coefficient / 2)
+        value += coefficient * (products[a] - penalties[a] * coefficient / 2)
         for i in range(rows):
             eta[i] += coefficient * x[a, i]
     if rows == len(eta):
@@ -152,25 +162,25 @@ def derivatives(cumulant: Any, model: Glm, s: int, rows: int) -> float:
         for i in range(rows):
             value -= counts[i] * cumulant(eta[i : i + 1], mean[i : i + 1], variance[i : i + 1])
     for a in range(s):
-        slope = model.products[used[a]] - model.penalties[used[a]] * point[a]
+        slope = products[a] - penalties[a] * point[a]
         for i in range(rows):
             slope -= counts[i] * mean[i] * x[a, i]
             weighted[i] = counts[i] * variance[i] * x[a, i]
         gradient[a] = slope
         _products(weighted, x, a + 1, rows, model.hessian[a])
-        model.hessian[a, a] += model.penalties[used[a]]
+        model.hessian[a, a] += penalties[a]
     return value
 
 
 @inner
 def _newton(cumulant: Any, model: Glm, s: int, rows: int) -> float:
     """Find the mode, and return the log posterior there less half the Hessian's log determinant."""
-    point, gradient, step = model.by_coefficient[0], model.by_coefficient[1], model.by_coefficient[2]
+    point, gradient, step = model.by_term[_POINT], model.by_term[_GRADIENT], model.by_term[_STEP]
     for a in range(s):
-        point[a], step[a] = model.origin[model.used[a]], 0
+        step[a] = 0
     best, decrement, log_determinant = -np.inf, 0.0, 0.0
     for _ in range(100):
-        value = derivatives(cumulant, model, s, rows)
+        value = _derivatives(cumulant, model, s, rows)
         if value < best:
             for a in range(s):
                 step[a] /= 2
@@ -193,29 +203,65 @@ def _newton(cumulant: Any, model: Glm, s: int, rows: int) -> float:
 
 
 @inner
-def select(model: Glm, chosen: np.ndarray, m: int) -> int:
-    """Put the intercept, the `chosen` candidates and the covariates in `used`, and return their number."""
-    s = 0
-    for k in range(m + model.columns.covariates):
-        if k == 0 or k >= m or chosen[k]:
-            model.used[s] = k
-            s += 1
-    return s
+def _use(model: Glm, problems: Problems, node: int, s: int, term: int) -> None:
+    model.used[s], model.columns[s] = term, problems.columns[node, term]
+    model.by_term[_POINT, s] = problems.coefficients[node, term]
+    model.by_term[_PENALTY, s] = problems.penalties[node, term]
+    model.by_term[_PRODUCT, s] = problems.products[node, term]
 
 
 @inner
-def all_binary(model: Glm, s: int) -> bool:
-    binary = True
-    for a in range(1, s):
-        binary &= not np.isnan(model.columns.levels[model.candidates[model.used[a]], 0])
-    return binary
+def _fit(
+    cumulant: Any, model: Glm, problems: Problems, node: int, first: int, second: int
+) -> tuple[float, int]:
+    """The log evidence and the size of the best set, with up to two terms changed; -1 is none.
 
-
-@inner
-def maximise(cumulant: Any, model: Glm, s: int) -> float:
-    """The log evidence of the `used` candidates, but for their slabs' constants.
-
-    Leaves the mode in `by_coefficient[0]`, and its covariance in `hessian`.
+    Leaves the mode in `by_term`, and its covariance in `hessian`.
     """
-    merge = all_binary(model, s) and s <= _PATTERN_BITS + 1 and 2 << s < model.design.shape[1]
-    return _newton(cumulant, model, s, _lay_out_patterns(model, s) if merge else lay_out_rows(model, s))
+    s, slabs, binary = 0, 0.0, True
+    for term in range(problems.sizes[node]):
+        if problems.modes[node, term] != (term in (first, second)):
+            _use(model, problems, node, s, term)
+            if s:
+                slabs += np.log(model.by_term[_PENALTY, s]) / 2
+                binary &= not np.isnan(model.predictors.levels[model.columns[s], 0])
+            s += 1
+    merge = binary and s <= _PATTERN_BITS + 1 and 2 << s < model.design.shape[1]
+    rows = _lay_out_patterns(model, s) if merge else _lay_out_rows(model, s)
+    return _newton(cumulant, model, s, rows) + slabs, s
+
+
+@lean_kernel
+def fit_changes(
+    cumulant: Any,
+    model: Glm,
+    problems: Problems,
+    nodes: np.ndarray,
+    firsts: np.ndarray,
+    seconds: np.ndarray,
+    found: np.ndarray,
+    expansions: np.ndarray,
+) -> None:
+    """Fit the `nodes`' best sets, each with its first and second terms changed.
+
+    `found` gets the log evidence, and the second term's coefficient and variance. A set with no change
+    leaves all its coefficients in `problems`. Its `expansions` get the lower triangle of the curvature
+    there among all the terms, then the gradient, then the variances.
+    """
+    for i, node in enumerate(nodes):
+        found[EVIDENCE, i], s = _fit(cumulant, model, problems, node, firsts[i], seconds[i])
+        for a in range(s):
+            term, coefficient, variance = model.used[a], model.by_term[_POINT, a], model.hessian[a, a]
+            if term == seconds[i]:
+                found[COEFFICIENT, i], found[VARIANCE, i] = coefficient, variance
+            if seconds[i] < 0:
+                problems.coefficients[node, term], expansions[node, -1, term] = coefficient, variance
+        if seconds[i] < 0:
+            size = problems.sizes[node]
+            for term in range(size):
+                _use(model, problems, node, term, term)
+            _derivatives(cumulant, model, size, _lay_out_rows(model, size))
+            for a in range(size):
+                expansions[node, -2, a] = model.by_term[_GRADIENT, a]
+                for b in range(a + 1):
+                    expansions[node, a, b] = model.hessian[a, b]

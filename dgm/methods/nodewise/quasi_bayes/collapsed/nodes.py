@@ -1,29 +1,21 @@
 """The posterior of a block of nodes of one family: candidates, then chains, then a summary."""
 
-from functools import partial
-
 import numpy as np
 
-from dgm.data.correlations import correlations
-from dgm.data.moments import moments
 from dgm.engine.files import Arrays
 from dgm.engine.unit import Unit
 from dgm.kernels.convergence import LARGEST_RHAT
-from dgm.kernels.lanes import aligned_zeros
-from dgm.methods.nodewise.quasi_bayes.collapsed import evidence, gaussian, gibbs, laplace
 from dgm.methods.nodewise.quasi_bayes.collapsed.candidates import find_candidates
-from dgm.methods.nodewise.quasi_bayes.collapsed.chains import RAW_SUMS, Chains
+from dgm.methods.nodewise.quasi_bayes.collapsed.chains import Chains
+from dgm.methods.nodewise.quasi_bayes.collapsed.gaussian import start_chains
 from dgm.methods.nodewise.quasi_bayes.collapsed.screen import Screen
-from dgm.methods.nodewise.quasi_bayes.collapsed.sweep import workspace
+from dgm.methods.nodewise.quasi_bayes.collapsed.working import working_regressions
 from dgm.methods.nodewise.quasi_bayes.neighbourhoods import UNSETTLED_ERROR
-from dgm.methods.nodewise.quasi_bayes.prior import Prior, coupling_units
+from dgm.methods.nodewise.quasi_bayes.prior import Prior
 from dgm.methods.nodewise.quasi_bayes.scores import tempered
 from dgm.model.families import FAMILIES
-from dgm.model.regressors import COVARIATE_SCALE, residual_share, unit_regressors
 
 _TRACE_POINTS = 200
-_SLOWEST = 0.03  # of the paces at which members leave
-_MANY = 10  # members: a further chain starts without this many, and beyond them the surest leave less often
 
 
 class NodeSampler:
@@ -38,71 +30,17 @@ class NodeSampler:
         chains: int,
         screen: Screen | None = None,
     ) -> None:
-        self.dataset, self.table, self.prior, self.nodes = unit.dataset, unit.table, prior, nodes
+        self.table, self.prior, self.nodes = unit.table, prior, nodes
         self.family = FAMILIES[self.table.columns[nodes[0]].kind]
         self.found = find_candidates(self.table, prior, nodes, starts, screen)
-        self.grams = self.table.cached(correlations).among_each(self.found.sets, self.found.sizes)
-        self.odds = self.found.prior_odds(prior)
-        self.seeds = np.column_stack(
-            [
-                unit.rng("chain", nodes[0], chain).integers(2**64, size=len(nodes), dtype="u8")
-                for chain in range(chains)
-            ]
-        )
-        self.chains = self._linear_chains() if self.family.conjugate else self._laplace_chains()
-
-    def _linear_chains(self) -> Chains:
-        found, width = self.found, self.found.sets.shape[1]
-        bases = self.grams if self.family.conjugate else self.grams.copy()
-        modes = found.modes if self.family.conjugate else found.modes.copy()
-        problem = (bases, found.sizes, self.odds, found.ridges, self.table.n, modes)
-        room, doubts = (workspace(width, width), gaussian.scratch(width)), np.ones(modes.shape)
-        gaussian.climb(*problem, 0.0, doubts, *room)
-        # A member that would only return at once wastes two steps by leaving, so it seldom does.
-        slowest = _SLOWEST * np.minimum(_MANY / np.maximum(modes.sum(axis=1, keepdims=True), 1), 1)
-        paces = np.clip(5 * np.sqrt(doubts), slowest, 1)
-        least_sure = np.argsort(np.argsort(np.where(modes, -doubts, 1), axis=1), axis=1) < _MANY
-        # Enough steps to bring those back, and for each doubtful member to leave three times.
-        lengths = 16 + np.sum(2 * least_sure + 6 * paces, axis=1, where=modes).astype(np.int64)
-        advance = partial(gaussian.advance, *problem, lengths, paces, *room, aligned_zeros(RAW_SUMS, width))
-        return Chains(advance, lengths, found.sizes, modes, modes & ~least_sure, self.seeds)
-
-    def _penalties(self, sets: np.ndarray) -> np.ndarray:
-        """The prior precision of each standardised regressor of a non-Gaussian node."""
-        slabs = self.prior.coupling * self.table.cached(coupling_units)
-        return 1 / np.r_[slabs, np.full(self.dataset.covariates.rank, COVARIATE_SCALE)][sets] ** 2
-
-    def _products(self, sets: np.ndarray) -> np.ndarray:
-        """X'y for each non-Gaussian node. Its own place in `sets` is the intercept's."""
-        table = self.dataset.nodes
-        mean, sd = (moment[self.nodes] for moment in table.cached(moments))
-        if self.dataset.residuals is None:
-            correlations = self.grams[:, 0]
+        self.linear = self.found.regressions(self.table, prior)
+        streams = [unit.rng("chain", nodes[0], chain) for chain in range(chains)]
+        self.seeds = np.column_stack([rng.integers(2**64, size=len(nodes), dtype="u8") for rng in streams])
+        if self.family.conjugate:
+            self.chains = start_chains(self.linear, self.seeds)
         else:
-            unit = self.dataset.cached(unit_regressors)
-            correlations = np.array([unit[columns].astype(float) @ unit[columns[0]] for columns in sets])
-            correlations *= residual_share(self.dataset)[self.nodes, None]
-        products = (table.n - 1) * sd[:, None] * correlations
-        products[:, 0] = table.n * mean
-        return products
-
-    def _laplace_chains(self) -> Chains:
-        found, columns = self.found, self.dataset.cached(laplace.predictors)
-        covariates = np.arange(columns.covariates)
-        sets = np.pad(found.sets, ((0, 0), (0, len(covariates))))
-        np.put_along_axis(sets, found.sizes[:, None] + covariates, self.table.p + covariates, axis=1)
-        fits = evidence.workspace(self.family.callback, columns, sets.shape[1])
-        intercepts = self.family.link(self.dataset.nodes.cached(moments).mean[self.nodes])
-        problem = (sets, found.sizes, self.grams, self.odds, self._penalties(sets), self._products(sets))
-        advance = partial(gibbs.advance, *problem, intercepts, found.modes, fits)
-        return Chains(
-            advance,
-            np.full(len(sets), gibbs.SEGMENT),
-            found.sizes,
-            found.modes,
-            np.zeros_like(found.modes),
-            self.seeds,
-        )
+            self.working = working_regressions(unit.dataset, self.family, prior, self.found.sets, self.linear)
+            self.chains = start_chains(self.working.problem, self.seeds)
 
     def summary(self, wanted: np.ndarray | None = None) -> Arrays:
         """The columns of `Neighbourhoods`, named for `gather`, for all or the `wanted` nodes."""
@@ -110,9 +48,9 @@ class NodeSampler:
         found, n = self.found, self.table.n
         inside, outside, mean, square, variance = _given_inclusion(self.chains)
         error, rhat = self.chains.diagnose()
-        listed = (self.odds > 0) & wanted[:, None]
+        listed = (self.linear.odds > 0) & wanted[:, None]
         degree = np.sum(inside, axis=1, where=listed)
-        log_factor = np.log(inside / outside / np.where(listed, self.odds, 1))
+        log_factor = np.log(inside / outside / np.where(listed, self.linear.odds, 1))
         if self.family.conjugate:
             residual, conditional_variance = _linear_variances(self.chains)
             dispersion = residual
@@ -123,10 +61,11 @@ class NodeSampler:
             z_squared = gain * np.maximum(n - 2.5 - degree[:, None] + inside, 0.5)
         else:
             dispersion = np.ones(len(self.nodes))
-            linear = self._linear_chains()
+            linear = start_chains(self.linear, self.seeds[:, :1])
             linear.run_to(np.ones_like(self.nodes))
             residual, conditional_variance = _linear_variances(linear)
-            penalty = self._penalties(found.sets)
+            mean, square, variance = self.working.restore(mean, square, variance)
+            penalty = self.working.penalties
             deviance = np.maximum(2 * log_factor - np.log(penalty * variance) + penalty * mean**2, 0)
             z_squared = tempered(deviance, degree[:, None] - inside, n)
         pairs = {

@@ -47,10 +47,8 @@ def require_memory(job: Job, q: float = 0, chains: int = CHAINS) -> None:
 def _effort(sampler: NodeSampler) -> np.ndarray:
     """How many times the usual work each node can afford. A small, sparse table is quick at any precision."""
     table, lengths = sampler.table, sampler.chains.lengths
-    if sampler.family.conjugate:
-        sparseness = min(_SPARSE_DEGREE / (sampler.prior.q * sampler.prior.choices), 1)
-        return np.clip(1_000 / table.p * np.minimum(80 / lengths, 1) * sparseness**2, 1, 10)
-    return np.full(len(lengths), np.clip(100_000 / (table.n * table.p), 1, 10))
+    sparseness = min(_SPARSE_DEGREE / (sampler.prior.q * sampler.prior.choices), 1)
+    return np.clip(1_000 / table.p * np.minimum(80 / lengths, 1) * sparseness**2, 1, 10)
 
 
 def _settled(
@@ -61,7 +59,8 @@ def _settled(
     for retry in range(_RETRIES + 1):
         sampler = NodeSampler(unit, prior, nodes, starts, chains, screen)
         sampler.chains.settle(_effort(sampler))
-        again = sampler.strayed() & (retry < _RETRIES) & (prior.floor > 0)
+        # A scan is linear, so it has nothing new to tell any other node.
+        again = sampler.strayed() & (retry < _RETRIES and prior.floor > 0 and sampler.family.conjugate)
         samplers.append((sampler, ~again))
         if not again.any():
             break
