@@ -1,7 +1,4 @@
-"""A table on disk: a chunked, checksummed zarr group that xarray can open.
-
-zarr is imported only when a store is used, since that takes longer than a small fit.
-"""
+"""A table on disk: a chunked, checksummed zarr group that xarray can open."""
 
 import errno
 import hashlib
@@ -10,12 +7,12 @@ import os
 import shutil
 import uuid
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from dgm.data.chunks import METADATA, Grid, read_names, write_names, write_node
 from dgm.data.spool import HELD_CELLS
 from dgm.data.table import BATCH_CELLS, Column, Digest, Table
 from dgm.errors import InputError
@@ -23,8 +20,6 @@ from dgm.errors import InputError
 FORMAT_VERSION = 2  # version 1 had no annotations, labels or declared levels
 _PREPARED = ("unseen", "level_of")  # what the preparation may say of a column
 CHUNK_CELLS = 500_000
-# zarr reads a lost chunk as the fill value, so the fill value is one that no table holds.
-LOST = np.inf
 
 
 class DamagedStore(InputError):
@@ -44,41 +39,42 @@ class Stored:
     shape: tuple[int, int]
     digest: str
     part: str = "values"
-    held: np.ndarray | None = field(default=None, init=False, repr=False, compare=False)
+    _held: np.ndarray | None = field(default=None, repr=False, compare=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Stored, (self.path, self.shape, self.digest, self.part)
 
-    @cached_property
-    def _array(self) -> Any:
-        import zarr
-
-        return zarr.open_array(self.path / self.part, mode="r")
+    @property
+    def held(self) -> np.ndarray | None:
+        if self._held is None and self.shape[0] * self.shape[1] <= HELD_CELLS:
+            self._held = self._read(np.s_[:, :])
+        return self._held
 
     def __getitem__(self, key: tuple[slice, slice]) -> np.ndarray:
-        if self.held is None and self.shape[0] * self.shape[1] <= HELD_CELLS:
-            self.held = self._read(np.s_[:, :])
         return self._read(key) if self.held is None else self.held[key]
 
     def _read(self, key: tuple[slice, slice]) -> np.ndarray:
         try:
-            cells = self._array[key]
-        except (ValueError, TypeError, KeyError, FileNotFoundError) as error:
+            return Grid.open(self.path / self.part)[key]
+        except FileNotFoundError as error:
+            raise DamagedStore(self.path, "a chunk is missing") from error
+        except ValueError as error:
             raise DamagedStore(self.path, "a chunk is cut or corrupt") from error
-        if (cells == LOST).any():
-            raise DamagedStore(self.path, "a chunk is missing")
-        return cells
 
 
 def _description(path: Path) -> dict[str, Any] | None:
     try:
-        return dict(json.loads((path / "zarr.json").read_bytes())["attributes"]["dgm"])
+        return dict(json.loads((path / METADATA).read_bytes())["attributes"]["dgm"])
     except (OSError, ValueError, KeyError, TypeError):
         return None
 
 
 def is_store(path: Path) -> bool:
     return _description(path) is not None
+
+
+def stored_digest(path: Path) -> str | None:
+    return (_description(path) or {}).get("digest")
 
 
 def _checksum(about: dict[str, Any], shape: tuple[int, ...], names: list[str]) -> str:
@@ -93,8 +89,6 @@ def _open_annotations(cells: Stored, about: dict[str, Any]) -> Table:
 
 
 def open_store(path: Path) -> Table:
-    import zarr
-
     about = _description(path)
     if about is None:
         raise DamagedStore(path, "its zarr.json is missing or unreadable")
@@ -104,9 +98,8 @@ def open_store(path: Path) -> Table:
             f"The store {path} has format {version}, and this dgm reads up to {FORMAT_VERSION}. Upgrade dgm."
         )
     try:
-        shape = zarr.open_array(path / "values", mode="r").shape
-        names = np.asarray(zarr.open_array(path / "variable", mode="r")[:]).tolist()
-    except (ValueError, TypeError, KeyError, FileNotFoundError) as error:
+        shape, names = Grid.open(path / "values").shape, read_names(path / "variable")
+    except (ValueError, FileNotFoundError) as error:
         raise DamagedStore(path, "its description is unreadable") from error
     if checksum != _checksum(about, shape, names):
         raise DamagedStore(path, "its description fails the checksum")
@@ -120,50 +113,37 @@ def open_store(path: Path) -> Table:
             columns[j] = replace(columns[j], **{name: value})
     for j, levels in about.get("declared_levels", ()):
         columns[j] = replace(columns[j], declared_levels=tuple(levels))
-    cells = Stored(path.absolute(), (shape[0], shape[1]), about["digest"])
+    cells = Stored(path.absolute(), shape, about["digest"])
     annotations = _open_annotations(cells, about["annotations"]) if about.get("annotations") else None
     return Table(cells, tuple(columns), about["covariance_of"], tuple(about["notes"]), annotations)
 
 
-def _write(table: Table, path: Path) -> None:
-    import zarr
-    from zarr.codecs import Crc32cCodec
-
-    n, p = shape = table.values.shape
+def _write_cells(table: Table, path: Path, derived: bool) -> str:
+    """Returns the digest."""
+    n, p = table.values.shape
     rows = min(n, max(1, BATCH_CELLS // p))  # a batch is then a whole number of chunks
     across = -(-rows * p // CHUNK_CELLS)
-    group = zarr.create_group(path)
-    common: dict[str, Any] = {"compressors": Crc32cCodec(), "config": {"write_empty_chunks": True}}
-    chunks, dimensions = (rows, -(-p // across)), ("observation", "variable")
-    values = group.create_array(
-        "values",
-        shape=shape,
-        dtype="f8",
-        chunks=chunks,
-        fill_value=LOST,
-        dimension_names=dimensions,
-        **common,
-    )
+    values = Grid.create(path / "values", (n, p), (rows, -(-p // across)), "variable")
+    if derived:
+        checksums = [values.write(part.start, block) for part, block in table.batches()]
+        return hashlib.sha256(b"".join(checksums)).hexdigest()
     digest = Digest(table)
     for part, block in table.batches():
-        values[part] = block
+        values.write(part.start, block)
         digest.add(block)
-    names = group.create_array(
-        "variable", shape=(p,), dtype=str, chunks=(p,), dimension_names=["variable"], **common
-    )
-    names[:] = table.names
+    return str(digest)
+
+
+def _write(table: Table, path: Path, derived: bool) -> None:
+    digest, names = _write_cells(table, path, derived), table.names.tolist()
+    write_names(path / "variable", names)
     if annotations := table.annotations:
-        group.create_array(
-            "annotations",
-            data=annotations.read(),
-            chunks=(min(n, max(1, CHUNK_CELLS // annotations.p)), annotations.p),
-            fill_value=LOST,
-            dimension_names=("observation", "annotation"),
-            **common,
-        )
+        n, p = annotations.values.shape
+        chunk = min(n, max(1, CHUNK_CELLS // p)), p
+        Grid.create(path / "annotations", (n, p), chunk, "annotation").write(0, annotations.read())
     about = {
         "format_version": FORMAT_VERSION,
-        "digest": str(digest),
+        "digest": digest,
         "covariance_of": table.covariance_of,
         "notes": table.notes,
         "typed": [
@@ -171,7 +151,7 @@ def _write(table: Table, path: Path) -> None:
             for j, column in enumerate(table.columns)
             if column.levels or column.knots
         ],
-        **{f: [(j, vars(c)[f]) for j, c in enumerate(table.columns) if vars(c)[f]] for f in _PREPARED},
+        **{f: [(j, fact) for j, c in enumerate(table.columns) if (fact := getattr(c, f))] for f in _PREPARED},
         "labels": [(j, column.label) for j, column in enumerate(table.columns) if column.label],
         "declared_levels": [(j, c.declared_levels) for j, c in enumerate(table.columns) if c.declared_levels],
         "annotations": annotations
@@ -180,8 +160,9 @@ def _write(table: Table, path: Path) -> None:
             "columns": [(c.name, c.kind, c.levels, c.content) for c in annotations.columns],
         },
     }
-    group.update_attributes({"dgm": about | {"checksum": _checksum(about, shape, table.names.tolist())}})
-    for file in path.rglob("*"):  # zarr never flushes to the disk
+    about["checksum"] = _checksum(about, table.values.shape, names)
+    write_node(path, "group", attributes={"dgm": about})
+    for file in () if derived else path.rglob("*"):
         if file.is_file():
             with file.open("r+b") as opened:
                 os.fsync(opened.fileno())
@@ -214,13 +195,17 @@ def _differences(new: Path, old: Path) -> set[str]:
     return {"changed" if before.get(part) or part == "digest" else "added" for part in parts}
 
 
-def write_store(table: Table, path: Path) -> Table:
-    """Store the table, wholly or not at all. Only a damaged or poorer copy of it is ever replaced."""
+def write_store(table: Table, path: Path, *, derived: bool = False) -> Table:
+    """Store the table, wholly or not at all. Only a damaged or poorer copy of it is ever replaced.
+
+    A `derived` table can be made again, so it does not wait for the disk, and its chunks' checksums
+    serve as its digest.
+    """
     require_free(path)
     path = path.absolute()
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial")
     try:
-        _write(table, partial)
+        _write(table, partial, derived)
         if is_store(path):
             if _differences(partial, path) - {"added"}:
                 raise InputError(f"{path} already holds another table. Delete it, or choose another name.")
@@ -233,4 +218,8 @@ def write_store(table: Table, path: Path) -> Table:
                 raise
     finally:
         shutil.rmtree(partial, ignore_errors=True)
-    return open_store(path)
+    if not derived:
+        return open_store(path)
+    shape = table.values.shape
+    held = table.read() if table.held is not None and shape[0] * shape[1] <= HELD_CELLS else None
+    return replace(table, values=Stored(path, shape, str(stored_digest(path)), _held=held))

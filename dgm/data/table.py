@@ -110,6 +110,11 @@ class Table(Cached):
         """The store that holds the table, if any."""
         return getattr(self.values, "path", None)
 
+    @property
+    def held(self) -> np.ndarray | None:
+        """All the cells, if they are kept in memory."""
+        return self.values if isinstance(self.values, np.ndarray) else getattr(self.values, "held", None)
+
     @cached_property
     def digest(self) -> str:
         if self.path:

@@ -19,7 +19,7 @@ from weakref import WeakKeyDictionary
 import cloudpickle
 from distributed import Client, Future, KilledWorker
 
-from dgm.data.store import open_store, write_store
+from dgm.data.store import stored_digest, write_store
 from dgm.data.table import Table
 from dgm.engine.code import installed_code, require_code
 from dgm.engine.executors import Deliver, unit_bag
@@ -66,12 +66,9 @@ def _forget(owner: str) -> None:
 
 def _visible_dataset(contents: bytes) -> Dataset | None:
     """None if a store of the dataset is not here, or if that path holds other data on this machine."""
-    try:
-        dataset = pickle.loads(contents)
-        stored = [table for table in dataset.tables if table.path]
-        return dataset if all(open_store(table.path).digest == table.digest for table in stored) else None
-    except (OSError, InputError):
-        return None
+    dataset = pickle.loads(contents)
+    stored = [table for table in dataset.tables if table.path]
+    return dataset if all(stored_digest(table.path) == table.digest for table in stored) else None
 
 
 def _bytes(tables: list[Table]) -> int:
@@ -150,7 +147,7 @@ class Remote:
             if table.path or not folder:
                 return table
             folder.mkdir(parents=True, exist_ok=True)
-            return write_store(table, folder / f".{uuid.uuid4().hex}.partial")
+            return write_store(table, folder / f".{uuid.uuid4().hex}.partial", derived=True)
 
         held = [table for table in dataset.tables if not table.path]
         if dataset in self._copies or (held and not (folder and _bytes(held) > STORED_BYTES)):

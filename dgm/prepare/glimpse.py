@@ -26,7 +26,7 @@ def some_columns(eligible: np.ndarray, count: int) -> np.ndarray:
 
 def cells_at(table: Table, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """A copy of the cells in these rows and columns, which may come in any order."""
-    if isinstance(values := table.values, np.ndarray):
+    if (values := table.held) is not None:
         if np.array_equal(columns, np.arange(table.p)):  # whole rows are far quicker to copy
             return np.asarray(values[rows], np.float64)
         return np.asarray(values[rows[:, None], columns], np.float64)

@@ -56,12 +56,7 @@ def shareable(job: Job, table: Table, name: str) -> Table:
     if not (job.folder and job.table.path):
         return table
     path = job.folder / f"{name}.zarr"
-    if is_store(path):
-        return open_store(path)
-    stored = write_store(table, path)
-    if isinstance(table.values, np.ndarray) and table.values.size <= HELD_CELLS:
-        stored.values.held = table.read()
-    return stored
+    return open_store(path) if is_store(path) else write_store(table, path, derived=True)
 
 
 def shared(job: Job, dataset: Dataset, name: str) -> Job:

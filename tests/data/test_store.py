@@ -11,6 +11,7 @@ import zarr
 import dgm
 from dgm import InputError
 from dgm.data import store as stores
+from dgm.data.chunks import Grid, read_names, write_names
 from dgm.data.options import ReadOptions
 from dgm.data.sources import open_table
 from dgm.data.table import Lazy, Table
@@ -39,6 +40,22 @@ def test_the_layout_that_xarray_needs(store):
     dimensions = {name: array.metadata.dimension_names for name, array in group.arrays()}
     assert dimensions == {"values": ("observation", "variable"), "variable": ("variable",)}
     assert group["variable"][:].tolist() == list(FRAME)
+
+
+@pytest.mark.parametrize("chunk", [(7, 5), (3, 2), (1, 1), (4, 5)])
+def test_zarr_and_dgm_read_each_other(tmp_path, chunk):
+    cells, names = rng.normal(size=(7, 5)), ["", "é", "a\0b", "遺伝子" * 100]
+    Grid.create(tmp_path / "ours", cells.shape, chunk, "variable").write(0, cells)
+    write_names(tmp_path / "our-names", names)
+    np.testing.assert_array_equal(zarr.open_array(tmp_path / "ours")[:], cells)
+    assert zarr.open_array(tmp_path / "our-names")[:].tolist() == names
+
+    checked = {"compressors": zarr.codecs.Crc32cCodec()}
+    zarr.create_array(tmp_path / "theirs", data=cells, chunks=chunk, fill_value=np.inf, **checked)
+    zarr.create_array(tmp_path / "their-names", shape=(4,), dtype=str, **checked)[:] = names
+    assert read_names(tmp_path / "their-names") == names
+    for key in (np.s_[:, :], np.s_[2:6, 1:4], np.s_[6:99, -1:], np.s_[3:3, :]):
+        np.testing.assert_array_equal(Grid.open(tmp_path / "theirs")[key], cells[key])
 
 
 def test_columns_of_a_store_can_be_chosen_and_retyped(store):

@@ -264,7 +264,9 @@ def test_a_stored_table_is_prepared_once_and_alike(tmp_path, monkeypatch):
     in_memory, first = prepared(x), prepared(x, folder=tmp_path)
     monkeypatch.delattr(stages, "fit_pilot")
     again = prepared(x, folder=tmp_path)
-    assert in_memory[0].digest == first[0].digest == again[0].digest
+    for stored in (first[0], again[0]):
+        np.testing.assert_array_equal(stored.read(), in_memory[0].read())
+        assert stored.columns == in_memory[0].columns
     assert in_memory[1].notes == again[1].notes
     assert again[0].path.parent == tmp_path
 
