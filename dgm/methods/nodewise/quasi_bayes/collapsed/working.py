@@ -30,6 +30,7 @@ _ROWS = 2**40  # a linear regression on so many rows knows its variance
 _MOST_EXPANSIONS = 8
 _MOST_DOUBTFUL = 8
 _DOUBTFUL, _POSSIBLE = np.log(0.1), np.log(0.02)  # of the first and the second flip in a pair
+_SMOOTH = 0.2  # an error in the log evidence
 _WEAK = 2.0  # z^2
 _FIXED = 1e100  # prior odds that hold a member in place
 
@@ -139,11 +140,15 @@ class _Expansion:
         gain = self.signs * (_ROWS * response**2 / size + np.log(self.ridges)) / 2 - np.log(size) / 2
         return gain * self.listed, response, size
 
-    def _match_members(self, exact: np.ndarray) -> None:
-        """Make their Wald statistics those of the likelihood ratio. A weak one's error is mostly left."""
+    def _match_members(self, exact: np.ndarray) -> np.ndarray:
+        """Make their Wald statistics those of the likelihood ratio, and return the errors that they had.
+
+        A weak one's error is mostly left.
+        """
         gain, response, size = self._working(np.zeros_like(self.node))
         shortfall = 2 * (gain - exact) * self.modes
         self.response *= np.sqrt(np.maximum(1 + shortfall / (_ROWS * response**2 / size + _WEAK), 0.01))
+        return shortfall / 2
 
     def _likeliest_places(self, leaving: np.ndarray) -> np.ndarray:
         """The member that each outsider would best replace, or none. `leaving` has their log odds of that."""
@@ -155,16 +160,19 @@ class _Expansion:
             places, best = np.where((gain > best) & ~self.modes, member, places), np.maximum(best, gain)
         return places
 
-    def _interactions(self, errors: np.ndarray, prior: np.ndarray) -> np.ndarray:
-        """What each flip's log odds gain, on average, from the errors that remain in pairs of flips."""
+    def _interactions(self, errors: np.ndarray, prior: np.ndarray, rough: np.ndarray) -> np.ndarray:
+        """What each flip's log odds gain, on average, from the errors that remain in pairs of flips.
+
+        `rough` is how far the expansion was from each single flip. Where it fits both, it fits the pair.
+        """
         alone = self._working(np.zeros_like(self.node))[0] + errors
         chances = np.where(self.listed, alone + prior, -np.inf)
         shifts, left = np.zeros_like(errors), self.listed.copy()
         for first in np.argsort(-chances, axis=1)[:, :_MOST_DOUBTFUL].T[:, :, None]:
             left[self.node, first] = False
             own, second = chances[self.node, first], self._working(first)[0] + errors
-            if not (wanted := left & (own > _DOUBTFUL) & (second + prior > _POSSIBLE)).any():
-                break
+            wanted = left & (own > _DOUBTFUL) & (second + prior > _POSSIBLE)
+            wanted &= rough[self.node, first] + rough > _SMOOTH
             error = (self._exact(wanted, first)[0] - alone[self.node, first] - second) * wanted
             second += prior
             first_given_second = np.where(wanted, own + second - (alone + prior), 0)
@@ -175,12 +183,12 @@ class _Expansion:
     def corrected(self) -> Working:
         prior = self.signs * np.log(self.odds + ~self.listed)  # the log odds of a flip
         dropped = self._exact(self.modes, np.zeros_like(self.node))[0]
-        self._match_members(dropped)
+        matched = self._match_members(dropped)
         places = self._likeliest_places(dropped + prior)
         gain, coefficient, variance = self._exact(self.listed & ~self.modes, places)
         working, response, size = self._working(places)
         errors = np.where(self.modes, dropped, gain - dropped[self.node, places]) - working
-        errors += self._interactions(errors, prior)
+        errors += self._interactions(errors, prior, np.abs(matched) + np.abs(errors))
 
         odds = self.odds * np.exp(self.signs * errors.clip(-100, 100))
         offsets = np.where(
