@@ -1,3 +1,4 @@
+import re
 import runpy
 import sys
 from math import isnan
@@ -8,9 +9,10 @@ import pytest
 from pytest import approx
 
 from workflows.benchmark import cases, page
-from workflows.benchmark.bench import Bench, Run
+from workflows.benchmark.bench import ROOT, Bench, Run
 from workflows.benchmark.catalogue import as_numbers
-from workflows.benchmark.scoring import held_out_r2, score
+from workflows.benchmark.scoring import adjusted_rand_index, held_out_r2, score
+from workflows.benchmark.sections import SECTIONS
 
 
 def test_scores_by_hand():
@@ -29,6 +31,18 @@ def test_scores_by_hand():
     assert (scores["f1"], scores["distance"]) == approx((2 / 3, 4))
     assert scores["average_precision"] == approx((1 + 2 / 3 + 3 / 4) / 3)
     assert score(edges[:0], truth)["f1"] == 0
+
+
+def test_the_adjusted_rand_index_by_hand():
+    truth = np.array([0, 0, 0, 1, 1, 1])
+    assert adjusted_rand_index(pd.Series(list("bbbaaa")), truth) == 1
+    # Of 15 pairs, 6 are together in the truth, 3 in the other, and 2 in both.
+    assert adjusted_rand_index(pd.Series(list("aabbcc")), truth) == approx((2 - 1.2) / (4.5 - 1.2))
+
+
+def test_the_page_has_a_place_for_each_section():
+    text = (ROOT / "docs" / "benchmarks.md").read_text("utf-8")
+    assert re.findall(r"<!-- begin (.*) -->", text) == list(SECTIONS)
 
 
 @pytest.mark.parametrize("name", ["ggm-random-100", "ggm-hub-500", "dag-100"])

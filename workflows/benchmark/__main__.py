@@ -2,6 +2,7 @@
 
 import sys
 import tempfile
+import time
 import traceback
 from pathlib import Path
 
@@ -15,19 +16,20 @@ from workflows.benchmark.sections import SECTIONS
 def measure(name: str, bench: Bench) -> str:
     """A table, and a line on how it was made."""
     bench.used.clear()
-    rows = []
+    rows, start = [], time.perf_counter()
     for row in SECTIONS[name](bench):
         click.echo(" | ".join(map(page.cell, row.values())))
         rows.append(row)
     versions = "".join(f"{package} {version}; " for package, version in sorted(bench.used.items()))
-    return f"{page.table(rows)}\n\n<sub>`{name} --seed {bench.seed}`; {versions}{page.hardware()}.</sub>"
+    made = f"`{name} --seed {bench.seed}` took {time.perf_counter() - start:.0f} s"
+    return f"{page.table(rows)}\n\n<sub>{made}; {versions}{page.hardware()}.</sub>"
 
 
 @click.command(epilog=f"Sections: {', '.join(SECTIONS)}.")
 @click.argument("names", nargs=-1, type=click.Choice(list(SECTIONS)), metavar="[SECTION]...")
 @click.option("--out", type=Path, default=ROOT / "docs" / "benchmarks.md", help="The page to update.")
 @click.option("--seed", default=1, help="The first seed of the simulations, and that of the random halves.")
-@click.option("--limit", default=30.0, help="Seconds after which a rival is stopped. The default is 30.")
+@click.option("--limit", default=20.0, help="Seconds after which a rival is stopped. The default is 20.")
 @click.option(
     "--tables",
     type=Path,

@@ -47,6 +47,17 @@ def coverage(edges: pd.DataFrame, truth: pd.DataFrame) -> float:
     return float(both.weight.between(both.lower, both.upper).mean())
 
 
+def adjusted_rand_index(found: pd.Series, truth: np.ndarray) -> float:
+    """The agreement of two partitions: 1 if they are the same, and 0 by chance (Hubert and Arabie, 1985)."""
+    counts = pd.crosstab(found, truth).to_numpy()
+    both, rows, columns, pairs = (
+        np.sum(each * (each - 1) / 2)
+        for each in (counts, counts.sum(axis=1), counts.sum(axis=0), counts.sum())
+    )
+    chance = rows * columns / pairs
+    return float((both - chance) / ((rows + columns) / 2 - chance))
+
+
 def score(edges: pd.DataFrame, truth: pd.DataFrame) -> dict[str, float]:
     """`edges` has source and target, and perhaps probability, selected and directed.
 

@@ -18,7 +18,7 @@ from workflows.benchmark.scoring import overlap
 BLOCK = 1_000  # columns in each independent part of a wide graph
 FLOORS = [(500, 2_000), (500, 20_000)]
 SIZES = [(500, 20_000), (500, 100_000), (1_000_000, 200)]
-WIDE_DAG = {"n": 1_000, "p": 20_000, "degree": 3}
+WIDE_DAG = {"n": 1_000, "p": 10_000, "degree": 3}
 CELLS, GENES, VARIABLE, BATCH = 100_000, 20_000, 2_000, 2_000
 SHAPES = {
     "500 x 300": {"n": 500, "p": 300},
@@ -120,7 +120,9 @@ def other_jobs(bench: Bench) -> Iterator[Row]:
 
 def shapes(bench: Bench) -> Iterator[Row]:
     tables = {shape: _simulate(bench, "gaussian", **sizes) for shape, sizes in SHAPES.items()}
+    small = _simulate(bench, "gaussian", n=100, p=20)
     for method in METHODS:
+        bench.call(fit, small, method)  # so that compiling does not count against the limit
         yield {"Method": f"`{method}`"} | {
             shape: page.seconds(bench.call(fit, data, method, limit=bench.limit))
             for shape, data in tables.items()

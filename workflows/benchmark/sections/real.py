@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from math import nan
 from typing import Any
 
 import numpy as np
@@ -47,16 +48,18 @@ TIMED_TABLES = ("bfi", "stocks", "all-1000")
 MOST_LEVELS = 7  # of an ordinal column, as in qgraph
 
 
-def fit(data: str, edges: str, options: dict[str, Any]) -> dict[str, float]:
-    table = pd.read_csv(data)
-    seconds, result = timed(lambda: dgm.fit(table, workers=1, **options))
+def fit(data: str, edges: str, options: dict[str, Any], timing: bool) -> dict[str, float]:
+    work = partial(dgm.fit, pd.read_csv(data), workers=1, **options)
+    seconds, result = timed(work) if timing else (nan, work())
     result.edges().to_csv(edges, index=False)
     return {"cpu": seconds, "factors": result.loadings.shape[1]}
 
 
-def _ours(bench: Bench, options: dict[str, Any], table: pd.DataFrame) -> Run:
+def _ours(bench: Bench, options: dict[str, Any], table: pd.DataFrame, timing: bool = True) -> Run:
     table.to_csv(path := bench.folder / "table.csv", index=False)
-    return bench.with_edges(lambda edges: bench.call(fit, path, edges, options, limit=2 * bench.limit))
+    return bench.with_edges(
+        lambda edges: bench.call(fit, path, edges, options, timing, limit=3 * bench.limit)
+    )
 
 
 def _theirs(bench: Bench, rival: str, settings: Iterable, table: pd.DataFrame) -> Run:
@@ -74,8 +77,7 @@ def _scores(numbers: pd.DataFrame) -> pd.DataFrame:
     return ndtri(numbers.rank() / (len(numbers) + 1))
 
 
-def _judged(measure: Callable[[pd.DataFrame], Run], table: pd.DataFrame, seed: int) -> Row:
-    whole = measure(table)
+def _judged(whole: Run, measure: Callable[[pd.DataFrame], Run], table: pd.DataFrame, seed: int) -> Row:
     if whole.edges is None:
         return {"CPU s": whole.problem}
     row: Row = {"CPU s": page.seconds(whole), "Edges": f"{len(selected(whole.edges)):,}"}
@@ -101,10 +103,11 @@ def _tables(bench: Bench, names: Iterable[str]) -> Iterator[tuple[str, pd.DataFr
 def default_method(bench: Bench) -> Iterator[Row]:
     for name, table in _tables(bench, TABLES):
         ours = partial(_ours, bench, OPTIONS.get(name, {}))
-        yield {"Table": f"`{name}`", "Tool": "**dgm**"} | _judged(ours, table, bench.seed)
+        judged = _judged(ours(table), partial(ours, timing=False), table, bench.seed)
+        yield {"Table": f"`{name}`", "Tool": "**dgm**"} | judged
         for rival, settings in TABLES[name].items():
             theirs = partial(_theirs, bench, rival, settings)
-            yield {"Table": "", "Tool": rival} | _judged(theirs, table, bench.seed)
+            yield {"Table": "", "Tool": rival} | _judged(theirs(table), theirs, table, bench.seed)
 
 
 def every_method(bench: Bench) -> Iterator[Row]:
