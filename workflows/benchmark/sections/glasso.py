@@ -16,6 +16,7 @@ from workflows.benchmark.fresh import timed
 from workflows.benchmark.page import Row
 from workflows.benchmark.real_tables import real_table
 
+TOLERANCE = 1e-5  # about where glassoFast stops
 PENALTIES = [
     ("ggm-random-1000", 0.2),
     ("ggm-hub-1000", 0.1),
@@ -30,14 +31,14 @@ def _read(path: str | Path) -> np.ndarray:
     return cells.reshape(round(len(cells) ** 0.5), -1)
 
 
-def solver(correlations: str, penalty: float) -> dict[str, float]:
-    matrix, options = _read(correlations), GlassoOptions()
-    return {"cpu": timed(lambda: solve(matrix, Penalty(penalty), options.tolerance, options.iterations))[0]}
+def solver(correlations: str, penalty: float, tolerance: float) -> dict[str, float]:
+    matrix = _read(correlations)
+    return {"cpu": timed(lambda: solve(matrix, Penalty(penalty), tolerance, GlassoOptions.iterations))[0]}
 
 
-def fit(correlations: str, rows: int, penalty: float, out: str) -> dict[str, float]:
-    matrix, options = _read(correlations), {"covariance": rows, "penalty": penalty, "workers": 1}
-    seconds, result = timed(lambda: dgm.fit(matrix, "glasso", **options))
+def fit(correlations: str, rows: int, penalty: float, tolerance: float, out: str) -> dict[str, float]:
+    matrix, options = _read(correlations), {"covariance": rows, "penalty": penalty, "tolerance": tolerance}
+    seconds, result = timed(lambda: dgm.fit(matrix, "glasso", workers=1, **options))
     result.precision().toarray().tofile(out)
     return {"cpu": seconds}
 
@@ -56,10 +57,12 @@ def _both(bench: Bench, data: np.ndarray, penalty: float) -> Row:
     def checked(run: Run) -> tuple[Run, float]:
         return run, nan if run.problem else residual(correlations, _read(out), penalty)
 
-    ours, own = checked(bench.call(fit, given, len(data), penalty, out))
     theirs, other = checked(bench.script("glassoFast", "glassofast.R", given, penalty, out))
+    ours, own = checked(bench.call(fit, given, len(data), penalty, TOLERANCE, out))
     row = {"Residual": page.pair(f"{own:.0e}", f"{other:.0e}", other < own)} | page.timing(ours, theirs)
-    return row | {"dgm's solver alone": page.seconds(bench.call(solver, given, penalty))}
+    tight = bench.call(fit, given, len(data), penalty, GlassoOptions.tolerance, out)
+    alone = bench.call(solver, given, penalty, TOLERANCE)
+    return row | {"dgm's solver alone": page.seconds(alone), "dgm's default tolerance": page.seconds(tight)}
 
 
 def one_penalty(bench: Bench) -> Iterator[Row]:
