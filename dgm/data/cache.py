@@ -22,3 +22,7 @@ class Cached:
             if build not in self._cache:
                 self._cache[build] = build(self)
             return self._cache[build]
+
+    def inherit(self, same: "Cached", *builds: Hashable) -> None:
+        """Take those of these statistics that an object with the same contents has."""
+        self._cache |= {build: same._cache[build] for build in builds if build in same._cache}

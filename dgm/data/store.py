@@ -3,10 +3,12 @@
 import errno
 import hashlib
 import json
+import math
 import os
 import shutil
 import uuid
 from dataclasses import dataclass, field, replace
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
@@ -122,14 +124,16 @@ def _write_cells(table: Table, path: Path, derived: bool) -> str:
     """Returns the digest."""
     n, p = table.values.shape
     rows = min(n, max(1, BATCH_CELLS // p))  # a batch is then a whole number of chunks
-    across = -(-rows * p // CHUNK_CELLS)
-    values = Grid.create(path / "values", (n, p), (rows, -(-p // across)), "variable")
+    if n * p <= HELD_CELLS:  # it is read at once, so its last chunks need not be padded out
+        rows = math.ceil(n / math.ceil(n / rows))
+    width = math.ceil(p / math.ceil(rows * p / CHUNK_CELLS))
+    values = Grid.create(path / "values", (n, p), (rows, width), "variable")
+    blocks = ((start, table.read(slice(start, min(start + rows, n)))) for start in range(0, n, rows))
     if derived:
-        checksums = [values.write(part.start, block) for part, block in table.batches()]
-        return hashlib.sha256(b"".join(checksums)).hexdigest()
+        return hashlib.sha256(b"".join(starmap(values.write, blocks))).hexdigest()
     digest = Digest(table)
-    for part, block in table.batches():
-        values.write(part.start, block)
+    for start, block in blocks:
+        values.write(start, block)
         digest.add(block)
     return str(digest)
 

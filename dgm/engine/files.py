@@ -4,8 +4,10 @@ import errno
 import json
 import os
 import shutil
+import struct
 import time
 import uuid
+import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -22,6 +24,7 @@ Arrays = dict[str, np.ndarray]
 FORMAT_VERSION = 2  # of a run folder and the records in it
 CHECKSUM_BYTES = 4
 STALE_TRIES = 8
+_LENGTHS_AT = 26  # in a zip member's header: those of the two fields between it and the contents
 
 
 def _unless_missing(read: Callable[[], T]) -> T | None:
@@ -74,7 +77,7 @@ def atomic_write(path: Path, *, durable: bool = True) -> Iterator[IO[bytes]]:
 
 def _checksum(file: IO[bytes], size: int) -> bytes:
     file.seek(0)
-    crc, step = 0, 1 << 22
+    crc, step = 0, 1 << 18  # stays in the cache
     for start in range(0, size, step):
         crc = zlib.crc32(file.read(min(step, size - start)), crc)
     return crc.to_bytes(CHECKSUM_BYTES)
@@ -87,6 +90,15 @@ def save_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
         file.write(_checksum(file, file.tell()))
 
 
+def _members(file: IO[bytes]) -> Iterator[tuple[str, np.ndarray]]:
+    """Straight from the file. `np.load` would check every byte again, and copy it twice."""
+    with zipfile.ZipFile(file) as archive:
+        for member in archive.infolist():
+            file.seek(member.header_offset + _LENGTHS_AT)
+            file.seek(sum(struct.unpack("<HH", file.read(4))), os.SEEK_CUR)
+            yield member.filename.removesuffix(".npy"), np.lib.format.read_array(file, allow_pickle=False)
+
+
 def load_arrays(path: Path) -> Arrays | None:
     """The arrays, or None if the file is missing, cut or corrupt."""
 
@@ -95,9 +107,7 @@ def load_arrays(path: Path) -> Arrays | None:
             size = file.seek(0, os.SEEK_END) - CHECKSUM_BYTES
             if size <= 0 or _checksum(file, size) != file.read():
                 return None
-            file.seek(0)
-            with np.load(file, allow_pickle=False) as archive:
-                return dict(archive)
+            return dict(_members(file))
 
     return _unless_missing(read)
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from dgm.data.moments import moments
 from dgm.data.store import is_store, open_store
 from dgm.data.table import Column, Table
 from dgm.engine.files import list_folder, load_arrays, load_record, save_arrays, save_record
@@ -13,6 +14,7 @@ from dgm.model.rows import Rows
 from dgm.model.terms import Terms
 from dgm.prepare.account import Account
 from dgm.prepare.context import Context
+from dgm.prepare.profile import profile
 from dgm.prepare.rewriting import shareable
 
 PREPARED = "prepared"  # the commit that follows the last stage
@@ -59,6 +61,7 @@ class Commits:
         known = next((store for store, stored in self.tables.items() if stored is table), None)
         if known is None:  # a new table object lets go of the samples that the stages cached
             self.tables[name] = shareable(self.job, replace(table), name)
+            self.tables[name].inherit(table, profile, moments)
         return name if known is None else known
 
     def save(self, dataset: Dataset, account: Account, name: str = PREPARED) -> tuple[Dataset, Account]:

@@ -83,10 +83,19 @@ def _likely_totals(z: np.ndarray, names: np.ndarray) -> np.ndarray:
     return np.unique(np.r_[np.arange(-ENDS, ENDS // 2) % p, np.argsort(-shared)[:PURSUED], named]).astype(int)
 
 
+def _directions(cells: np.ndarray) -> np.ndarray:
+    """The centred columns as rows of length 1, so many at a time as stay in the cache."""
+    z = np.empty(cells.shape[::-1], np.float32)
+    for start in range(0, len(z), ALL_AT_ONCE):
+        part = slice(start, start + ALL_AT_ONCE)
+        z[part] = unit_length(centred(cells[:, part])).T
+    return z
+
+
 def candidate_sets(cells: np.ndarray, names: np.ndarray) -> Iterator[np.ndarray]:
     """Each is in the order of its members' importance, where that is known."""
     p, seen = cells.shape[1], cells == cells
-    z = np.ascontiguousarray(unit_length(centred(cells)).T, np.float32)
+    z = _directions(cells)
     yield from _copies(z)
     complete = seen.all(axis=1)
     at_once = p <= ALL_AT_ONCE and complete.sum() >= 1.2 * p + SPARE_ROWS

@@ -42,10 +42,16 @@ def _confirmed(cells: np.ndarray, columns: np.ndarray, p: int) -> list[Relation]
     return [Relation(columns)] if count == 2 and not found and _rise_together(cells) else found
 
 
+def _with_zeros(cells: np.ndarray) -> np.ndarray:
+    """In place of the missing cells, which are overwritten."""
+    np.copyto(cells, 0, where=np.isnan(cells))
+    return cells
+
+
 def _summable(cells: np.ndarray) -> np.ndarray:
     """The complete rows or, if they are too few, all with 0 for what is missing."""
     complete = ~np.isnan(cells).any(axis=1)
-    return cells[complete] if complete.sum() >= 2 * SPARE_ROWS else np.nan_to_num(cells)
+    return cells[complete] if complete.sum() >= 2 * SPARE_ROWS else _with_zeros(cells)
 
 
 def _parts_of_a_whole(table: Table, columns: np.ndarray) -> np.ndarray:
@@ -93,4 +99,4 @@ def find_relations(table: Table) -> list[Relation]:
         return found + _search(table, present, count, np.asarray)
     # Missing cells leave few rows complete. A total that skips them holds in every row, if they count as 0.
     found += _search(table, present, max(count, min(2_000, HELD_CELLS // 8 // table.p)), np.asarray)
-    return found + _search(table, present, count, np.nan_to_num)
+    return found + _search(table, present, count, _with_zeros)

@@ -51,9 +51,9 @@ def predictors(cells: np.ndarray, columns: Sequence[Column]) -> np.ndarray:
 def partition(p: int, wanted: np.ndarray, links: np.ndarray) -> np.ndarray:
     """Number blocks that cover the `wanted` columns. `links` are joined in order, while there is room."""
     groups = [[j] for j in range(p)]
-    for a, b in links.tolist():
-        small, large = sorted((groups[a], groups[b]), key=len)
-        if small is not large and len(small) + len(large) <= GROUP:
+    for a, b in zip(*links.T.tolist(), strict=True):
+        if groups[a] is not groups[b] and len(groups[a]) + len(groups[b]) <= GROUP:
+            small, large = sorted((groups[a], groups[b]), key=len)
             large += small
             for j in small:
                 groups[j] = large
