@@ -171,19 +171,23 @@ class Remote:
 
     def run(self, round: Round, missing: Sequence[int], deliver: Deliver) -> None:
         sent_round = self._send("settings", replace(round, dataset=None))  # type: ignore[arg-type]
-        pending: dict[threads.Future[Arrays | str], tuple[int, Future]] = {}
-        answered: queue.SimpleQueue[threads.Future[Arrays | str]] = queue.SimpleQueue()
+        pending: dict[Any, tuple[int, Future]] = {}  # by the unit's future, and then by that of its answer
+        ended: queue.SimpleQueue[Any] = queue.SimpleQueue()
 
         def submit(indices: Sequence[int], data: Future, marker: str) -> None:
             bag = unit_bag(round.name, _run_unit, indices, installed_code(), marker, sent_round, data)
             futures = self.client.get(bag.dask, bag.__dask_keys__(), sync=False)
             for index, future in zip(indices, futures, strict=True):
-                # The client's own loop fetches it, for as long as that takes, while this thread keeps watch.
-                answer = asyncio.run_coroutine_threadsafe(_fetch(future), self._loop)
-                pending[answer] = index, future
-                answer.add_done_callback(answered.put)
+                pending[future] = index, future
+                future.add_done_callback(ended.put)
                 cleanup.callback(future.release)
-                cleanup.callback(answer.cancel)
+
+        def fetch(index: int, future: Future) -> None:
+            """The client's own loop does it, for as long as that takes, while this thread keeps watch."""
+            answer = asyncio.run_coroutine_threadsafe(_fetch(future), self._loop)
+            pending[answer] = index, future
+            answer.add_done_callback(ended.put)
+            cleanup.callback(answer.cancel)
 
         with ExitStack() as cleanup:
             marker = cleanup.enter_context(_marker(round.folder))
@@ -191,13 +195,16 @@ class Remote:
             while pending:
                 self._look_around()
                 try:
-                    index, future = pending.pop(answer := answered.get(timeout=1))
+                    index, future = pending.pop(answer := ended.get(timeout=1))
                 except queue.Empty:
                     continue
-                outcome = _outcome(answer, f"Unit {index} of {round.name}")
-                if outcome == COMMITTED and (arrays := round.collect(index)) is not None:
+                if (arrays := round.collect(index)) is not None:
                     deliver(index, arrays)  # its future stays, to count in the dashboard's bar
                     continue
+                if answer is future:
+                    fetch(index, future)
+                    continue
+                outcome = _outcome(answer, f"Unit {index} of {round.name}")
                 future.release()
                 if outcome == NO_DATA:
                     submit([index], self._copy(round.dataset), marker)

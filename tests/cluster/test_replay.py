@@ -51,11 +51,12 @@ def test_tasks_repeat_no_stage_that_the_driver_has_finished(study, tmp_path, mon
 
         return run
 
-    groups = ("RECOGNISING", "MODELLING_COLUMNS", "MODELLING_ROWS")
-    names = ["model_factors", *(stage.__name__ for group in groups for stage in getattr(stages, group))]
+    groups, alone = ("RECOGNISING", "MODELLING"), ("model_columns", "model_factors")
+    names = [*alone, *(stage.__name__ for group in groups for stage in getattr(stages, group))]
     for group in groups:
         monkeypatch.setattr(stages, group, tuple(map(counted, getattr(stages, group))))
-    monkeypatch.setattr(stages, "model_factors", counted(stages.model_factors))
+    for name in alone:
+        monkeypatch.setattr(stages, name, counted(getattr(stages, name)))
     settings, rounds = Settings.parse(study, "quasi-bayes", 0, {"covariates": "batch"}), []
     table = write_store(settings.read(study), tmp_path / "data.zarr")
 
