@@ -166,7 +166,7 @@ def _write(table: Table, path: Path, derived: bool) -> None:
     }
     about["checksum"] = _checksum(about, table.values.shape, names)
     write_node(path, "group", attributes={"dgm": about})
-    for file in () if derived else path.rglob("*"):
+    for file in path.rglob("*"):
         if file.is_file():
             with file.open("r+b") as opened:
                 os.fsync(opened.fileno())
@@ -202,8 +202,7 @@ def _differences(new: Path, old: Path) -> set[str]:
 def write_store(table: Table, path: Path, *, derived: bool = False) -> Table:
     """Store the table, wholly or not at all. Only a damaged or poorer copy of it is ever replaced.
 
-    A `derived` table can be made again, so it does not wait for the disk, and its chunks' checksums
-    serve as its digest.
+    A `derived` table identifies no run, so its chunks' checksums serve as its digest. It stays in memory.
     """
     require_free(path)
     path = path.absolute()

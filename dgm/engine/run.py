@@ -75,9 +75,7 @@ class Run:
             with self.lock.held(patience, lost=lambda: self.progress.halt(taken)), self._attempt():
                 yield
         finally:
-            with suppress(
-                OSError
-            ):  # they are empty only if the run was discarded, and once the lock has gone
+            with suppress(OSError):  # they are empty only if the run was discarded and the lock has gone
                 for folder in created:
                     folder.rmdir()
 
@@ -181,7 +179,7 @@ class Run:
 
     def keep(self, table: Table) -> Table:
         """Move freshly imported data to its lasting place. This mends any damaged store of the run's."""
-        for derived in self.units.glob("*.zarr"):
+        for derived in list(self.units.rglob("*.zarr")):
             if not is_intact(derived):
                 remove(derived)
         if table.path != self.incoming:

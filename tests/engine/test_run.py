@@ -58,6 +58,13 @@ def test_repeating_mends_the_runs_own_stores(csv, tmp_path, monkeypatch, store):
     assert dgm.fit(csv, out=tmp_path, transform="rank").edges().equals(first)
 
 
+def test_repeating_mends_the_store_of_a_group(frame, tmp_path):
+    dgm.import_data(frame.assign(arm=["a", "b"] * (len(frame) // 2)), store := tmp_path / "data.zarr")
+    first = dgm.fit(store, out=tmp_path / "run", groups="arm").edges()
+    (tmp_path / "run/units/group-0/rows.zarr/variable/c/0").unlink()
+    assert dgm.fit(store, out=tmp_path / "run", groups="arm").edges().equals(first)
+
+
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
