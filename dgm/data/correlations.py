@@ -12,7 +12,7 @@ import numpy as np
 
 from dgm.data.moments import correlation_matrix, moments, unit_columns
 from dgm.data.table import BATCH_CELLS, Table
-from dgm.kernels.jit import kernel
+from dgm.kernels.jit import lean_kernel
 from dgm.kernels.products import add_products
 
 DENSE_COLUMNS = 3_000  # up to here the whole matrix is small, and quicker
@@ -67,7 +67,7 @@ class _Dense(Correlations):
         return matrices
 
 
-@kernel
+@lean_kernel
 def _gather(matrix: np.ndarray, sets: np.ndarray, sizes: np.ndarray, out: np.ndarray) -> None:
     for s in range(len(sets)):
         for a in range(sizes[s]):

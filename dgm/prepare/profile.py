@@ -1,14 +1,15 @@
 """One pass over a table for all that decides whether it needs preparing. Clean data costs no more."""
 
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
 from dgm.data.subsets import spread_over
 from dgm.data.table import Table
-from dgm.kernels.jit import kernel
 
 GLIMPSE = 200, 600  # rows and columns: enough to see a dominant factor
+_CACHED_CELLS = 40_000  # so many stay in the processor's cache
 
 
 class Shape(NamedTuple):
@@ -28,25 +29,27 @@ class Profile(NamedTuple):
     glimpse: np.ndarray  # a few rows and columns from all over the table
 
 
-@kernel
+@np.errstate(over="ignore", invalid="ignore")
 def _accumulate(block: np.ndarray, sums: np.ndarray) -> None:
-    """Powers are of the distance from the first value, so that a distant origin cancels no digits."""
-    origin, low, high, count = sums[0], sums[1], sums[2], sums[3]
-    first, second, third, fourth = sums[4], sums[5], sums[6], sums[7]
-    for i in range(block.shape[0]):
-        row = block[i]
-        for j in range(len(row)):
-            x = row[j]
-            origin[j] = x if count[j] == 0 else origin[j]
-            low[j] = x if x < low[j] else low[j]
-            high[j] = x if x > high[j] else high[j]
-            count[j] += x == x
-        for j in range(len(row)):
-            d = row[j] - origin[j] if row[j] == row[j] else 0.0
-            first[j] += d
-            second[j] += d * d
-            third[j] += d * d * d
-            fourth[j] += (d * d) * (d * d)
+    """Powers are of the distance from an early value, so that a distant origin cancels no digits."""
+    if not block.size:
+        return
+    origin, low, high, count = sums[:4]
+    np.fmin(low, np.fmin.reduce(block), out=low)
+    np.fmax(high, np.fmax.reduce(block), out=high)
+    np.copyto(origin, np.where(np.isnan(block[0]), low, block[0]), where=(count == 0) & (low <= high))
+    height = min(len(block), max(32, _CACHED_CELLS // len(origin)))
+    ones, width = np.ones(height), _CACHED_CELLS // height
+    for left, top in product(range(0, len(origin), width), range(0, len(block), height)):
+        some = slice(left, left + width)
+        first = block[top : top + height, some] - origin[some]
+        total, seen = (each := ones[: len(first)]) @ first, len(first)
+        if np.isnan(total.sum()):
+            np.copyto(first, 0, where=(missing := np.isnan(first)))
+            total, seen = each @ first, seen - each @ missing
+        second = first * first
+        sums[3, some] += seen
+        sums[4:, some] += total, each @ second, each @ (first * second), each @ (second * second)
 
 
 def _no_sums(p: int) -> np.ndarray:
@@ -69,7 +72,7 @@ def _shape(sums: np.ndarray) -> Shape:
 
 def shape_of(block: np.ndarray) -> Shape:
     sums = _no_sums(block.shape[1])
-    _accumulate(np.require(block, np.float64, ["C", "W"]), sums)
+    _accumulate(np.asarray(block, np.float64), sums)
     return _shape(sums)
 
 

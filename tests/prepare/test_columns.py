@@ -13,7 +13,6 @@ from dgm.prepare.columns import units
 from dgm.prepare.columns.categories import allocate, chances
 from dgm.prepare.columns.counts.poisson import Margins, find_dropouts, fit_margins
 from dgm.prepare.columns.counts.recognition import find_counts
-from dgm.prepare.columns.latent import kernels
 from dgm.prepare.columns.latent.fit import Fit, Missing
 from dgm.prepare.columns.latent.graph import fit_covariance, recolouring
 from dgm.prepare.columns.latent.model import partition
@@ -118,8 +117,7 @@ def test_missing_cells_get_their_conditional_moments(seed):
         slopes = np.linalg.solve(covariance[~out][:, ~out], covariance[~out][:, out])
         row[out] = row[~out] @ slopes
         total[np.ix_(out, out)] += covariance[out][:, out] - covariance[out][:, ~out] @ slopes
-    hidden = np.zeros((7, 7))
-    kernels.expect(cells, *Missing.of(missing), np.linalg.inv(covariance), np.ones((7, 7), bool), hidden)
+    hidden = Missing.of(missing).expect(cells, np.linalg.inv(covariance)) * len(cells)
     np.testing.assert_allclose(cells, expected, atol=1e-9)
     np.testing.assert_allclose(hidden, total, atol=1e-9)
 

@@ -15,6 +15,7 @@ from dgm.prepare.factors.scores import draw_scores
 from dgm.prepare.factors.search import learn_factors
 from dgm.prepare.factors.whitening import fit_whitening
 from dgm.prepare.rows.scales import weights_given
+from dgm.prepare.selection import select_forward
 
 pytestmark = pytest.mark.filterwarnings("ignore::dgm.errors.DgmWarning")
 
@@ -267,3 +268,29 @@ def test_the_inflation_is_that_of_a_weak_factor():
 def test_with_few_columns_for_each_factor_the_probabilities_are_not_called_calibrated():
     crowded, roomy = (dgm.fit(factored(0, 1_000, p, 2)[0], remove_factors=2, workers=1) for p in (16, 28))
     assert not crowded.info["calibrated"] and roomy.info["calibrated"]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_forward_selection_is_that_of_plain_regressions(seed):
+    rng = np.random.default_rng(seed)
+    covariance = np.corrcoef(
+        (rng.normal(size=(200, 12)) @ rng.normal(size=(12, 12)) + rng.normal(size=(200, 12))).T
+    )
+    found = select_forward(covariance, np.ones(12), np.full(5, 0.05))
+
+    def left(j, some):
+        return 1 - covariance[j, some] @ np.linalg.solve(covariance[np.ix_(some, some)], covariance[some, j])
+
+    for j in range(12):
+        chosen = []
+        while len(chosen) < 5:
+            least, best = min((left(j, [*chosen, k]), k) for k in range(12) if k not in (j, *chosen))
+            if least > 0.95 * (left(j, chosen) if chosen else 1):
+                break
+            chosen.append(best)
+        own = found.column == j
+        assert found.predictor[own].tolist() == chosen
+        slopes = np.linalg.solve(covariance[np.ix_(chosen, chosen)], covariance[chosen, j])
+        gains = [left(j, np.setdiff1d(chosen, k)) - left(j, chosen) for k in chosen]
+        np.testing.assert_allclose([found.slope[own], found.gain[own]], [slopes, gains], atol=1e-4)
+        assert found.left[j] == pytest.approx(left(j, chosen), abs=1e-4)

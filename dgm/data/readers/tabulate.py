@@ -66,7 +66,11 @@ def _encoded(sheet: Sheet, found: Survey, typing: Typing) -> Table:
     unchanged = len(sources) == len(sheet.names) and not found.words.any() and (tokens == values).all()
 
     def read(rows: slice) -> np.ndarray:
-        return sheet.read(rows) if unchanged else recode(sheet.read(rows), sources, starts, tokens, values)
+        block = sheet.read(rows)
+        if unchanged:
+            return block
+        recode(block, sources, starts, tokens, values, recoded := np.empty((len(block), len(sources))))
+        return recoded
 
     if isinstance(sheet.cells, np.ndarray) and sheet.cells.size <= HELD_CELLS:
         cells: np.ndarray | Lazy = read(slice(None))

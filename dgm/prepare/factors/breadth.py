@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dgm.prepare.factors.whitening import LEAST_VARIANCE
+from dgm.prepare.selection import LEAST_VARIANCE
 
 FEWEST_MOVED = 30
 _MOST_OF = 0.5  # of a table's columns will do, since even a factor on all of them moves some hardly at all

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from dgm.kernels.jit import fast_kernel
+from dgm.prepare.selection import LEAST_VARIANCE, select_forward
 
 MOST_PARENTS = 24
-LEAST_VARIANCE = 1e-4  # of a column's own; single precision resolves no less
+_CACHED_CELLS = 60_000
 
 
 class Whitening(NamedTuple):
@@ -47,69 +47,13 @@ def arc_penalty(p: int) -> float:
     return 2 * np.log(p)
 
 
-@fast_kernel
-def _connectedness(covariance: np.ndarray, precisions: np.ndarray, out: np.ndarray) -> None:
+def _connectedness(covariance: np.ndarray, variances: np.ndarray) -> np.ndarray:
     """Each column's sum of correlations to the fourth power, to which chance adds little."""
-    for j in range(len(out)):
-        total = 0.0
-        for k in range(len(out)):
-            square = covariance[j, k] * covariance[j, k] * precisions[k]
-            total += square * square
-        out[j] = total * precisions[j] ** 2
-
-
-@fast_kernel
-def _select_forward(
-    covariance: np.ndarray,
-    rank: np.ndarray,
-    n: int,
-    penalty: float,
-    basis: np.ndarray,
-    parents: np.ndarray,
-    coefficients: np.ndarray,
-    variances: np.ndarray,
-) -> None:
-    """Give each column, in turn, the parent of lower `rank` that gains most, while that is over `penalty`.
-
-    `basis[i]` holds every column's covariance with the i-th parent's standardised residual. It has three
-    spare rows.
-    """
-    p, most = parents.shape
-    shared, unexplained, gains = basis[most], basis[most + 1], basis[most + 2]
-    diagonal = variances.copy()
-    for j in range(p):
-        for k in range(p):
-            shared[k], unexplained[k] = covariance[j, k], diagonal[k] if rank[k] < rank[j] else 0.0
-        size, left = 0, diagonal[j]
-        while size < most and left > LEAST_VARIANCE:
-            needed, count = left * (1 - np.exp(-penalty / (n - size - 1))), 0
-            for k in range(p):
-                gains[k] = shared[k] * shared[k] / unexplained[k] if unexplained[k] > LEAST_VARIANCE else 0.0
-                count += gains[k] > needed
-            if count == 0:
-                break
-            best = 0
-            for k in range(p):
-                if gains[k] > needed:
-                    best, needed = k, gains[k]
-            row, scale = basis[size], np.float32(1 / np.sqrt(unexplained[best]))
-            for k in range(p):
-                row[k] = covariance[best, k] * scale
-            for i in range(size):
-                overlap = basis[i, best] * scale
-                for k in range(p):
-                    row[k] -= overlap * basis[i, k]
-            row[best], effect = 1 / scale, shared[best] * scale
-            for k in range(p):
-                shared[k] -= effect * row[k]
-                unexplained[k] -= row[k] * row[k]
-            parents[j, size], coefficients[j, size], unexplained[best] = best, effect, 0.0
-            size, left = size + 1, left - needed
-        for i in range(size - 1, -1, -1):  # from effects of the residuals to those of the parents
-            for later in range(i + 1, size):
-                coefficients[j, i] -= basis[i, parents[j, later]] * coefficients[j, later]
-            coefficients[j, i] /= basis[i, parents[j, i]]
-        variances[j] = left * n / (n - size)
+    weights, sums = variances.astype(np.float32) ** -2, []
+    for rows in np.array_split(covariance, 1 + covariance.size // _CACHED_CELLS):
+        squares = np.square(rows)
+        sums.append(np.square(squares, out=squares) @ weights)
+    return np.concatenate(sums) * weights
 
 
 def fit_whitening(
@@ -119,16 +63,9 @@ def fit_whitening(
 
     `covariance` is theirs, in single precision. The model is of `scale` times these figures.
     """
-    size, most = len(among), min(MOST_PARENTS, n // 4)
-    own, connectedness = np.maximum(variances[among], LEAST_VARIANCE).astype(np.float32), np.empty(size)
-    _connectedness(covariance, 1 / own, connectedness)
-    rank = np.argsort(np.argsort(-connectedness, kind="stable")).astype(np.int32)
-    parents, coefficients = np.full((size, most), -1), np.zeros((size, most))
-    basis = np.empty((most + 3, size), np.float32)
-    _select_forward(covariance, rank, n, arc_penalty(size), basis, parents, coefficients, own)
+    own, sizes = np.maximum(variances[among], LEAST_VARIANCE), np.arange(min(MOST_PARENTS, n // 4))
+    rank = np.argsort(np.argsort(-_connectedness(covariance, own), kind="stable"))
+    found = select_forward(covariance, own, -np.expm1(-arc_penalty(len(among)) / (n - sizes - 1)), rank)
     variances = variances.copy()
-    variances[among] = own
-    child, place = np.nonzero(parents >= 0)
-    return Whitening.of(
-        scale * variances, among[child], among[parents[child, place]], coefficients[child, place]
-    )
+    variances[among] = found.left * n / (n - np.bincount(found.column, minlength=len(among)))
+    return Whitening.of(scale * variances, among[found.column], among[found.predictor], found.slope)

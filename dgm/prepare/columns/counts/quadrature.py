@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dgm.kernels.jit import fast_kernel, inner
+from dgm.kernels.jit import inner, lean_kernel
 from dgm.kernels.vectormath import exp, log1p
 
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(7)
@@ -44,7 +44,7 @@ def _integrate(points: np.ndarray, size: int, variance: float, odds: float) -> N
         mean[i], share[i] = real * (mode[i] + offset), real * max(1 - (square - offset**2) / variance, 1e-6)
 
 
-@fast_kernel
+@lean_kernel
 def _column(
     counts: np.ndarray,
     prior: np.ndarray,

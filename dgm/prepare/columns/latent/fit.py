@@ -18,9 +18,9 @@ _APART = 1e-6  # added to the variances, to keep copies of a column apart
 class Missing(NamedTuple):
     """The rows, grouped by which of their cells are missing, so that a group is solved for once."""
 
-    patterns: np.ndarray
-    rows: np.ndarray
-    starts: np.ndarray  # of each pattern's `rows`, and then their end
+    columns: np.ndarray  # those of each pattern in turn, in any order
+    rows: np.ndarray  # likewise
+    bounds: np.ndarray  # where each pattern starts in the two, and then their ends
 
     @classmethod
     def of(cls, missing: np.ndarray) -> "Missing":
@@ -28,14 +28,17 @@ class Missing(NamedTuple):
         bits = np.packbits(missing[partial], axis=1)
         order = np.lexsort(bits.T)
         first = np.flatnonzero(np.diff(bits[order].astype(np.int16), axis=0, prepend=-1).any(axis=1))
-        return cls(
-            np.ascontiguousarray(missing[partial[order[first]]]), partial[order], np.append(first, len(order))
+        patterns = missing[partial[order[first]]]
+        bounds = np.column_stack(
+            [np.append(0, np.cumsum(patterns.sum(axis=1))), np.append(first, len(order))]
         )
+        return cls(np.flatnonzero(patterns) % missing.shape[1], partial[order], bounds)
 
     def expect(self, residuals: np.ndarray, precision: np.ndarray) -> np.ndarray:
         """Fill the missing `residuals`, and return their mean conditional covariance."""
-        hidden = np.zeros_like(precision)
-        kernels.expect(residuals, *self, precision, np.abs(normalised(precision)) > _LINKED, hidden)
+        hidden, linked = np.zeros_like(precision), np.abs(normalised(precision)) > _LINKED
+        work = np.empty((kernels.MOST_JOINT + 1, kernels.MOST_JOINT))
+        kernels.expect(residuals, *self, precision, linked, work, hidden)
         return hidden / len(residuals)
 
 

@@ -3,6 +3,10 @@
 import numpy as np
 
 from dgm.prepare.columns.latent import kernels
+from dgm.prepare.selection import select_forward
+
+_MOST_NEIGHBOURS = 24  # that one column chooses; a hub has more, who chose it
+_SWEEPS = 50
 
 
 def sure_deviate(p: int) -> float:
@@ -21,19 +25,30 @@ def normalised(matrix: np.ndarray) -> np.ndarray:
     return matrix * np.outer(scale, scale) + np.diag(matrix.diagonal() < 1e-12)
 
 
-def find_edges(covariance: np.ndarray, z: float, n: int, most: int = kernels.MOST_NEIGHBOURS) -> np.ndarray:
-    """The symmetric mask of the pairs in which either column chooses the other."""
-    chosen = np.zeros(covariance.shape, bool)
-    kernels.select(normalised(covariance), least_correlation(z, n) ** 2, min(most, n // 8 + 1), chosen)
+def find_edges(covariance: np.ndarray, z: float, n: int, most: int = _MOST_NEIGHBOURS) -> np.ndarray:
+    """The symmetric mask of the pairs in which either column chooses the other, and needs it to the end."""
+    least, chosen = least_correlation(z, n) ** 2, np.zeros(covariance.shape, bool)
+    found = select_forward(
+        normalised(covariance), np.ones(len(chosen)), np.full(min(most, n // 8 + 1), least)
+    )
+    chosen[found.column, found.predictor] = found.gain > least * (found.gain + found.left[found.column])
     return chosen | chosen.T
 
 
 def fit_covariance(wanted: np.ndarray, edges: np.ndarray, floors: np.ndarray | float = 1e-5) -> np.ndarray:
-    """The maximum-likelihood covariance on a graph. Each column keeps a share `floors` unexplained."""
-    fitted = np.diag(np.maximum(wanted.diagonal(), 1e-12))
-    joined = edges.any(axis=1)
-    part = fitted[among := np.ix_(joined, joined)]
-    kernels.fit_covariance(wanted[among], edges[among], np.full(len(wanted), floors)[joined], part)
+    """The covariance that agrees with `wanted` on `edges`, and whose inverse is 0 elsewhere (Dempster 1972).
+
+    `wanted` need not be attainable: each column keeps a share `floors` unexplained, and nears that by steps.
+    """
+    fitted, joined = np.diag(np.maximum(wanted.diagonal(), 1e-12)), edges.any(axis=1)
+    among, floors = np.ix_(joined, joined), np.full(len(wanted), floors)[joined]
+    part, wanted, edges = fitted[among], wanted[among], edges[among]
+    neighbours, starts = np.flatnonzero(edges) % len(edges), np.append(0, np.cumsum(edges.sum(axis=1)))
+    work = np.zeros((len(part) + 3, len(part)))
+    for sweep in range(1, _SWEEPS + 1):
+        most = part.diagonal() * (1 - np.maximum(floors, 0.5**sweep))
+        if kernels.fit_columns(wanted, neighbours, starts, most, work, part) < 1e-7:
+            break
     fitted[among] = part
     return fitted
 

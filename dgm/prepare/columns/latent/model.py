@@ -10,7 +10,7 @@ from dgm.data.subsets import sample, sample_size, sampled_rows, spread_over
 from dgm.data.table import Column, Table, row_batches
 from dgm.engine.files import Arrays
 from dgm.engine.job import Job
-from dgm.kernels.jit import kernel
+from dgm.kernels.jit import lean_kernel
 from dgm.model.dataset import Dataset
 from dgm.model.terms import Terms, indicators
 from dgm.prepare.columns.latent import factors
@@ -149,7 +149,7 @@ def _learn(
     return block._asdict() | {"cells": _rebuilt(standard, which, block, (cells, design), recolour)}
 
 
-@kernel
+@lean_kernel
 def _scatter(values: np.ndarray, places: np.ndarray, out: np.ndarray) -> None:
     """NumPy would go down the columns, and miss the cache at every cell."""
     for i in range(len(values)):
