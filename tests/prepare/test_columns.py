@@ -104,7 +104,8 @@ def test_the_correlation_of_scores_matches_quadrature_and_is_undone(rho):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_missing_cells_get_their_conditional_moments(seed):
+def test_missing_cells_get_their_conditional_moments(seed, monkeypatch):
+    monkeypatch.setattr("dgm.prepare.columns.latent.fit._LINKED", 0)
     rng = np.random.default_rng(seed)
     covariance, cells, missing = (
         random_covariance(rng, 7),
