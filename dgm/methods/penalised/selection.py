@@ -26,6 +26,7 @@ NAMES = {"ebic": "the extended BIC", "cv": "cross-validation", "stars": "StARS"}
 STAGE = 6  # most penalties in a round; the dense end of a path costs the most, so look before going on
 BY_CHANCE = 0.1  # a graph is clearly no noise if noise would have at most this share of its edges
 STARS_BY_CHANCE = 0.5  # and StARS takes none where noise would have more than this share
+ZOOMS = 6  # most rounds between two penalties of the path
 DEPTH = 1e-4  # the smallest penalty tried, as a share of the largest
 
 
@@ -186,7 +187,7 @@ def choose_penalty(job: Job, options: PenaltyOptions, graphs: GraphPath) -> tupl
             tried[2] += _costs(job, options, graphs, *tried[:2])
         return tried[:, np.argsort(-tried[0])]
 
-    step, count = ratio, STAGE
+    step, count = ratio, 2  # among near-copies the second graph is already complete
     while True:
         penalties, sizes, criterion = extend(upper * step ** np.arange(count))
         best = _best(criterion, options, job.table.p)
@@ -198,12 +199,13 @@ def choose_penalty(job: Job, options: PenaltyOptions, graphs: GraphPath) -> tupl
         if past or degree >= 0.98 * (job.table.p - 1) or upper < DEPTH * graphs.top:
             break
     # Among strong correlations one step can add hundreds of edges. Look into such a jump.
-    for _ in range(2):
-        if best + 1 < len(sizes) and sizes[best + 1] > 1.5 * sizes[best] + 2:
-            penalties, sizes, criterion = extend(
-                np.geomspace(penalties[best], penalties[best + 1], STAGE + 2)[1:-1]
-            )
-            best = _best(criterion, options, job.table.p)
+    for _ in range(ZOOMS):
+        if best + 1 == len(sizes) or sizes[best + 1] <= 1.5 * sizes[best] + 2:
+            break
+        penalties, sizes, criterion = extend(
+            np.geomspace(penalties[best], penalties[best + 1], STAGE + 2)[1:-1]
+        )
+        best = _best(criterion, options, job.table.p)
     if selection == "stars" and options.instability is None:
         best = _beyond_chance(job, graphs, penalties[: best + 1])
     # A node-wise model counts neighbours, of some nodes only. Scale that to edges of the whole graph.

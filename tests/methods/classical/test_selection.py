@@ -107,3 +107,13 @@ def test_columns_that_agree_by_chance_are_not_joined(fit, n, p):
 @pytest.mark.parametrize(("n", "ones"), [(10, 5), (30, 3), (200, 100)])
 def test_a_binary_nodes_gain_is_limited_by_the_exact_test(n, ones):
     assert binary_gain_limit(n, ones) == pytest.approx(stats.chi2.isf(2 / comb(n, ones), 1), abs=0.25)
+
+
+@pytest.mark.filterwarnings("ignore::dgm.DgmWarning")
+def test_many_near_copies_are_joined(fit):
+    """One step of the path goes from no edge to a clique, whose edges cost more than they gain."""
+    x = np.random.default_rng(0).standard_normal((60, 200))
+    x[:, 1:180] = x[:, :1] + 0.02 * x[:, 1:180]
+    edges = fit(x, "glasso", remove_factors=0).estimate.edges
+    assert edges.target.max() < 180
+    assert len(np.union1d(edges.source, edges.target)) > 160

@@ -1,6 +1,7 @@
 """A large penalty splits the graphical lasso into problems that are solved apart."""
 
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -31,7 +32,8 @@ def independent_blocks(correlation: np.ndarray, penalty: Penalty) -> list[np.nda
     """The solution's connected components, which thresholding gives (Mazumder and Hastie, 2012)."""
     labels = _labels(correlation, penalty.weights(len(correlation))[0])
     order = np.argsort(labels, kind="stable")
-    return np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)
+    bounds = np.flatnonzero(np.diff(labels[order], prepend=-1, append=-1)).tolist()
+    return [order[start:stop] for start, stop in pairwise(bounds)]
 
 
 def subproblems(blocks: list[np.ndarray]) -> list[np.ndarray]:

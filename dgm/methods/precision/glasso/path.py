@@ -42,10 +42,12 @@ def _refit(
 
 def _fits(table: Table, penalty: Penalty) -> Arrays:
     correlation, found = table.cached(correlation_matrix), [(np.empty(0, int), np.empty(0, int), np.empty(0))]
+    # Among near-copies the graph turns on the last digits of the correlations.
+    scale = min(penalty.level, max(abs(1 - penalty.level * penalty.l1_ratio), 1e-4))
     for columns in subproblems(independent_blocks(correlation, penalty)):
         problem = restricted(correlation, penalty, columns)
         state = start(*problem)
-        advance(state, *problem, _TOLERANCE * penalty.level, _MOST_SWEEPS)
+        advance(state, *problem, _TOLERANCE * scale, _MOST_SWEEPS)
         node, other, beta = regressions(state)
         found.append((columns[node], columns[other], beta))
     node, other, beta = map(np.concatenate, zip(*found, strict=True))

@@ -9,7 +9,7 @@ from dgm.engine.job import Job
 from dgm.independence.partial import correlation_p_values, spectrum
 from dgm.methods.precision.matrices import partial_correlations
 from dgm.methods.precision.shrinkage.options import InverseOptions
-from dgm.methods.precision.shrinkage.pairs import edges_among, embedded, open_pairs
+from dgm.methods.precision.shrinkage.pairs import edges_among, embedded, open_pairs, weights_of
 from dgm.model.estimate import Estimate
 
 KEPT = 50_000  # the strongest pairs that a run keeps, selected or not
@@ -28,7 +28,7 @@ def _invert(table: Table) -> Arrays:
         order = np.argsort(-sd)  # QR keeps small rows accurate if they come last
         q, t = np.linalg.qr((sd[:, None] * vectors * np.sqrt(values))[order])
         root[order] = np.linalg.solve(t, q.T).T * sd[order, None]
-        found["partial"] = partial_correlations(found["precision"])
+        found["unitless"] = found["precision"]
         found["precision"] = embedded(root @ root.T, varying)
     return found
 
@@ -59,9 +59,9 @@ def fit(job: Job, options: InverseOptions) -> Estimate:
     found = _invert(table)
     varying, values = table.cached(moments).sd > 0, found["eigenvalues"]
     rank, size, condition = len(values), int(varying.sum()), float(values[-1] / values[0])
-    partial = found["partial"] if "partial" in found else partial_correlations(found["precision"])
+    unitless = found.get("unitless", found["precision"])
     marks = open_pairs(varying, job.knowledge)
-    magnitudes, warnings = np.abs(partial[marks]), []
+    magnitudes, warnings = np.abs(weights_of(unitless, marks)), []
     if rank == size and table.n > size:
         kept, figures = _tests(magnitudes, table.n - size, options.fdr)
         note = f"The correlation matrix has full rank, {rank:,}, and condition number {condition:.3g}."
@@ -79,9 +79,9 @@ def fit(job: Job, options: InverseOptions) -> Estimate:
             "hold, and no edge is selected. List the strongest with --top, or use the method shrinkage."
         )
     return Estimate(
-        edges_among(partial, marks, kept, job.knowledge, **figures),
+        edges_among(unitless, marks, kept, job.knowledge, **figures),
         precision=found["precision"],
-        partial_correlations=found.get("partial"),
+        partial_correlations=partial_correlations(unitless) if rank < size else None,
         info={"rank": rank, "condition_number": condition},
         notes=[note],
         warnings=warnings,

@@ -13,10 +13,9 @@ from scipy.linalg import lapack
 from dgm.data.moments import correlation_matrix, moments
 from dgm.data.table import Table
 from dgm.engine.job import Job
-from dgm.methods.precision.matrices import partial_correlations
 from dgm.methods.precision.shrinkage.null import Rates, false_discovery_rates, magnitude_at
 from dgm.methods.precision.shrinkage.options import ShrinkageOptions
-from dgm.methods.precision.shrinkage.pairs import edges_among, open_pairs
+from dgm.methods.precision.shrinkage.pairs import edges_among, open_pairs, weights_of
 from dgm.model.estimate import SMALLEST_PROBABILITY, Estimate
 
 INDIRECT = (
@@ -124,11 +123,11 @@ def fit(job: Job, options: ShrinkageOptions) -> Estimate:
     info: dict[str, Any] = {"correlation_shrinkage": intensity, "variance_shrinkage": pooling}
     notes = [f"Correlations were shrunk by {intensity:.3g}, and variances by {pooling:.3g}.", INDIRECT]
 
-    partial, marks = partial_correlations(precision), open_pairs(scale > 0, job.knowledge)
+    marks = open_pairs(scale > 0, job.knowledge)
     rates, warnings = Rates(np.empty(0, int), *np.empty((3, 0))), []
     if intensity < 1 and marks.any():
         theory, narrowest = _sampling_kappas(precision, scale > 0, intensity, table.n)
-        values = partial[marks]
+        values = weights_of(precision, marks)
         null, rates = false_discovery_rates(values, theory, narrowest, 1 - SMALLEST_PROBABILITY)
         sure = magnitude_at(null.kappa, 1 - 0.05 / np.count_nonzero(marks))  # Bonferroni's bound
         selected = np.abs(values[rates.kept[rates.local < options.local_fdr]])
@@ -146,7 +145,7 @@ def fit(job: Job, options: ShrinkageOptions) -> Estimate:
             )
     figures = {"probability": 1 - rates.local, "selected": rates.local < options.local_fdr}
     figures |= {"p_value": rates.p_value, "q_value": rates.q_value}
-    edges = edges_among(partial, marks, rates.kept, job.knowledge, **figures)
+    edges = edges_among(precision, marks, rates.kept, job.knowledge, **figures)
     return Estimate(
         edges,
         has_probabilities=True,
@@ -162,6 +161,6 @@ def fit(job: Job, options: ShrinkageOptions) -> Estimate:
 def refit(job: Job, options: ShrinkageOptions, info: dict[str, Any]) -> Estimate:
     """A resample, at the first fit's intensity and cut. Its repeated rows would widen a null of its own."""
     shrunk = _shrink(job.table, info["correlation_shrinkage"])
-    partial, marks = partial_correlations(shrunk.precision), open_pairs(shrunk.scale > 0, job.knowledge)
-    kept = np.flatnonzero(np.abs(partial[marks]) >= info.get("least_weight", np.inf))
-    return Estimate(edges_among(partial, marks, kept, job.knowledge))
+    marks = open_pairs(shrunk.scale > 0, job.knowledge)
+    kept = np.flatnonzero(np.abs(weights_of(shrunk.precision, marks)) >= info.get("least_weight", np.inf))
+    return Estimate(edges_among(shrunk.precision, marks, kept, job.knowledge))
