@@ -8,7 +8,7 @@ from hypothesis.extra.numpy import arrays
 from dgm.kernels import lanes
 from dgm.kernels.jit import kernel
 from dgm.kernels.products import add_products
-from dgm.kernels.vectormath import exp, log1p
+from dgm.kernels.vectormath import exp, log1p, log1p_ratio
 
 numbers = st.floats(-300, 300, allow_subnormal=False)
 
@@ -21,18 +21,24 @@ def on_lanes(values, out):
     lanes.store(log1p(size), out, 1, 0)
     lanes.store(lanes.where(x >= 1, lanes.sqrt(size), 2 / (1 + size)), out, 2, 0)
     lanes.store(lanes.cumulative(size) + lanes.counting_from(3), out, 3, 0)
+    lanes.store(log1p_ratio(size, 500 + x), out, 4, 0)
     return lanes.largest(x), lanes.last(x), lanes.count(x < 0)
 
 
 @given(arrays(float, 9, elements=numbers))
 def test_lanes_compute_what_arrays_do(values):
-    out, x = np.empty((4, 8)), values[1:]
+    out, x = np.empty((5, 8)), values[1:]
     assert on_lanes(values, out) == (x.max(), x[-1], (x < 0).sum())
     size = np.abs(x)
     chosen = np.where(x >= 1, np.sqrt(size), 2 / (1 + size))
-    np.testing.assert_allclose(
-        out, [np.exp(x), np.log1p(size), chosen, size.cumsum() + np.arange(3, 11)], 1e-11
-    )
+    expected = [
+        np.exp(x),
+        np.log1p(size),
+        chosen,
+        size.cumsum() + np.arange(3, 11),
+        np.log1p(size / (500 + x)),
+    ]
+    np.testing.assert_allclose(out, expected, 1e-11, 1e-300)
 
 
 @kernel

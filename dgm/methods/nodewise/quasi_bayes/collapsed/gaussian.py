@@ -30,7 +30,7 @@ from dgm.kernels.lanes import (
     store,
     where,
 )
-from dgm.kernels.vectormath import exp, log1p
+from dgm.kernels.vectormath import exp, log1p_ratio
 from dgm.methods.nodewise.quasi_bayes.collapsed import chains as tally
 from dgm.methods.nodewise.quasi_bayes.collapsed.chains import Chains, State, close_segment, uniform
 from dgm.methods.nodewise.quasi_bayes.collapsed.sweep import (
@@ -76,31 +76,30 @@ def _conditionals(
 ) -> float:
     """Each candidate's odds and fit, given the others. Returns the total rate of moves.
 
-    Overwhelming odds are scaled down together, so that they keep their ratios.
+    Overwhelming odds are scaled down together, so that they keep their ratios. The work is split between
+    two loops because a processor overlaps the turns of a short one.
     """
-    rss, shift = maximum(fit.rows[RESPONSE, 0], _SMALLEST_RSS), 0.0
-    while True:
-        total, strongest = 0.0, copies(0)
-        for a in range(0, m, LANES):
-            c, d, prior_odds = load(fit.rows, RESPONSE, a), load(fit.rows, DIAGONAL, a), load(prior, a)
-            member = d < -0.5 / (1 + ridge)
-            size = where(member, 0 - d, maximum(d, ridge))
-            inverse = 1 / size
-            gain, variance = c * c * inverse, where(member, size, inverse)
-            rss_with = where(member, rss, maximum(rss - gain, _SMALLEST_RSS))
-            exponent = (n - 1) / 2 * log1p(gain / rss_with)
-            odds = prior_odds * sqrt(ridge * variance) * exp(exponent - shift)
-            rates = total + cumulative(load(pace, a) * where(member, 1, odds))
-            total = last(rates)
-            strongest = maximum(strongest, where(where(member, 0, prior_odds) > 0, exponent, 0))
-            store(odds, out, _ODDS, a)
-            store(rates, out, _RATES, a)
-            store(where(member, c, c * inverse), out, _COEFFICIENT, a)
-            store(variance, out, _VARIANCE, a)
-            store(rss_with, out, _RSS, a)
-        if shift != 0 or not count(strongest > _OVERFLOW):
-            return total
-        shift = largest(strongest) - _OVERFLOW
+    rss, strongest = maximum(fit.rows[RESPONSE, 0], _SMALLEST_RSS), copies(0)
+    for a in range(0, m, LANES):
+        c, d, prior_odds = load(fit.rows, RESPONSE, a), load(fit.rows, DIAGONAL, a), load(prior, a)
+        member = d < -0.5 / (1 + ridge)
+        size, square = where(member, 0 - d, maximum(d, ridge)), where(prior_odds > 0, c * c, 0)
+        rest = maximum(rss * size - where(member, 0, square), _SMALLEST_RSS * size)
+        exponent, inverse = (n - 1) / 2 * log1p_ratio(square, rest), 1 / size
+        strongest = maximum(strongest, where(member, 0, exponent))
+        store(exponent, out, _ODDS, a)
+        store(where(member, c, c * inverse), out, _COEFFICIENT, a)
+        store(where(member, size, inverse), out, _VARIANCE, a)
+        store(rest * inverse, out, _RSS, a)
+    shift, total = largest(strongest) - _OVERFLOW if count(strongest > _OVERFLOW) else 0.0, 0.0
+    for a in range(0, m, LANES):
+        odds = load(prior, a) * sqrt(ridge * load(out, _VARIANCE, a)) * exp(load(out, _ODDS, a) - shift)
+        member = load(fit.rows, DIAGONAL, a) < -0.5 / (1 + ridge)
+        rates = total + cumulative(load(pace, a) * where(member, 1, odds))
+        total = last(rates)
+        store(odds, out, _ODDS, a)
+        store(rates, out, _RATES, a)
+    return total
 
 
 @inner

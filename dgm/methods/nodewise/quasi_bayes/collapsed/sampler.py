@@ -18,7 +18,7 @@ from dgm.model.families import varying_nodes
 
 CHAINS = 2
 _RETRIES = 2
-_SPARSE_DEGREE = 10  # the mean number of neighbours beyond which steps grow dear
+_SPARSE_DEGREE = 5  # the mean number of neighbours beyond which steps grow dear
 _GRAM_CELLS = 2**23  # among the candidates of a block's nodes
 
 
@@ -29,7 +29,7 @@ def _candidates(p: int, q: float) -> int:
 
 def _block_size(p: int, q: float, quick: bool = True) -> int:
     """Computing correlations on demand is only efficient for many nodes at once, and so are `quick` nodes."""
-    blocks = 4 if quick and q * p < _SPARSE_DEGREE / 2 else 16
+    blocks = 4 if quick and q * p < _SPARSE_DEGREE else 16
     size = BLOCK if p > DENSE_COLUMNS else int(np.clip(p // blocks, 8, 1_024 // blocks))
     return int(np.clip(_GRAM_CELLS // _candidates(p, q) ** 2, 1, size))
 
