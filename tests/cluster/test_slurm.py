@@ -17,6 +17,8 @@ from workflows.cluster.local_slurm import LARGEST_ARRAY, ask, site_file, until
 
 pytestmark = pytest.mark.usefixtures("slurm")
 
+LONE_WORKER = {"workers": 1, "driver-memory": "1GB"}  # such a driver leaves it every unit
+
 
 @pytest.fixture(scope="module")
 def unbroken(tmp_path_factory):
@@ -87,7 +89,7 @@ def test_a_cancelled_worker_job_is_replaced(trial, unbroken):
 
 @pytest.mark.parametrize(("mode", "role"), [("dask", "driver"), ("array", "task")])
 def test_a_killed_job_only_delays_the_run(trial, unbroken, tmp_path, mode, role):
-    config = site_file(tmp_path, {"workers": 1, "driver-memory": "1GB"})
+    config = site_file(tmp_path, LONE_WORKER)
     with trial.started("submit", "--cluster", config, "--mode", mode, "--wait") as process:
         trial.note(1)
         (job,) = [job for job in Jobs.of(Run(trial.run)).queued(role) if job.state == "RUNNING"]
@@ -99,19 +101,8 @@ def test_a_killed_job_only_delays_the_run(trial, unbroken, tmp_path, mode, role)
 
 
 def test_a_running_cluster_is_private_and_can_be_cancelled(run_dgm, trial, tmp_path):
-    config = site_file(tmp_path, interface=None)
-    command = [
-        "submit",
-        trial.data,
-        "--out",
-        trial.run,
-        "--cluster",
-        config,
-        "--workers",
-        1,
-        "--iterations",
-        10**8,
-    ]
+    config = site_file(tmp_path, LONE_WORKER, interface=None)
+    command = ["submit", trial.data, "--out", trial.run, "--cluster", config, "--iterations", 10**8]
     run_dgm(*command)
     jobs = Jobs.of(Run(trial.run))
     until(lambda: (jobs.run.state().get("round") or {}).get("name") == "chains")
@@ -139,7 +130,7 @@ def test_a_running_cluster_is_private_and_can_be_cancelled(run_dgm, trial, tmp_p
     ],
 )
 def test_jobs_that_cannot_work_end_in_their_cause(trial, tmp_path, changes, cause):
-    config = site_file(tmp_path, {"mode": "dask", "workers": 1}, **changes)
+    config = site_file(tmp_path, LONE_WORKER | {"mode": "dask"}, **changes)
     with pytest.raises(RunError, match=cause):
         dgm.submit(trial.data, out=trial.run, cluster=config, wait=True)
     assert not ask("squeue", "-h") and not (trial.run / "slurm/keys").exists()
@@ -148,7 +139,7 @@ def test_jobs_that_cannot_work_end_in_their_cause(trial, tmp_path, changes, caus
 
 def test_tasks_that_always_die_end_the_chain(trial, tmp_path):
     prologue = ['[ -z "$SLURM_ARRAY_TASK_ID" ] || { echo out of luck; exit 1; }']
-    config = site_file(tmp_path, {"workers": 1, "driver-memory": "1GB"}, **{"job-script-prologue": prologue})
+    config = site_file(tmp_path, LONE_WORKER, **{"job-script-prologue": prologue})
     with pytest.raises(RunError, match=r"(?s)no work saved.*out of luck"):
         dgm.submit(trial.data, out=trial.run, cluster=config, mode="array", wait=True)
     assert "State: failed" in status(Run(trial.run))
