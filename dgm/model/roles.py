@@ -44,6 +44,11 @@ def subject_numbers(identifiers: np.ndarray) -> np.ndarray:
     return np.unique(identifiers, return_inverse=True, equal_nan=False)[1]
 
 
+def nested(subject: np.ndarray, level: np.ndarray) -> np.ndarray:
+    """The numbers of subjects who are the same only within a level of a category."""
+    return subject_numbers(subject + (subject.max() + 1) * np.nan_to_num(level, nan=-1))
+
+
 def one_column(table: Table, name: str, flag: str) -> Table:
     found = named_columns(table, [name], flag)[0]
     if found.p != 1:

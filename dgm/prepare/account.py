@@ -25,6 +25,7 @@ class Account:
     factors: list[dict[str, object]] = field(default_factory=list)
     subject: str | None = None  # the columns that were given or recognised as such
     time: str | None = None
+    site: str | None = None  # the category at each of whose levels the subjects' numbers start again
     between: list[str] = field(default_factory=list)  # the columns that are constant within subjects
     dummies: list[list[str]] = field(default_factory=list)  # each full set
     # If the graph is given the factors: the columns of the table of loadings, the first of which is "name".

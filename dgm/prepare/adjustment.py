@@ -7,6 +7,7 @@ import numpy as np
 from dgm.data.table import Column, Table
 from dgm.errors import InputError, listing
 from dgm.model.dataset import Dataset
+from dgm.model.lags import lagged_name
 from dgm.model.roles import FEWEST_ROWS
 from dgm.prepare.account import COUNT, Account
 from dgm.prepare.context import Context
@@ -75,13 +76,12 @@ def measured_columns(context: Context, table: Table) -> np.ndarray:
     Items, categories and columns that are mostly 0 have no scale, whatever scores they were given, and
     counts are weighed by depth.
     """
-    recorded, measured = (
-        context.job.table,
-        (table.kinds == "continuous") & (table.cached(profile).shape.sd > 0),
-    )
+    recorded = context.job.table
+    measured = (table.kinds == "continuous") & (table.cached(profile).shape.sd > 0)
     levelled = (recorded.kinds != "continuous") | recorded.cached(mostly_tied)
     if unscaled := context.account.treated(COUNT).union(recorded.names[levelled]):
-        measured &= [name not in unscaled for name in table.names.tolist()]
+        unscaled = {lagged_name(name, lag) for name in unscaled for lag in range(context.options.lags + 1)}
+        measured &= [(column.level_of or column.name) not in unscaled for column in table.columns]
     return measured & (measured.mean() >= 0.5)
 
 

@@ -318,9 +318,10 @@ def test_normalised_counts_give_the_graph_of_the_raw_ones():
             [rng.poisson(np.exp(rng.normal(size=(300, 3)))), rng.normal(size=(300, 9))]
         ),
         lambda rng: np.maximum(rng.normal(size=(300, 30)), 0),
+        lambda rng: np.exp(2 * rng.normal(size=(300, 30)) - 1).round(1),
         lambda rng: (rng.random((300, 30)) < 0.2) + 2 * np.eye(300, 30) * (np.arange(30) == 0),
     ],
-    ids=["items", "measurements", "tallies", "censored", "binary with a slip"],
+    ids=["items", "measurements", "tallies", "censored", "rounded", "binary with a slip"],
 )
 def test_only_like_counts_get_a_depth(draw):
     assert find_counts(open_table(draw(np.random.default_rng(0)), ReadOptions())) is None

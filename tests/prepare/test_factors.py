@@ -294,3 +294,22 @@ def test_forward_selection_is_that_of_plain_regressions(seed):
         gains = [left(j, np.setdiff1d(chosen, k)) - left(j, chosen) for k in chosen]
         np.testing.assert_allclose([found.slope[own], found.gain[own]], [slopes, gains], atol=1e-4)
         assert found.left[j] == pytest.approx(left(j, chosen), abs=1e-4)
+
+
+@pytest.mark.parametrize("n", [100, 400], ids=["wide", "tall"])
+def test_a_column_that_is_mostly_imputed_does_not_measure_a_factor(n):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(n, 300)) + (factor := rng.normal(size=(n, 1))) * rng.normal(0, 0.7, 300)
+    x[:, 0] = factor[:, 0] + 0.03 * rng.normal(size=n)
+    table = Table(x, (Column("v0", unseen=0.5), *table_of(x).columns[1:]))
+    assert learned(x) is None
+    assert learn_factors(sample_of(table, np.arange(300)), 300).count == 1
+
+
+def test_the_levels_of_a_few_categories_do_not_make_a_table_wide_enough_for_factors():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(600, 1)) + 0.5 * rng.normal(size=(600, 9))
+    stages = {f"stage {k}": pd.qcut(x[:, k], 5, labels=list("daceb")).astype(str) for k in (6, 7, 8)}
+    assert (
+        "factors" not in dgm.fit(pd.DataFrame(x[:, :6]).assign(**stages), "lasso", remove_factors="auto").info
+    )

@@ -13,7 +13,7 @@ from dgm.model.rows import Rows
 from dgm.model.terms import Terms
 from dgm.prepare import rewriting
 from dgm.prepare.residuals import residuals
-from dgm.prepare.rows.resemblance import are_repeated_measures
+from dgm.prepare.rows.resemblance import are_repeated_measures, serial_inflation
 from dgm.prepare.rows.scales import are_unequal, row_weights
 from dgm.prepare.rows.series import independent_rows
 from workflows.benchmark import cases, hard_cases
@@ -282,3 +282,46 @@ def test_rows_that_are_nearly_empty_are_neither_replicates_nor_of_another_scale(
     cells = (rng.random((200, 100)) < 0.04) * rng.lognormal(size=(200, 100))
     summary = dgm.fit(cells, "shrinkage", workers=1).summary()
     assert "200 rows" in summary and "differ in scale" not in summary
+
+
+def studies(seed, visits):
+    """A chain within people, whose numbers start again in each of 12 studies. The studies differ."""
+    rng, person = np.random.default_rng(seed), np.repeat(np.arange(360), visits)
+    cells, truth = hard_cases.chain(rng, 10, len(person), 0.5)
+    data, truth = hard_cases.named(cells + (visits > 1) * rng.normal(size=(360, 10))[person], truth)
+    data += 0.7 * np.cumsum(rng.normal(size=(12, 10)), axis=0)[person // 30]
+    return data.assign(id=person % 30, study=[f"s{k}" for k in person // 30]), set(map(frozenset, truth))
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_subjects_may_be_numbered_anew_in_each_study(seed):
+    data, truth = studies(seed, 3)
+    result = fit(data.sample(frac=1, random_state=0) if seed else data)
+    assert "'id' within 'study' names 360 subjects" in result.summary()
+    assert len({pair for pair in pairs(result) if "study" not in pair} ^ truth) <= 1
+
+
+def test_a_number_that_only_recurs_in_other_studies_is_no_subject():
+    assert "Repeated measures" not in fit(studies(0, 1)[0]).summary()
+
+
+def test_a_condition_that_changes_within_subjects_does_not_split_them():
+    data = hard_cases.make("subjects", 0)[0]
+    data["drug"] = np.arange(len(data)) % 2
+    data["v0"] += data.drug
+    assert "'id' names 300 subjects" in fit(data).summary()
+
+
+def test_the_levels_of_a_category_give_the_rows_no_scale():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.integers(4, size=(1200, 8))) + rng.integers(3, size=(300, 8)).repeat(4, axis=0)
+    room = [f"room {k}" for k in rng.choice(20, 1200, p=np.arange(1, 21) / 210)]
+    assert "differ in scale" not in fit(data.assign(room=room, id=np.arange(1200) // 4)).summary()
+
+
+def test_correlated_columns_do_not_pass_for_autocorrelated():
+    rng = np.random.default_rng(0)
+    cells = (0.3 * rng.normal(size=(2000, 4)) + rng.normal(size=(2000, 1))) * np.linspace(1, 4, 2000)[:, None]
+    assert abs(serial_inflation(dataset_of(cells))) < 0.12
+    series = signal.lfilter([1], [1, -0.5], rng.normal(size=(2000, 20)), axis=0)
+    assert serial_inflation(dataset_of(series)) == pytest.approx(2 * 0.25 / (1 - 0.25), rel=0.1)

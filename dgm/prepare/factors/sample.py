@@ -24,6 +24,10 @@ class Sample(Protocol):
     def n(self) -> int:
         """The degrees of freedom."""
 
+    @property
+    def seen(self) -> np.ndarray:
+        """Its columns' standard deviations over the table's. Only a matrix has room for what is `unseen`."""
+
     def among(self, columns: np.ndarray) -> np.ndarray:
         """These columns' correlation matrix."""
 
@@ -44,6 +48,10 @@ class _Tall:
     matrix: np.ndarray
     n: int
 
+    @property
+    def seen(self) -> np.ndarray:
+        return np.ones(len(self.matrix), np.float32)
+
     def among(self, columns: np.ndarray) -> np.ndarray:
         return self.matrix if len(columns) == len(self.matrix) else self.matrix[np.ix_(columns, columns)]
 
@@ -57,6 +65,7 @@ class _Tall:
 @dataclass(frozen=True)
 class _Wide:
     columns: np.ndarray  # as rows of length 1
+    seen: np.ndarray
 
     @property
     def n(self) -> int:
@@ -90,8 +99,8 @@ def sample_of(table: Table, columns: np.ndarray) -> Sample:
     if table.n > MOST_ROWS:
         table = Table(take_rows(table, spread_over(table.n, MOST_ROWS)), table.columns)
     unit = table.cached(unit_columns)[chosen]
-    lengths = np.sqrt(np.vecdot(unit, unit))[:, None]  # below 1 where cells are coarse or filled in
-    return _Wide(unit if lengths.min() > 0.999 else unit / np.maximum(lengths, 1e-3))
+    lengths = np.sqrt(np.vecdot(unit, unit)).clip(1e-3)
+    return _Wide(unit if lengths.min() > 0.999 else unit / lengths[:, None], lengths)
 
 
 def free_columns(table: Table) -> np.ndarray:

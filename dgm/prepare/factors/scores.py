@@ -41,12 +41,12 @@ def _unexplained_noise(table: Table, count: int) -> np.ndarray:
     return np.linalg.qr(noise)[0]
 
 
-def _quietest_rows(table: Table, columns: np.ndarray, factors: Factors) -> np.ndarray:
+def _quietest_rows(table: Table, columns: np.ndarray, factors: Factors, stretch: np.ndarray) -> np.ndarray:
     """With too few rows for that: the combinations of rows in which the whitened columns vary least.
 
     One that holds as much variance as the noise would put back is given length 0.
     """
-    whitened = factors.whitening.root @ table.cached(unit_columns)[columns]
+    whitened = factors.whitening.root * stretch.astype(np.float32) @ table.cached(unit_columns)[columns]
     variances, combinations = np.linalg.eigh(whitened.T @ whitened + np.float32(table.p / table.n))
     return signed(combinations[:, : factors.count]) * np.sqrt(np.clip(1 - variances[: factors.count], 0, 1))
 
@@ -55,14 +55,14 @@ def draw_scores(table: Table, columns: np.ndarray, factors: Factors, scale: np.n
     """For `factors` of these `columns`, which had length `scale` when the factors were learned."""
     n, p, count = table.n, len(columns), factors.count
     weights = np.zeros((table.p, count))
-    lengths = table.cached(moments).sd[columns] * np.sqrt(n - 1)
-    weights[columns] = signed(factors.weights) * (lengths / scale)[:, None]
+    stretch = table.cached(moments).sd[columns] * np.sqrt(n - 1) / scale
+    weights[columns] = signed(factors.weights) * stretch[:, None]
     estimates = _combined(table, weights)
     if p >= 4 * n:  # even the quietest combination holds too much
         return estimates
     if n > min(p + 2 * count, _MOST_DECOMPOSED):
         noise = _unexplained_noise(table, count)
     else:
-        noise = _quietest_rows(table, columns, factors)
+        noise = _quietest_rows(table, columns, factors, stretch)
     noise *= np.sqrt(1 - factors.reliabilities)
     return estimates * np.sqrt(1 - np.sum(noise**2, axis=0)) + noise

@@ -101,7 +101,10 @@ class _Search:
         weights = whitening.root.T @ (directions / np.sqrt(variances, dtype=np.float32))
         correlations = self.sample.times(weights)
         if sifted and len(variances):
-            basis = factor_basis(directions, correlations, noise / variances, n, self.mild)
+            shown = (
+                correlations * self.sample.seen[:, None]
+            )  # a column that is mostly imputed measures nothing
+            basis = factor_basis(directions, shown, noise / variances, n, self.mild)
             scores = np.linalg.qr(np.sqrt(variances)[:, None] * basis)[0]
             variances, axes = np.linalg.eigh(scores.T * variances @ scores)
             scores, variances = (scores @ axes[:, ::-1]).astype(np.float32), variances[::-1]

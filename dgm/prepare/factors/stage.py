@@ -12,6 +12,7 @@ from dgm.engine.files import Arrays
 from dgm.engine.job import Job
 from dgm.engine.unit import Unit
 from dgm.errors import InputError
+from dgm.model.categories import variables
 from dgm.model.dataset import Dataset
 from dgm.model.lags import lagged_name
 from dgm.model.rows import Rows
@@ -42,7 +43,7 @@ def _find(count: int | None, small: bool, scored: bool, unit: Unit, _: int) -> A
     loadings[columns] = factors.loadings
     found = {"loadings": loadings}
     if scored and not table.covariance_of:
-        scale = table.cached(moments).sd[columns] * np.sqrt(table.n - 1)
+        scale = table.cached(moments).sd[columns] * sample.seen * np.sqrt(table.n - 1)
         found["scores"] = draw_scores(table, columns, factors, scale)
         if unit.dataset.residuals:
             found["node_scores"] = draw_scores(unit.dataset.nodes, columns, factors, scale)
@@ -95,8 +96,12 @@ def _may_mislead(context: Context, table: Table) -> bool:
     return table.p >= FEWEST_MOVED and has_gap(table.cached(profile).glimpse)
 
 
+def _varying_variables(table: Table) -> int:
+    return len(np.unique(table.cached(variables).owners[free_columns(table)]))
+
+
 def _is_small(context: Context, p: int) -> bool:
-    """Whether p columns are a small table of measurements. A questionnaire's scale belongs in its graph."""
+    """Whether p variables are a small table of measurements. A questionnaire's scale belongs in its graph."""
     recorded, counts = context.job.table, context.account.treated(COUNT)
     return p in SMALL and 2 * len(set(recorded.names[recorded.kinds != "continuous"]) - counts) <= recorded.p
 
@@ -113,7 +118,7 @@ def find_factors(context: Context, dataset: Dataset) -> Arrays:
     count, p = wanted if isinstance(wanted, int) else None, len(free_columns(table))
     if count and 2 * count >= min(table.n, p):
         raise InputError(f"{count} factors are too many for {table.n:,} rows and {p:,} columns.")
-    small = _is_small(context, p)
+    small = _is_small(context, p := _varying_variables(table))
     found = (
         _search(job, dataset, count, scored=True, small=small) if count or small or p >= FEWEST_MOVED else {}
     )
@@ -141,8 +146,8 @@ def _factors_of_series(context: Context, dataset: Dataset) -> Arrays:
     """Each factor of the shocks has a value at every lag."""
     job, table, lags = context.job, dataset.table, context.options.lags
     shocks = _shocks(table)
-    small = _is_small(context, shocks.p)
-    if shocks.p < FEWEST_MOVED and not small:
+    small = _is_small(context, p := _varying_variables(shocks))
+    if p < FEWEST_MOVED and not small:
         return {}
     if not (found := _search(job.within("shocks"), Dataset.of(shocks), None, scored=False, small=small)):
         return {}

@@ -8,12 +8,12 @@ import numpy as np
 
 from dgm.data.table import Table
 from dgm.model.dataset import Dataset
-from dgm.model.roles import subject_numbers, without
+from dgm.model.roles import nested, subject_numbers, without
 from dgm.model.rows import Rows
 from dgm.prepare.context import Context
-from dgm.prepare.glimpse import numbers_at
+from dgm.prepare.glimpse import cells_at, numbers_at
 from dgm.prepare.rows.repeats import count_replicates_once, only_rows
-from dgm.prepare.rows.resemblance import are_repeated_measures, are_serial, change_together
+from dgm.prepare.rows.resemblance import are_repeated_measures, are_serial, change_together, numbered_within
 from dgm.prepare.rows.subjects import describe_subjects
 
 _SUBJECT = re.compile(
@@ -47,8 +47,8 @@ def _annotations(table: Table) -> Iterator[tuple[str, str, np.ndarray]]:
         )
 
 
-def _subject(dataset: Dataset, series: bool) -> tuple[str, np.ndarray] | None:
-    """The identifier with the most subjects, among those whose rows resemble each other.
+def _subject(dataset: Dataset, series: bool) -> tuple[str, str | None, np.ndarray] | None:
+    """The identifier with the most subjects, among those whose rows resemble each other, and its site.
 
     If the rows are known to be `series`, one that is named like a subject need only repeat.
     """
@@ -62,8 +62,13 @@ def _subject(dataset: Dataset, series: bool) -> tuple[str, np.ndarray] | None:
     )
     for name, subject in numbered:
         named = series and _SUBJECT.fullmatch(name) and subject.max() < (1 - REPEATED) * len(subject) - 1
-        if subject.max() > 0 and (named or are_repeated_measures(dataset, subject)):
-            return name, subject
+        if not 0 < subject.max() < len(subject) - 1:
+            continue
+        if not series and (site := numbered_within(dataset, subject)) is not None:
+            level = cells_at(dataset.nodes, np.arange(len(subject)), np.array([site]))[:, 0]
+            return name, dataset.nodes.names[site], nested(subject, level)
+        if named or are_repeated_measures(dataset, subject):
+            return name, None, subject
     return None
 
 
@@ -112,7 +117,7 @@ def _with(dataset: Dataset, name: str | None, rows: Rows) -> Dataset:
 def _recognise_subjects(context: Context, dataset: Dataset, series: bool) -> Dataset:
     if not (found := _subject(dataset, series)):
         return dataset
-    (name, subject), n, account = found, dataset.nodes.n, context.account
+    (name, site, subject), n, account = found, dataset.nodes.n, context.account
     if not (context.mends or series):
         account.misfits.append(
             f"Rows with the same {name!r} are alike, but were treated as independent. If they are repeated "
@@ -120,7 +125,7 @@ def _recognise_subjects(context: Context, dataset: Dataset, series: bool) -> Dat
         )
         return dataset
     if (later := n - subject.max() - 1) >= REPEATED * n:
-        account.subject = name
+        account.subject, account.site = name, site
         return _with(dataset, name, replace(dataset.rows, subject=subject))
     account.notes.append(
         f"Each subject ({name!r}) counts once, by its first row, since few have more: "

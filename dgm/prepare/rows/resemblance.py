@@ -11,6 +11,7 @@ import pandas as pd
 
 from dgm.data.subsets import spread_over
 from dgm.model.dataset import Dataset
+from dgm.model.roles import nested
 from dgm.model.rows import Rows
 from dgm.prepare.glimpse import NEARBY, cells_at, centred, design_at, given, some_columns, unit_length
 from dgm.prepare.profile import profile
@@ -20,6 +21,8 @@ FEWEST_ROWS = 12
 CLEAR = 4.5  # standard errors
 MATTERS = 0.12  # the share of the variogram; two such columns add 3% to the variance of their correlation
 SORT_KEYS = 3
+GROUPINGS, _GROUPING = 8, ("nominal", "binary", "ordinal")  # categories that may number the subjects anew
+_TIMES = 4  # as alike within such a category's levels as between them
 
 
 class Triples(NamedTuple):
@@ -64,18 +67,60 @@ def _sort_keys(cells: np.ndarray, tied: np.ndarray) -> np.ndarray:
     return cells[:, keys]
 
 
+def _ranks(dataset: Dataset, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Given the covariates. Long tails, as of counts, would drown any resemblance."""
+    cells = given(cells_at(dataset.nodes, rows, columns), design_at(dataset.covariates, rows))
+    return pd.DataFrame(cells).rank().to_numpy()
+
+
 def are_repeated_measures(dataset: Dataset, subject: np.ndarray) -> bool:
-    """Whether a subject's rows are more alike than those of different subjects."""
+    """Whether a row is more like its subject's last one than like another subject's row near that.
+
+    Rows that are near each other in a table may well share a site or a batch.
+    """
     table, rng = dataset.nodes, np.random.default_rng(0)
     order, visit = Rows(subject).sequence(table.n)
     later = np.flatnonzero(visit)
     later = later[spread_over(len(later), ROWS)]
-    rows = np.concatenate([order[later], order[later - 1], rng.integers(table.n, size=len(later))])
     if len(later) < FEWEST_ROWS or not len(columns := some_columns(table.kinds != "nominal", COLUMNS)):
         return False
-    cells = given(cells_at(table, rows, columns), design_at(dataset.covariates, rows))
-    ranks = pd.DataFrame(cells).rank().to_numpy()  # long tails, as of counts, would drown the resemblance
-    return _alike(ranks, Triples(*np.arange(len(rows)).reshape(3, -1)), 2)
+    own, near = order[later], order[later - 1]
+    reach = np.bincount(subject)[subject[own]]
+    far = (near + rng.choice([-1, 1], len(own)) * (reach + rng.integers(reach))) % table.n
+    rows = np.concatenate([own, near, far])
+    return _alike(_ranks(dataset, rows, columns), Triples(*np.arange(len(rows)).reshape(3, -1)), 2)
+
+
+def _pair_sums(z: np.ndarray, group: np.ndarray) -> np.ndarray:
+    """For each row, the sum of its products with the other rows of its group, and how many those are."""
+    sums = pd.DataFrame(z).groupby(group).transform("sum").to_numpy()
+    return np.array([np.vecdot(z, sums - z), np.bincount(group)[group] - 1])
+
+
+def numbered_within(dataset: Dataset, subject: np.ndarray) -> int | None:
+    """The category, such as a study, at each of whose levels the subjects' numbers start again.
+
+    Rows with the same number are then alike within a level, and hardly at all between levels.
+    """
+    table, best, closest = dataset.nodes, None, 0.0
+    order = np.argsort(subject, kind="stable")
+    rows, columns = order[: 4 * ROWS], some_columns(table.kinds != "nominal", COLUMNS)
+    categories = np.concatenate([np.flatnonzero(table.kinds == kind) for kind in _GROUPING])[:GROUPINGS]
+    if not len(categories) or len(columns) < 2:
+        return None
+    ranks, subject = pd.DataFrame(_ranks(dataset, rows, columns)), subject[rows]
+    for j, level in zip(categories.tolist(), cells_at(table, rows, categories).T, strict=True):
+        level = np.nan_to_num(level, nan=-1)
+        z = unit_length((ranks - ranks.groupby(level).transform("mean")).fillna(0).to_numpy())
+        within = _pair_sums(z, nested(subject, level))
+        between = _pair_sums(z, subject) - within
+        if min(within[1].sum(), between[1].sum()) < 2 * FEWEST_ROWS:
+            continue
+        likeness = within[0] / within[1].sum()
+        excess = np.bincount(subject, likeness - _TIMES * between[0] / between[1].sum())
+        if excess.mean() > CLEAR * excess.std() / np.sqrt(len(excess)) and likeness.sum() > closest:
+            best, closest = j, likeness.sum()
+    return best
 
 
 def are_serial(dataset: Dataset, rows: Rows, reach: float = 0, *, guessed: bool = False) -> bool:
@@ -129,6 +174,10 @@ def serial_inflation(dataset: Dataset) -> float:
         return 0.0
     cells = cells_at(dataset.nodes, rows, some_columns(varying, COLUMNS))
     z = unit_length(np.nan_to_num(given(cells, design_at(dataset.covariates, rows))))
-    r = np.array([np.sum(z[lag:] * z[:-lag], axis=0) for lag in range(1, 2 + len(rows) // 10)])
-    pairs = np.sum(r.sum(axis=1) ** 2 - np.sum(r**2, axis=1)) / (z.shape[1] * (z.shape[1] - 1))
-    return float(2 * pairs)
+    total = 0.0
+    for lag in range(1, 2 + len(rows) // 10):
+        # Only products from different rows and columns count. The others' sum is positive even by chance.
+        products = z[lag:] * z[:-lag]
+        by_row, by_column = products.sum(axis=1), products.sum(axis=0)
+        total += by_row.sum() ** 2 - by_row @ by_row - by_column @ by_column + np.vdot(products, products)
+    return float(2 * total / (z.shape[1] * (z.shape[1] - 1)))

@@ -13,7 +13,7 @@ from dgm.data.subsets import only_columns
 from dgm.data.table import Column, Table
 from dgm.errors import InputError, listing
 from dgm.model.dataset import Dataset
-from dgm.model.roles import named_columns, subject_numbers
+from dgm.model.roles import named_columns, nested, subject_numbers
 from dgm.model.rows import Rows
 from dgm.model.terms import Terms, recorded
 from dgm.prepare.account import BETWEEN, Account
@@ -69,9 +69,10 @@ def describe_subjects(context: Context, dataset: Dataset) -> Dataset:
             f"Fewer than two columns change within a subject ({account.subject!r}), so there is no graph "
             "within subjects. Keep one row for each subject."
         )
+    within = f" within {account.site!r}" if account.site else ""
     account.notes.append(
-        f"Repeated measures: {account.subject!r} names {count:,} subjects. The graph is within subjects: "
-        "each subject's means were removed, which leaves fewer independent rows."
+        f"Repeated measures: {account.subject!r}{within} names {count:,} subjects. The graph is within "
+        "subjects: each subject's means were removed, which leaves fewer independent rows."
     )
     if constant.any():
         account.between = table.names[constant].tolist()
@@ -105,6 +106,8 @@ def between_subjects(whole: Table, given: Dataset, names: np.ndarray, account: A
     if not account.between or account.subject is None:
         return None
     subject = subject_numbers(named_columns(whole, [account.subject], "--subject")[0].read()[:, 0])
+    if account.site:
+        subject = nested(subject, named_columns(whole, [account.site], "--subject")[0].read()[:, 0])
     table = given.nodes
     averaged = pd.Index(table.names).isin(names) & (table.kinds != "nominal")
     table = only_columns(table, np.flatnonzero(averaged | np.isin(table.names, account.between)))

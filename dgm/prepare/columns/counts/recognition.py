@@ -80,11 +80,18 @@ def find_counts(table: Table) -> Counts | None:
     return Counts(columns[dispersed], None)
 
 
+def _are_only_rounded(values: np.ndarray) -> bool:
+    """Whether they are all multiples of a decimal place, and are not shares of one sum."""
+    steps = values / 10 ** np.floor(np.log10(np.min(values, where=values > 0, initial=1)) + 1e-6)
+    sums = np.nansum(values, axis=1)
+    return not (np.abs(steps - steps.round()) > 0.01).any() and sums.std() > 0.01 * sums.mean()
+
+
 def _normalised(table: Table, columns: np.ndarray) -> Counts | None:
     if len(columns) < FEWEST:
         return None
     values = recorded(table.cached(sample)[:200, columns], [table.columns[j] for j in columns])
-    for base in _BASES:
+    for base in () if _are_only_rounded(values) else _BASES:
         errors = _multiples(values, base)[1]
         telling = errors[errors == errors]
         if len(telling) > len(errors) / 4 and np.mean(telling <= 0.03) > 0.8:
