@@ -29,7 +29,7 @@ def measure(name: str, bench: Bench) -> str:
 @click.argument("names", nargs=-1, type=click.Choice(list(SECTIONS)), metavar="[SECTION]...")
 @click.option("--out", type=Path, default=ROOT / "docs" / "benchmarks.md", help="The page to update.")
 @click.option("--seed", default=1, help="The first seed of the simulations, and that of the random halves.")
-@click.option("--limit", default=20.0, help="Seconds after which a rival is stopped. The default is 20.")
+@click.option("--limit", default=30.0, help="Seconds after which a rival is stopped. The default is 30.")
 @click.option(
     "--tables",
     type=Path,

@@ -65,7 +65,7 @@ def _r_version(rscript: str, package: str) -> str:
 class Bench:
     folder: Path  # for scratch files
     seed: int = 1
-    limit: float = 20  # seconds for a rival
+    limit: float = 30  # seconds for a rival
     tables: Path = Path("real-tables")
     networks: Path = Path("networks")
     rscripts: Sequence[str] = ("Rscript",)

@@ -187,7 +187,7 @@ def choose_penalty(job: Job, options: PenaltyOptions, graphs: GraphPath) -> tupl
             tried[2] += _costs(job, options, graphs, *tried[:2])
         return tried[:, np.argsort(-tried[0])]
 
-    step, count = ratio, 2  # among near-copies the second graph is already complete
+    step, count = ratio, 2 if graphs.joint else STAGE  # near-copies make the second joint graph a clique
     while True:
         penalties, sizes, criterion = extend(upper * step ** np.arange(count))
         best = _best(criterion, options, job.table.p)

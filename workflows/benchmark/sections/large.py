@@ -124,6 +124,6 @@ def shapes(bench: Bench) -> Iterator[Row]:
     for method in METHODS:
         bench.call(fit, small, method)  # so that compiling does not count against the limit
         yield {"Method": f"`{method}`"} | {
-            shape: page.seconds(bench.call(fit, data, method, limit=bench.limit))
+            shape: page.seconds(bench.call(fit, data, method, limit=bench.limit / 2))
             for shape, data in tables.items()
         }

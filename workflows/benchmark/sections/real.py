@@ -58,7 +58,7 @@ def fit(data: str, edges: str, options: dict[str, Any], timing: bool) -> dict[st
 def _ours(bench: Bench, options: dict[str, Any], table: pd.DataFrame, timing: bool = True) -> Run:
     table.to_csv(path := bench.folder / "table.csv", index=False)
     return bench.with_edges(
-        lambda edges: bench.call(fit, path, edges, options, timing, limit=3 * bench.limit)
+        lambda edges: bench.call(fit, path, edges, options, timing, limit=2 * bench.limit)
     )
 
 

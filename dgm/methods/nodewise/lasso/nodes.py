@@ -144,6 +144,8 @@ class _Logistic(_Gaussian):
 def _roles(table: Table, nodes: np.ndarray, columns: np.ndarray, plan: LassoPlan) -> np.ndarray:
     roles, varies = np.full((len(nodes), len(columns)), FREE, np.int8), table.cached(moments).sd > 0
     for pairs, role in ((plan.knowledge.always_adjacent, REQUIRED), (plan.knowledge.never_adjacent, BARRED)):
+        if not len(pairs):
+            continue
         arcs = np.concatenate([pairs, pairs[:, ::-1]])
         node, other = arcs[np.isin(arcs[:, 0], nodes) & np.isin(arcs[:, 1], columns)].T
         roles[np.searchsorted(nodes, node), np.searchsorted(columns, other)] = role
