@@ -33,6 +33,10 @@ class Gaussian:
     knots : array, optional
         Increasing (value, score) pairs that transform the variable, joined by straight lines. The
         regression then relates the scores. Evidence, answers and samples are still in the values.
+    curves : dict, optional
+        For a continuous parent, (x, height) pairs joined by straight lines. Its slope multiplies the height.
+    noise : array, optional
+        Increasing (error in sds, normal deviate) pairs, which give the errors of samples another shape.
 
     Examples
     --------
