@@ -31,7 +31,8 @@ SMALL_FILE_BYTES = 32_000_000  # a smaller file is quicker to read again than to
 def _is_small(data: Any) -> bool:
     """Whether the data is in memory already, or can safely be."""
     if isinstance(data, str | os.PathLike):
-        return Path(data).is_file() and Path(data).stat().st_size < SMALL_FILE_BYTES
+        path = Path(data).expanduser()
+        return path.is_file() and path.stat().st_size < SMALL_FILE_BYTES
     return isinstance(data, pd.DataFrame | np.ndarray) and not isinstance(data, np.memmap)
 
 
