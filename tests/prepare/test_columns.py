@@ -9,6 +9,7 @@ import dgm
 from dgm.data import subsets
 from dgm.data.options import ReadOptions
 from dgm.data.sources import open_table
+from dgm.model.dataset import Dataset
 from dgm.prepare.columns import units
 from dgm.prepare.columns.categories import allocate, chances
 from dgm.prepare.columns.counts.poisson import Margins, find_dropouts, fit_margins
@@ -18,6 +19,7 @@ from dgm.prepare.columns.latent.graph import fit_covariance, recolouring
 from dgm.prepare.columns.latent.model import partition
 from dgm.prepare.columns.latent.noise import EXACT, Noise
 from dgm.prepare.columns.linearity import entropy
+from dgm.prepare.columns.normality import diagnose
 from dgm.prepare.columns.ranks import interval_scores, normal_scores
 from workflows.benchmark import cases, hard_cases
 from workflows.benchmark.hard_cases import accuracy, caused, chain, named
@@ -417,3 +419,24 @@ def test_a_sum_of_a_count_and_a_confounder_stays_as_recorded(seed):
     data = pd.DataFrame({"age": age, "visits": visits, "cost": 2 * visits + age + rng.normal(0, 3, 1500)})
     result = dgm.fit(data, "search", knowledge={"tiers": list(data)})
     assert result.effect("visits", "cost").effect == pytest.approx(2, abs=0.08)
+
+
+SHORT_AND_WIDE = {
+    "lognormal": lambda rng: np.exp(0.6 * rng.normal(size=(30, 1000))),
+    "nine rows": lambda rng: np.exp(1.5 * rng.normal(size=(9, 1000))),
+    "long tails": lambda rng: rng.standard_t(3, (38, 2000)),
+    "two clusters": lambda rng: rng.normal(size=(20, 1500)) + 6 * rng.integers(2, size=(20, 1500)),
+    "half missing": lambda rng: np.where(rng.random((40, 1000)) < 0.5, np.nan, rng.normal(size=(40, 1000))),
+}
+
+
+@pytest.mark.parametrize("name", SHORT_AND_WIDE)
+def test_unrelated_columns_of_a_few_rows_stay_apart(name):
+    assert len(fit(SHORT_AND_WIDE[name](np.random.default_rng(0))).edges()) <= 4
+
+
+@pytest.mark.parametrize("shape", [(6, 3000), (12, 3000), (40, 3000), (100, 1000), (300, 20)])
+def test_normal_columns_are_not_skewed_together(shape):
+    for seed in range(5):
+        table = open_table(np.random.default_rng(seed).normal(size=shape), ReadOptions())
+        assert not len(diagnose(table, np.arange(table.p), Dataset.of(table).covariates).skewed)

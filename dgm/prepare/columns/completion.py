@@ -69,7 +69,8 @@ def _recolour(context: Context, table: Table, covariates: Terms, items: Coarse, 
     known.doubted[at[: len(items)]] = True
     cells = table.cached(sample)
     shared = once(context.job, "caution", cells, lambda: {"own": caution.for_shared_missing(np.isnan(cells))})
-    known.caution[:] = shared["own"][owner]
+    chance = caution.for_missing(shape.seen, table.n, sure_deviate(table.p))
+    known.caution[:] = (1 - (1 - shared["own"]) * (1 - chance))[owner]
     if coarse:
         known.hermite[at], own, _ = map(np.array, zip(*coarse.values(), strict=True))
         own[: len(items)] = caution.for_items(shape, list(items), sure_deviate(table.p))

@@ -13,8 +13,12 @@ from dgm.prepare.profile import Shape, profile, shape_of
 
 FALSE_ALARM = 1e-3  # roughly the chance that any one test changes a table of normal data
 SKEW, KURTOSIS = 0.25, 0.5  # less than this does no harm, however significant
+_BARS = np.arange(2, 5, 0.5)  # of `abnormality`
+_PASSING = np.array([4 * NormalDist().cdf(-bar) for bar in _BARS])  # of normal columns, at most
+_MOSTLY = 2.5  # times as many as that
 OUTLYING_SHARE = 0.02  # more than this is a heavy tail
-FEWEST_ROWS = 10
+FEWEST_ROWS, FEWEST_FENCED = 6, 10  # to judge a shape, and to tell an outlier
+_SHORTEST = 3.2  # the deviate up to which the approximation holds for short tails
 FEWEST_IN_SUBGROUP = 3
 GROUPINGS = 8  # the most categories over which a column is seen to be a mixture
 
@@ -33,12 +37,13 @@ def abnormality(shape: Shape) -> np.ndarray:
 
     They are those of the skew (D'Agostino, 1970) and the kurtosis (Anscombe and Glynn, 1983).
     """
-    n = np.maximum(shape.seen, FEWEST_ROWS)
+    n = np.maximum(shape.seen, 8)  # with fewer the skew varies as much, and its formula fails
     y = shape.skew * np.sqrt((n + 1) * (n + 3) / (6 * (n - 2)))
     beta = 3 * (n**2 + 27 * n - 70) * (n + 1) * (n + 3) / ((n - 2) * (n + 5) * (n + 7) * (n + 9))
     w2 = np.sqrt(2 * (beta - 1)) - 1
     skew = np.abs(np.arcsinh(y * np.sqrt((w2 - 1) / 2))) / np.sqrt(np.log(w2) / 2)
 
+    n = np.maximum(shape.seen, FEWEST_ROWS)
     variance = 24 * n * (n - 2) * (n - 3) / ((n + 1) ** 2 * (n + 3) * (n + 5))
     x = (shape.kurtosis + 6 / (n + 1)) / np.sqrt(variance)
     root = (
@@ -49,10 +54,22 @@ def abnormality(shape: Shape) -> np.ndarray:
     )
     a = 6 + 8 / root * (2 / root + np.sqrt(1 + 4 / root**2))
     cube = np.cbrt((1 - 2 / a) / np.maximum(1 + x * np.sqrt(2 / (a - 4)), 1e-3))
-    # The approximation overstates short tails; the plain deviate understates them.
-    kurtosis = np.where(x > 0, (1 - 2 / (9 * a) - cube) / np.sqrt(2 / (9 * a)), -x)
+    kurtosis = (1 - 2 / (9 * a) - cube) / np.sqrt(2 / (9 * a))
+    kurtosis = np.where(x > 0, kurtosis, np.maximum(-x, np.minimum(-kurtosis, _SHORTEST)))
     larger = np.maximum(skew * (np.abs(shape.skew) > SKEW), kurtosis * (np.abs(shape.kurtosis) > KURTOSIS))
     return larger * (shape.seen >= FEWEST_ROWS)
+
+
+def _bar(odd: np.ndarray) -> float:
+    """The lowest `abnormality` above which most columns are truly not normal, as with a false discovery rate.
+
+    With few rows and many columns hardly any is clearly so by itself, and that is where tails do most harm.
+    """
+    clear, chance = _deviate(FALSE_ALARM / max(len(odd), 1)), _PASSING * len(odd)
+    if np.count_nonzero(odd > clear) >= max(2, len(odd) / 10):
+        return _BARS[0]
+    needed = np.maximum(_MOSTLY * chance, chance + _deviate(FALSE_ALARM) * np.sqrt(chance) + 3)
+    return _BARS[np.count_nonzero(odd > _BARS[:, None], axis=1) > needed].min(initial=clear)
 
 
 def _reach(count: np.ndarray, chance: float) -> np.ndarray:
@@ -123,11 +140,10 @@ def _in_subgroups(cells: np.ndarray, far: np.ndarray, p: int) -> np.ndarray:
 def diagnose(table: Table, tested: np.ndarray, covariates: Terms) -> Diagnosis:
     whole = Shape(*(figure[tested] for figure in table.cached(profile).shape))
     cells_tested = max(whole.seen.sum(), 1)
-    clear = _deviate(FALSE_ALARM / max(len(tested), 1))
     reach = _reach(whole.seen, FALSE_ALARM / cells_tested)
     farthest = np.maximum(whole.high - whole.mean, whole.mean - whole.low)
     odd = abnormality(whole)
-    if not ((odd > clear) | (farthest > reach * whole.sd)).any():
+    if not ((odd > _bar(odd)) | (farthest > reach * whole.sd)).any():
         return Diagnosis(tested[:0], {})
 
     cells = table.cached(sample)
@@ -137,15 +153,13 @@ def diagnose(table: Table, tested: np.ndarray, covariates: Terms) -> Diagnosis:
     outside = count - bulk.seen
     heavy = outside > np.maximum(OUTLYING_SHARE * count, 2)
     odd = np.where(heavy | (bulk.sd == 0), odd, np.minimum(odd, abnormality(bulk)))
-    if (odd > clear).sum() >= max(2, len(tested) / 10):
-        clear = 2  # where many columns are skewed, a doubtful one probably is too
-    skewed = odd > clear
+    skewed = odd > _bar(odd)
 
     # Likewise, the more outliers there are, the less doubt is left about a nearer one.
     outliers = outside[~skewed].sum() * table.n / len(cells)
     reach = _reach(whole.seen, max(FALSE_ALARM, outliers / 100) / cells_tested)
     low, high = bulk.mean - reach * bulk.sd, bulk.mean + reach * bulk.sd
-    fenced = ~skewed & (bulk.sd > 0) & (count >= FEWEST_ROWS) & ((whole.low < low) | (whole.high > high))
+    fenced = ~skewed & (bulk.sd > 0) & (count >= FEWEST_FENCED) & ((whole.low < low) | (whole.high > high))
     values = cells[:, tested[fenced]]
     far = (values < low[fenced]) | (values > high[fenced])
     fenced[fenced] = ~_in_subgroups(np.where(far, values - bulk.mean[fenced], 0), far, table.p)

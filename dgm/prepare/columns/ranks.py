@@ -6,9 +6,12 @@ import numpy as np
 from scipy.special import ndtri
 
 from dgm.prepare.columns.latent.noise import EXACT, TERMS
+from dgm.prepare.columns.normality import KURTOSIS
 from dgm.prepare.columns.scales import COARSE
 
 DISAGREEMENT = 6  # n (1 - r^2) of a normal sample and its scores is about 2, and seldom this much
+_LONGER = 1.5  # in kurtosis
+_FEWEST_RANKED = 10  # rows; with fewer, unrelated columns may have the very same ranks
 
 
 def _logarithms(x: np.ndarray, scores: np.ndarray, n: np.ndarray) -> np.ndarray:
@@ -32,7 +35,10 @@ def _logarithms(x: np.ndarray, scores: np.ndarray, n: np.ndarray) -> np.ndarray:
         logs /= np.sqrt(np.mean(logs**2, axis=1, keepdims=True, where=seen))
         products, squares = (np.mean(a * scores, axis=1, keepdims=True, where=seen) for a in (logs, scores))
         distinct, kept = (np.count_nonzero(np.diff(a) > 0, axis=1, keepdims=True) for a in (x, logs))
-        agree = n * (1 - products**2 / squares) < DISAGREEMENT
+        own, usual = (np.mean(np.square(a * a), axis=1, keepdims=True, where=seen) for a in (logs, scores))
+        # A few rows from two clusters, or from long tails, pass the first test.
+        excess = (own - usual / squares**2) * (n >= _FEWEST_RANKED)
+        agree = (n * (1 - products**2 / squares) < DISAGREEMENT) & (excess > -KURTOSIS) & (excess < _LONGER)
     return np.where(agree & (distinct > 1) & (kept == distinct), logs, scores)
 
 

@@ -7,6 +7,7 @@ sqrt((1 - c_j) (1 - c_k)) restores its tail at the height where edges are declar
 import numpy as np
 
 from dgm.data.subsets import spread_over
+from dgm.prepare.columns.latent.graph import least_correlation
 from dgm.prepare.profile import Shape
 
 _PARTNERS = 256
@@ -17,16 +18,20 @@ def rarity(shape: Shape) -> np.ndarray:
     return np.sqrt(np.maximum(shape.skew**2, shape.kurtosis) / np.sqrt(np.maximum(shape.seen, 1)))
 
 
+def _with_partner(figures: np.ndarray) -> np.ndarray:
+    """Each column's share in its product with another: its square, unless it is the largest."""
+    return figures * np.minimum(figures, np.sort(figures)[-2] if len(figures) > 1 else 0)
+
+
 def for_rare_values(rarities: np.ndarray, z: float) -> np.ndarray:
     """Two columns of mostly zeros correlate by the few rows that they share, a count that is Poisson.
 
     With skewness g, the standardised count t has the normal deviate sqrt(2 (1 + g t) log(1 + g t) - 2 g t)
     / g. For a sum of n products, g is the product of the two columns' `rarity`.
     """
-    second = np.sort(rarities)[-2] if len(rarities) > 1 else 0
     scaled = np.geomspace(1e-3, 1e4, 200)  # g t
     deviates = np.sqrt(2 * ((1 + scaled) * np.log1p(scaled) - scaled))  # g z
-    g = rarities * np.minimum(rarities, second)
+    g = _with_partner(rarities)
 
     def stretch(z: np.ndarray | float) -> np.ndarray:
         return np.interp(g * z, deviates, scaled / deviates, left=1)  # t / z
@@ -37,14 +42,26 @@ def for_rare_values(rarities: np.ndarray, z: float) -> np.ndarray:
     return np.maximum(1 - z / (one_sided * stretch(one_sided)), 0)
 
 
-def for_few_rows(shape: Shape, z: float) -> np.ndarray:
-    """Columns of two common values agree in all of a few rows far more often than normal ones do.
+def _growth(kurtoses: np.ndarray, n: np.ndarray | int, z: float) -> np.ndarray:
+    """The share by which a correlation's quantile grows, given the product of two excess kurtoses.
 
-    With excess kurtosis k, a correlation's quantile grows by the share k^2 (z^2 - 3) / (24 df), which is the
-    first term of Cornish and Fisher's series. A positive k is the business of `for_rare_values`.
+    It is the first term of Cornish and Fisher's series.
     """
-    growth = np.minimum(shape.kurtosis, 0) ** 2 * (z * z - 3) / (24 * np.maximum(shape.seen - 3, 1))
-    return growth / (1 + growth)
+    return kurtoses * (z * z - 3) / (24 * np.maximum(n - 3, 1))
+
+
+def for_few_rows(shape: Shape, z: float) -> np.ndarray:
+    """Columns of two common values agree in all of a few rows far more often than normal ones do."""
+    return 1 - 1 / (1 + _growth(np.minimum(shape.kurtosis, 0) ** 2, shape.seen, z))
+
+
+def for_missing(seen: np.ndarray, n: int, z: float) -> np.ndarray:
+    """Two columns with many missing cells are by chance sometimes seen in the same rows, and correlate more.
+
+    The filled cells give a column kurtosis. The series' later terms take back about half of the growth.
+    """
+    kurtosis = 3 * (n / np.maximum(seen, 1) - 1)
+    return 1 - (1 + _growth(_with_partner(kurtosis), n, np.sqrt(n) * least_correlation(z, n))) ** -0.5
 
 
 def for_items(shape: Shape, items: list[int], z: float) -> np.ndarray:
