@@ -6,7 +6,7 @@ to whatever vectors the processor has. The functions of single lanes also take p
 
 import operator
 from collections.abc import Callable
-from functools import wraps
+from functools import reduce, wraps
 from typing import Any
 
 import numpy as np
@@ -182,6 +182,11 @@ def cumulative(builder: Any, x: Any) -> Any:
 @_primitive(types.float64)
 def last(builder: Any, x: Any) -> Any:
     return builder.extract_element(x, _INT32(LANES - 1))
+
+
+@_primitive(types.float64)
+def total(builder: Any, x: Any) -> Any:
+    return reduce(builder.fadd, (builder.extract_element(x, _INT32(lane)) for lane in range(LANES)))
 
 
 @_primitive(types.float64)

@@ -22,13 +22,13 @@ def on_lanes(values, out):
     lanes.store(lanes.where(x >= 1, lanes.sqrt(size), 2 / (1 + size)), out, 2, 0)
     lanes.store(lanes.cumulative(size) + lanes.counting_from(3), out, 3, 0)
     lanes.store(log1p_ratio(size, 500 + x), out, 4, 0)
-    return lanes.largest(x), lanes.last(x), lanes.count(x < 0)
+    return lanes.largest(x), lanes.last(x), lanes.count(x < 0), lanes.total(x)
 
 
 @given(arrays(float, 9, elements=numbers))
 def test_lanes_compute_what_arrays_do(values):
     out, x = np.empty((5, 8)), values[1:]
-    assert on_lanes(values, out) == (x.max(), x[-1], (x < 0).sum())
+    assert on_lanes(values, out) == (x.max(), x[-1], (x < 0).sum(), x.cumsum()[-1])
     size = np.abs(x)
     chosen = np.where(x >= 1, np.sqrt(size), 2 / (1 + size))
     expected = [

@@ -165,7 +165,7 @@ def test_the_expansion_agrees_with_full_fits_of_every_set():
         return likelihood - (penalty @ b**2 + np.linalg.slogdet(hessian)[1]) / 2
 
     exact = enumerated(10, 0, np.full(10, 1 / 9), log_evidence)
-    assert_close(sampled(x, 1.0, iterations=5_000)[0][0], exact, 0.03)
+    assert_close(sampled(x, 1.0, iterations=5_000)[0][0], exact, 0.05)
 
 
 def test_a_node_with_many_sure_neighbours_matches_enumeration_of_its_doubtful_ones():

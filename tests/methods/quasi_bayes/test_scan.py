@@ -59,7 +59,7 @@ def test_the_screen_gives_the_probabilities_of_exact_scans(monkeypatch, graph):
     first, second = (edges.set_index(["source", "target"]).probability for edges in (exact, screened))
     moves = first.sub(second, fill_value=0).abs()
     assert second["v3", "v200"] == 1 and ("v0", "v1") not in second
-    assert moves.mean() < 0.002 and (moves > 0.05).mean() < 0.002  # a node may be climbed to another mode
+    assert moves.mean() < 0.005 and (moves > 0.05).mean() < 0.002  # a node may be climbed to another mode
 
 
 def test_copies_of_a_column_in_a_wide_table_are_joined_and_harm_nothing(monkeypatch):

@@ -33,6 +33,7 @@ class Neighbourhoods:
         rhat              the largest among its neighbours; NaN with one chain
         settled           whether the chains can be trusted
         residual          optional: its variance given its neighbours, in a linear regression
+        inflation         optional: the variance of its z with a column that is no neighbour
 
     Further columns of either are passed on to the user.
     """

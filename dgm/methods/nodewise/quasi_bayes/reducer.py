@@ -7,6 +7,7 @@ import pandas as pd
 
 from dgm.methods.nodewise.quasi_bayes import pooling
 from dgm.methods.nodewise.quasi_bayes.calibration import fit_mixture
+from dgm.methods.nodewise.quasi_bayes.inflation import pair_inflation
 from dgm.methods.nodewise.quasi_bayes.neighbourhoods import Neighbourhoods
 from dgm.methods.nodewise.quasi_bayes.prior import Prior
 from dgm.methods.nodewise.quasi_bayes.sides import Sides
@@ -30,7 +31,8 @@ def _scores(sides: Sides) -> dict[str, np.ndarray]:
 def _calibrated(
     sides: Sides, prior: Prior, pairs: int, inflation: float
 ) -> tuple[dict[str, np.ndarray], float]:
-    scores = {rule: z / np.sqrt(inflation) for rule, z in _scores(sides).items()}
+    variance = np.maximum(pair_inflation(sides), inflation)
+    scores = {rule: z / np.sqrt(variance) for rule, z in _scores(sides).items()}
     known = prior.odds(sides.ends[0], sides.ends[1], default=np.nan)
     ordinary = np.isnan(known)
     floor = sides.found.floor + _MARGIN

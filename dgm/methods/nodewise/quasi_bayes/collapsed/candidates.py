@@ -16,6 +16,7 @@ from dgm.methods.nodewise.quasi_bayes.collapsed import gaussian
 from dgm.methods.nodewise.quasi_bayes.collapsed.scan import scan
 from dgm.methods.nodewise.quasi_bayes.collapsed.screen import Screen
 from dgm.methods.nodewise.quasi_bayes.collapsed.sweep import workspace
+from dgm.methods.nodewise.quasi_bayes.inflation import measured
 from dgm.methods.nodewise.quasi_bayes.prior import Prior
 
 NEWCOMERS = 63  # the most that one scan adds to a node's neighbours
@@ -47,8 +48,8 @@ class Candidates:
         return np.where(self.modes, self.sets, -1)
 
 
-def _widened(array: np.ndarray, width: int) -> np.ndarray:
-    wide = np.zeros((len(array), width), array.dtype)
+def _widened(array: np.ndarray, width: int, padding: float = 0) -> np.ndarray:
+    wide = np.full((len(array), width), padding, array.dtype)
     wide[:, : min(width, array.shape[1])] = array[:, :width]
     return wide
 
@@ -88,6 +89,7 @@ class _Newcomers:
         self.floor, self.entries = prior.floor**2 - 1e-9, _entries(prior, found.ridges)
         self.scores = np.full((len(found.sets), NEWCOMERS), self.floor)  # z^2, in falling order
         self.columns = np.zeros(self.scores.shape, np.int64)
+        self.inflation = np.ones((2, len(found.sets)))
 
     def scan_all(self) -> None:
         found, columns = self.found, self.prior.scanned(self.found.sets[:, 0])
@@ -106,9 +108,10 @@ class _Newcomers:
         swept = _climb(self.table, self.prior, fitted)
         residuals = np.where(fitted.modes, -swept, np.arange(swept.shape[1]) == 0)
         residuals /= np.sqrt(np.maximum(swept[:, :1], 1e-7))
-        self._scan(
-            slice(None), *screen.shortlists(self.table, found.sets, found.sizes, residuals, self.floor)
-        )
+        *shortlists, totals = screen.shortlists(self.table, found.sets, found.sizes, residuals, self.floor)
+        self._scan(slice(None), *shortlists)
+        # A shortlist is no fair sample of the columns.
+        self.inflation = measured(totals, self.table.p - found.sizes, 1 - 1 / self.table.n)
 
     def _scan(
         self,
@@ -122,10 +125,13 @@ class _Newcomers:
         """`columns` has a row for each node, or one for all. The kernel knows a column by its place there."""
         table, found, width = self.table, self.found, padded(columns.shape[1])
         unusable = np.where(table.cached(moments).sd[columns] > 0, 0, -np.inf)
-        handicaps = _widened(unusable + 2 * self.prior.log_shifts(found.sets[group, 0], columns), width)
+        shifts = self.prior.log_shifts(found.sets[group, 0], columns)
+        handicaps = _widened(unusable + 2 * shifts, width, -np.inf)
         nodes = (places, found.sizes[group], found.ridges[group], table.n, self.entries[group], handicaps)
         room = (workspace(width, found.sizes.max()), np.zeros(width))
-        scan(rows, slots, widths, *nodes, *room, self.scores[group], self.columns[group])
+        bulk = np.zeros((2, len(widths)))
+        scan(rows, slots, widths, *nodes, *room, self.scores[group], self.columns[group], bulk)
+        self.inflation[:, group] = measured(bulk[0], bulk[1], 1 - found.sizes[group] / table.n)
         self.columns[group] = np.take_along_axis(columns, self.columns[group], axis=1)
 
     def above(self, cut: np.ndarray | float) -> Candidates:
@@ -134,8 +140,12 @@ class _Newcomers:
 
 def find_candidates(
     table: Table, prior: Prior, nodes: np.ndarray, starts: np.ndarray, screen: Screen | None = None
-) -> Candidates:
-    """Alternate scans of all columns with climbs among the best, from `starts` (padded with -1)."""
+) -> tuple[Candidates, np.ndarray]:
+    """Alternate scans of all columns with climbs among the best, from `starts` (padded with -1).
+
+    Also returns the inflation that each node's last scan measured.
+    """
+    inflation = np.ones((2, len(nodes)))
     ridges = np.full(len(nodes), max(prior.ridge(table.n), gaussian.SMALLEST_RIDGE))
     result = Candidates(nodes[:, None], np.ones_like(nodes), np.zeros((len(nodes), 1), bool), ridges)
     members, moving = _of_members(nodes, starts, ridges.copy()), np.arange(len(nodes))
@@ -156,10 +166,12 @@ def find_candidates(
         result.sets, result.modes = _widened(result.sets, width), _widened(result.modes, width)
         result.sets[moving], result.modes[moving] = _widened(found.sets, width), _widened(front.modes, width)
         result.sizes[moving], ridges[moving] = found.sizes, front.ridges
+        inflation[:, moving] = newcomers.inflation
         changed = (front.modes != before).any(axis=1) | (front.ridges < ridges_before / 2)
         if not changed.any():
             break
         moving = moving[changed]
         members = _of_members(nodes[moving], front.members()[changed], ridges[moving])
     width = padded(result.sizes.max())
-    return Candidates(_widened(result.sets, width), result.sizes, _widened(result.modes, width), ridges)
+    result.sets, result.modes = _widened(result.sets, width), _widened(result.modes, width)
+    return result, inflation

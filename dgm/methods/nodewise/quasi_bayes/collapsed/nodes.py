@@ -32,7 +32,7 @@ class NodeSampler:
     ) -> None:
         self.table, self.prior, self.nodes = unit.table, prior, nodes
         self.family = FAMILIES[self.table.columns[nodes[0]].kind]
-        self.found = find_candidates(self.table, prior, nodes, starts, screen)
+        self.found, self.inflation = find_candidates(self.table, prior, nodes, starts, screen)
         self.linear = self.found.regressions(self.table, prior)
         streams = [unit.rng("chain", nodes[0], chain) for chain in range(chains)]
         self.seeds = np.column_stack([rng.integers(2**64, size=len(nodes), dtype="u8") for rng in streams])
@@ -82,6 +82,8 @@ class NodeSampler:
             "dispersion": dispersion,
             "residual": residual,
             "expected_degree": degree,
+            "least_inflation": self.inflation[0],
+            "inflation": self.inflation[1],
             "iterations": self.chains.segments * self.chains.lengths,
             "mc_error": error,
             "rhat": rhat,

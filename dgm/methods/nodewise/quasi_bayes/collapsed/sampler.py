@@ -11,6 +11,7 @@ from dgm.engine.unit import Unit
 from dgm.methods.nodewise.quasi_bayes.collapsed.candidates import NEWCOMERS, ROW_CELLS
 from dgm.methods.nodewise.quasi_bayes.collapsed.nodes import NodeSampler
 from dgm.methods.nodewise.quasi_bayes.collapsed.screen import BLOCK, Screen, find_screen
+from dgm.methods.nodewise.quasi_bayes.inflation import believed
 from dgm.methods.nodewise.quasi_bayes.neighbourhoods import Neighbourhoods, gather, stacked, trace_tables
 from dgm.methods.nodewise.quasi_bayes.options import QuasiBayesOptions
 from dgm.methods.nodewise.quasi_bayes.prior import Prior
@@ -120,8 +121,10 @@ def sample(job: Job, options: QuasiBayesOptions, prior: Prior, traced: np.ndarra
         last=True,
     )
     nodes = gather(parts, "nodes").set_index("node")
+    nodes["inflation"] = believed(nodes.pop("least_inflation").to_numpy(), nodes.inflation.to_numpy())
     settled = nodes.pop("settled").reindex(range(table.p), fill_value=True)
-    constant = {"dispersion": 1.0, "residual": 1.0, "expected_degree": 0.0, "iterations": 0, "mc_error": 0.0}
+    constant = dict.fromkeys(("dispersion", "residual", "inflation"), 1.0)
+    constant |= dict.fromkeys(("expected_degree", "iterations", "mc_error"), 0.0)
     nodes = nodes.reindex(range(table.p)).fillna(constant).astype({"iterations": int}).assign(settled=settled)
     tables = trace_tables(parts, table)
     return Neighbourhoods(gather(parts, "pairs"), nodes, prior.floor, tables, {"chains": chains})

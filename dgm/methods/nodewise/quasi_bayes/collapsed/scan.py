@@ -3,7 +3,7 @@
 import numpy as np
 
 from dgm.kernels.jit import inner, lean_kernel
-from dgm.kernels.lanes import LANES, copies, count, load, maximum, store
+from dgm.kernels.lanes import LANES, copies, count, load, maximum, minimum, store, total, where
 from dgm.methods.nodewise.quasi_bayes.collapsed.sweep import (
     DIAGONAL,
     PIVOT,
@@ -12,6 +12,7 @@ from dgm.methods.nodewise.quasi_bayes.collapsed.sweep import (
     Tableau,
     flip,
 )
+from dgm.methods.nodewise.quasi_bayes.inflation import CAP
 
 
 @inner
@@ -25,13 +26,21 @@ def rank(scores: np.ndarray, places: np.ndarray, score: float, place: int) -> No
 
 
 @inner
-def _score(fit: Tableau, m: int, used: int, n: int, ridge: float, entry: float, handicap: np.ndarray) -> None:
-    """Put at PIVOT each column's z^2 as a further neighbour or, on that scale, as a member's stand-in."""
-    rows = fit.rows
+def _score(
+    fit: Tableau, m: int, used: int, n: int, ridge: float, entry: float, handicap: np.ndarray
+) -> tuple[float, int]:
+    """Put at PIVOT each column's z^2 as a further neighbour or, on that scale, as a member's stand-in.
+
+    Returns the total of the former, capped, over the columns that could join, and their number.
+    """
+    rows, capped, outsiders = fit.rows, copies(0), 0
     per_rss = n / maximum(rows[RESPONSE, fit.variables[RESPONSE]], 1e-7)
+    rows[DIAGONAL, fit.variables[RESPONSE]] = -1  # like a member
     for a in range(0, m, LANES):
-        c, d = load(rows, RESPONSE, a), load(rows, DIAGONAL, a)
-        store(c * c * per_rss / maximum(d, ridge) + load(handicap, a), rows, PIVOT, a)
+        c, d, shift = load(rows, RESPONSE, a), load(rows, DIAGONAL, a), load(handicap, a)
+        square, outside = c * c * per_rss / maximum(d, ridge), minimum(shift + 1, d) > 0
+        capped, outsiders = capped + where(outside, minimum(square, CAP), 0), outsiders + count(outside)
+        store(square + shift, rows, PIVOT, a)
     for i in range(UNFLIPPED, used):
         coefficient, precision = rows[RESPONSE, fit.variables[i]], -1 / rows[DIAGONAL, fit.variables[i]]
         loss = coefficient * coefficient * precision
@@ -43,6 +52,7 @@ def _score(fit: Tableau, m: int, used: int, n: int, ridge: float, entry: float, 
             store(maximum(load(rows, PIVOT, a), score), rows, PIVOT, a)
     for i in range(RESPONSE, used):
         rows[PIVOT, fit.variables[i]] = -np.inf
+    return total(capped), outsiders
 
 
 @lean_kernel
@@ -60,11 +70,13 @@ def scan(
     line: np.ndarray,
     scores: np.ndarray,
     places: np.ndarray,
+    bulk: np.ndarray,
 ) -> None:
     """Rank the columns whose z^2 is above the floor that `scores` is filled with.
 
     A node's `members` are the places of itself and its neighbours among its first `widths` columns. `slots`
-    are their rows of `correlations`. `entries` are the z^2 at which a column would join.
+    are their rows of `correlations`. `entries` are the z^2 at which a column would join. `bulk` gets
+    what `_score` returns.
     """
     for node in range(len(members)):
         width, ridge = widths[node], maximum(ridges[node], 1e-5)  # float32 correlations allow no less
@@ -80,7 +92,8 @@ def scan(
             for a in range(0, m, LANES):
                 store(load(line, a), fit.rows, RESPONSE, a)
                 store(copies(1 + ridge), fit.rows, DIAGONAL, a)
-        _score(fit, m, used, n, ridge, entries[node], handicaps[node % len(handicaps)])
+        handicap = handicaps[node % len(handicaps)]
+        bulk[0, node], bulk[1, node] = _score(fit, m, used, n, ridge, entries[node], handicap)
         best, found = scores[node], fit.rows[PIVOT]
         for a in range(0, m, LANES):
             if count(load(found, a) > best[-1]):

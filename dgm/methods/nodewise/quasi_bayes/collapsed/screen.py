@@ -19,10 +19,11 @@ from dgm.engine.files import Arrays
 from dgm.engine.job import Job, blocks
 from dgm.engine.unit import Unit
 from dgm.kernels.jit import lean_kernel
-from dgm.kernels.lanes import LANES, count, load, padded
+from dgm.kernels.lanes import LANES, copies, count, load, minimum, padded, total
 from dgm.kernels.pairs import pair_ends, pair_keys
 from dgm.kernels.products import add_products
 from dgm.methods.nodewise.quasi_bayes.collapsed.scan import rank
+from dgm.methods.nodewise.quasi_bayes.inflation import CAP
 from dgm.methods.nodewise.quasi_bayes.prior import Prior
 
 BLOCK = 512  # nodes at a time, for which the table is read once
@@ -33,29 +34,45 @@ _UNEXPLAINED = 0.85  # of a column's variance, if it is like no neighbour, and b
 
 
 @lean_kernel
-def _rank_squares(tile: np.ndarray, first: int, squares: np.ndarray, places: np.ndarray) -> None:
-    """Merge each row's squares into its largest so far. The tile's columns are numbered from `first`."""
+def _rank_squares(
+    tile: np.ndarray, first: int, squares: np.ndarray, places: np.ndarray, cap: float, totals: np.ndarray
+) -> None:
+    """Merge each row's squares into its largest so far, and add them, capped, to its total.
+
+    The tile's columns are numbered from `first`.
+    """
     width = tile.shape[1]
     for row in range(len(tile)):
-        best = squares[row]
+        best, capped = squares[row], copies(0)
         for a in range(0, width, LANES):
-            if a + LANES > width or count(load(tile, row, a) * load(tile, row, a) > best[-1]):
-                for k in range(a, min(a + LANES, width)):
-                    square = np.float64(tile[row, k]) ** 2
-                    if square > best[-1]:
-                        rank(best, places[row], square, first + k)
+            if a + LANES <= width:
+                some = load(tile, row, a) * load(tile, row, a)
+                if not count(some > best[-1]):
+                    capped += minimum(some, cap)
+                    continue
+            for k in range(a, min(a + LANES, width)):
+                square = np.float64(tile[row, k]) ** 2
+                totals[row] += minimum(square, cap)
+                if square > best[-1]:
+                    rank(best, places[row], square, first + k)
+        totals[row] += total(capped)
 
 
 def _strongest(
-    vectors: np.ndarray, columns: np.ndarray, spans: list[range], floor: np.ndarray, most: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The largest squared products above `floor` with the `columns` in the spans: vector, column, square."""
+    vectors: np.ndarray, columns: np.ndarray, spans: list[range], floor: np.ndarray, most: int, cap: float = 0
+) -> tuple[np.ndarray, ...]:
+    """The largest squared products above `floor` with the `columns` in the spans: vector, column, square.
+
+    Last comes each vector's total of all its squares, each at most `cap`.
+    """
     squares, places = np.tile(floor, (1, most)), np.zeros((len(vectors), most), np.int64)
+    totals = np.zeros(len(vectors))
     for span in spans:
         for first in span[::_TILE]:
-            _rank_squares(vectors @ columns[first : min(first + _TILE, span.stop)].T, first, squares, places)
+            tile = vectors @ columns[first : min(first + _TILE, span.stop)].T
+            _rank_squares(tile, first, squares, places, cap, totals)
     found = squares > floor
-    return np.nonzero(found)[0], places[found], squares[found]
+    return np.nonzero(found)[0], places[found], squares[found], totals
 
 
 def _half_product(floor: float, unit: Unit, nodes: range) -> Arrays:
@@ -63,7 +80,7 @@ def _half_product(floor: float, unit: Unit, nodes: range) -> Arrays:
     columns, p = unit.table.cached(unit_columns), unit.table.p
     stop = min(nodes.stop + p // 2, nodes.start + p)
     spans, floors = [range(nodes.start, min(stop, p)), range(stop - p)], np.full((len(nodes), 1), floor)
-    node, partner, square = _strongest(
+    node, partner, square, _ = _strongest(
         columns[nodes.start : nodes.stop], columns, spans, floors, _PARTNERS + 1
     )
     return {"pair": pair_keys(nodes.start + node, partner), "square": square.astype(np.float32)}
@@ -98,16 +115,18 @@ class Screen:
         """The correlations of each set with the columns whose z^2 may be above `floor`, and with itself.
 
         `residuals` are weights on the sets, scaled to length 1. Returns the correlations; each member's row
-        among them, and its place among its node's columns; and those columns, with their numbers.
+        among them, and its place among its node's columns; those columns, with their numbers; and
+        each node's total of capped z^2 over all the other columns.
         """
         unit, shape = table.cached(unit_columns), (len(sets), table.p)
         listed = np.arange(sets.shape[1]) < sizes[:, None]
         node, member = np.nonzero(listed)[0], sets[listed]
         vectors = sparse.csr_array((residuals[listed].astype(np.float32), (node, member)), shape) @ unit
         unexplained = _UNEXPLAINED * np.maximum(1 - 2 * sizes[:, None] / table.n, 0.1)
-        passed = _strongest(vectors, unit, [range(table.p)], floor * unexplained / table.n, _SHORTLIST)
+        bar, cap = floor * unexplained / table.n, CAP / table.n
+        *passed, _, totals = _strongest(vectors, unit, [range(table.p)], bar, _SHORTLIST, cap)
         own = _pattern(node, member, shape)
-        columns, widths = _rows(own + own @ self.alike + _pattern(*passed[:2], shape))
+        columns, widths = _rows(own + own @ self.alike + _pattern(passed[0], passed[1], shape))
 
         starts, places = np.cumsum(sizes) - sizes, np.zeros_like(sets)
         shortlisted = np.arange(columns.shape[1]) < widths[:, None]
@@ -115,7 +134,8 @@ class Screen:
         places[listed] = np.searchsorted(keys, pair_keys(node, member)) - (np.cumsum(widths) - widths)[node]
         correlations = np.zeros((len(node), columns.shape[1]))
         add_products(unit, sets, sizes, columns, widths, starts, False, correlations)
-        return correlations, starts[:, None] + np.arange(sets.shape[1]), places, columns, widths
+        slots = starts[:, None] + np.arange(sets.shape[1])
+        return correlations, slots, places, columns, widths, table.n * totals - CAP
 
 
 def find_screen(job: Job, prior: Prior) -> Screen | None:

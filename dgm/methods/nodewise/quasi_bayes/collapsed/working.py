@@ -30,7 +30,7 @@ _ROWS = 2**40  # a linear regression on so many rows knows its variance
 _MOST_EXPANSIONS = 8
 _MOST_DOUBTFUL = 8
 _DOUBTFUL, _POSSIBLE = np.log(0.1), np.log(0.02)  # of the first and the second flip in a pair
-_SMOOTH = 0.1  # an error in the log evidence
+_SMOOTH = 0.2  # an error in the log evidence
 _WEAK = 2.0  # z^2
 _FIXED = 1e100  # prior odds that hold a member in place
 
