@@ -121,7 +121,7 @@ def other_jobs(bench: Bench) -> Iterator[Row]:
 def shapes(bench: Bench) -> Iterator[Row]:
     tables = {shape: _simulate(bench, "gaussian", **sizes) for shape, sizes in SHAPES.items()}
     small = _simulate(bench, "gaussian", n=100, p=20)
-    for method in METHODS:
+    for method in (name for name in METHODS if name != "dag-mcmc"):
         bench.call(fit, small, method)  # so that compiling does not count against the limit
         yield {"Method": f"`{method}`"} | {
             shape: page.seconds(bench.call(fit, data, method, limit=bench.limit / 2))
