@@ -12,8 +12,8 @@ import numpy as np
 from dgm.engine.files import Arrays
 from dgm.engine.unit import Unit
 from dgm.kernels.convergence import LEAST_VARIANCE, rhat
-from dgm.kernels.jit import fast_kernel, inner
-from dgm.kernels.lanes import LANES, copies, load, store
+from dgm.kernels.jit import inner, lean_kernel
+from dgm.kernels.lanes import LANES, copies, largest, load, maximum, sqrt, store
 from dgm.kernels.vectormath import SPLITMIX_STEP, splitmix
 
 # Weighted sums per candidate: of P(in), of P(out), and of P(in) times the coefficient, its square and its
@@ -59,24 +59,28 @@ def close_segment(state: State, node: int, chain: int, segment: np.ndarray, m: i
     state.segments[node, chain] += 1
 
 
-@fast_kernel
+@lean_kernel
 def _diagnose(
-    sums: np.ndarray, sizes: np.ndarray, lift: float, errors: np.ndarray, rhats: np.ndarray
+    sums: np.ndarray, sizes: np.ndarray, lift: float, errors: np.ndarray, ratios: np.ndarray
 ) -> None:
+    """`ratios` are of the variance between chains to that within. A place with no candidate has none."""
     chains = sums.shape[1]
     for node in range(len(sums)):
-        for k in range(1, sizes[node]):
-            mean = square = batches = 0.0
+        for a in range(0, sizes[node], LANES):
+            mean = square = batches = copies(0)
             for chain in range(chains):
-                scale = 1 / (sums[node, chain, IN, k] + sums[node, chain, OUT, k])
-                p = sums[node, chain, IN, k] * scale
-                scatter = (1 - p) ** 2 * sums[node, chain, _IN_IN, k] + p * p * sums[node, chain, _OUT_OUT, k]
-                batches += (scatter - 2 * p * (1 - p) * sums[node, chain, _IN_OUT, k]) * scale * scale
+                own = sums[node, chain]
+                scale = 1 / maximum(load(own, IN, a) + load(own, OUT, a), 1e-150)
+                p, q = load(own, IN, a) * scale, load(own, OUT, a) * scale
+                scatter = q * q * load(own, _IN_IN, a) + p * p * load(own, _OUT_OUT, a)
+                batches += (scatter - 2 * p * q * load(own, _IN_OUT, a)) * scale * scale
                 mean, square = mean + p / chains, square + p * p / chains
-            between = max(square - mean * mean, 0.0) * chains / max(chains - 1, 1)
-            slope = max(lift / (1 + (lift - 1) * mean) ** 2, 1.0)
-            errors[node] = max(errors[node], slope * np.sqrt(max(batches / chains, between) / chains))
-            rhats[node] = max(rhats[node], rhat(between, max(mean - square, LEAST_VARIANCE)))
+            between = maximum(square - mean * mean, 0) * chains / maximum(chains - 1, 1)
+            lifted = 1 + (lift - 1) * mean
+            error = maximum(lift / (lifted * lifted), 1) * sqrt(maximum(batches / chains, between) / chains)
+            errors[node] = maximum(errors[node], largest(error))
+            ratio = largest(between / maximum(mean - square, LEAST_VARIANCE))
+            ratios[node] = maximum(ratios[node], ratio)
 
 
 class Chains:
@@ -145,9 +149,9 @@ class Chains:
 
         The error holds too for the probability that results from multiplying the odds by `lift`.
         """
-        errors, rhats = np.zeros((2, len(self.sizes)))
-        _diagnose(self.state.sums, self.sizes, lift, errors, rhats)
-        return errors, rhats if self.state.seeds.shape[1] > 1 else np.full_like(rhats, np.nan)
+        errors, ratios = np.zeros((2, len(self.sizes)))
+        _diagnose(self.state.sums, self.sizes, lift, errors, ratios)
+        return errors, rhat(ratios, 1) if self.state.seeds.shape[1] > 1 else np.full_like(ratios, np.nan)
 
     @cached_property
     def averages(self) -> np.ndarray:
