@@ -22,9 +22,10 @@ KINDS: dict[str, Any] = {"discrete": Discrete, "gaussian": Gaussian, "logistic":
 
 
 def _line(node: Node) -> str:
-    entry = {name: getattr(node, name) for name in _arguments_of(type(node))[1]}
+    kind = type(node).__name__.lower()
+    entry = {name: getattr(node, name) for name in _arguments_of(KINDS[kind])[1]}
     given = {name: x for name, x in entry.items() if x is not None and (name != "curves" or x)}
-    return json.dumps({"kind": type(node).__name__.lower(), **given}, default=lambda array: array.tolist())
+    return json.dumps({"kind": kind, **given}, default=lambda array: array.tolist())
 
 
 def _members(network: Factorisation) -> str:

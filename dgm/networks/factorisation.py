@@ -144,8 +144,9 @@ class Factorisation:
             for name, node in self.discrete.items()
             if name in labels
         }
-        unadjusted = self.unadjusted and self.unadjusted.relabelled(labels)
-        return type(self)(nodes.values(), **self._about() | {"unadjusted": unadjusted}, checked=True)
+        about = self._about()
+        about["unadjusted"] = self.unadjusted and self.unadjusted.relabelled(labels)
+        return type(self)(nodes.values(), **about, checked=True)
 
     def discrete_parents(self, node: Node) -> list[Any]:
         return [self.discrete[name] for name in node.parents if name in self.discrete]

@@ -21,9 +21,9 @@ def rare_labels(network: Factorisation) -> dict[str, dict[Label, str]]:
     rows: dict[str, float] = {}  # the most in any variable
     fitted = [(node, counts) for node in _categories(network) if (counts := node.state_rows()) is not None]
     for node, counts in fitted:
-        for state, count in zip(map(spelling, node.states), counts.tolist(), strict=True):
-            rows[state] = max(rows.get(state, 0), count)
-    rare = {state for state, count in rows.items() if 0 < count < FEWEST_SHARING and not is_public(state)}
+        for word, count in zip(map(spelling, node.states), counts.tolist(), strict=True):
+            rows[word] = max(rows.get(word, 0), count)
+    rare = {word for word, count in rows.items() if 0 < count < FEWEST_SHARING and not is_public(word)}
     found: dict[str, dict[Label, str]] = {}
     for node, _ in fitted:
         for k, state in enumerate(node.states if node.cuts is None else (), 1):

@@ -74,9 +74,8 @@ def _alike(families: Sequence[FamilySums], origin: np.ndarray, bayes: bool) -> I
     starts, d = np.cumsum([0, *sizes]).tolist(), len(families[0].linear)
     pooled = np.add.reduceat(sums, starts[:-1])
     if not pooled[:, 0, 0].all():
-        raise InputError(
-            f"No row has both {families[pooled[:, 0, 0].argmin()].column.name!r} and all its parents."
-        )
+        unseen = families[int(pooled[:, 0, 0].argmin())]
+        raise InputError(f"No row has both {unseen.column.name!r} and all its parents.")
     pooled = pooled.repeat(sizes, axis=0)
     sums = np.where(sums[:, :1, :1] < d + EXTRA_ROWS, pooled, sums)
     n = sums[:, 0, 0]

@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 import dgm
 from dgm.engine.unit import Unit
 from dgm.methods.scored import joining
+from dgm.methods.scored.dag import Dag, closes_cycle
 from dgm.methods.scored.mcmc import plan, proposals
 from dgm.scores import graph_score, node_scores
 
@@ -254,6 +255,28 @@ def test_chains_that_disagree_are_reported():
     with pytest.warns(dgm.DgmWarning, match="chains disagree"):
         result = fit(data, "dag-mcmc", iterations=20, chains=2)
     assert result.edges(details=True)["rhat"].max() > 1.1
+
+
+@pytest.mark.filterwarnings("ignore:.*chains disagree")
+def test_a_small_table_runs_until_its_chains_agree():
+    data = dgm.simulate("dag", p=24, n=80, seed=2).data
+    result, brief = fit(data, "dag-mcmc"), fit(data, "dag-mcmc", iterations=400)
+    assert result.info["mc_error"] <= 0.05 < brief.info["mc_error"]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_levels_shorten_the_search_for_cycles_and_miss_none(seed):
+    p, rng, graph = 12, np.random.default_rng(seed), nx.empty_graph(12, nx.DiGraph)
+    dag = Dag(np.zeros((p, p), np.int64), np.zeros(p, np.int64), np.zeros(p))
+    scratch = np.zeros((3, p), np.int64)
+    scratch[2] = rng.permutation(p)
+    for source, target in (rng.choice(p, 2, replace=False) for _ in range(60)):
+        if not graph.has_edge(source, target) and not graph.has_edge(target, source):
+            assert closes_cycle(dag, source, target, scratch) == nx.has_path(graph, target, source)
+            if not nx.has_path(graph, target, source):
+                graph.add_edge(source, target)
+                dag.parents[target, dag.sizes[target]] = source
+                dag.sizes[target] += 1
 
 
 @every_learner

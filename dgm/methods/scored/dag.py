@@ -86,8 +86,15 @@ def copy_without(row: np.ndarray, k: int, skipped: int, out: np.ndarray) -> int:
 
 @subroutine
 def closes_cycle(dag: Dag, source: int, target: int, scratch: np.ndarray) -> bool:
-    """Whether a path other than a single arc leads from `target` to `source`. `scratch` is 2 x p zeros."""
-    seen, queue = scratch[0], scratch[1]
+    """Whether a path other than a single arc leads from `target` to `source`.
+
+    `scratch` is 3 x p and may start as zeros. Its last row holds levels that never fall along an arc, so
+    nothing below the target's is searched. If no path is found, they then suit an arc to `target` too.
+    """
+    seen, queue, levels = scratch[0], scratch[1], scratch[2]
+    floor = levels[target]
+    if levels[source] < floor:
+        return False
     queue[0], length, done, found = source, 1, 0, False
     while done < length and not found:
         node = queue[done]
@@ -95,12 +102,14 @@ def closes_cycle(dag: Dag, source: int, target: int, scratch: np.ndarray) -> boo
             parent = dag.parents[node, i]
             if parent == target:
                 found |= node != source
-            elif not seen[parent]:
+            elif levels[parent] >= floor and not seen[parent]:
                 seen[parent], queue[length] = 1, parent
                 length += 1
         done += 1
-    for i in range(length):
-        seen[queue[i]] = 0
+    for node in queue[:length]:
+        seen[node] = 0
+        if not found:
+            levels[node] = floor
     return found
 
 

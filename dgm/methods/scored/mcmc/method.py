@@ -53,10 +53,15 @@ def _affinity(table: Table, scorer: FamilyScorer, pilots: list[Arrays]) -> np.nd
     return np.where(np.isfinite(scorer.arc_prior.of(nodes, nodes[:, None])), affinity, -1)
 
 
-def _settled(states: list[Arrays], stage: int, p: int) -> bool:
+def _may_stop(states: list[Arrays], plan: Plan, stage: int, p: int) -> bool:
+    """Past the ample length a run goes on only if it would end in a warning, and could get rid of it."""
+    done = int(states[0]["done"])
+    ample = 2 * done > plan.ample
     if len(states) == 1:  # with nothing to compare, as long as most problems take
-        return stage >= 4
-    return bool((pool(states, p)["mc_error"] < SETTLED).all())
+        return ample or stage >= 4
+    error = np.max(pool(states, p)["mc_error"].to_numpy(), initial=0)
+    curable = error * np.sqrt(done / plan.longest) < DOUBTFUL < error
+    return bool(error < SETTLED or (ample and not curable))
 
 
 def _sample(
@@ -72,7 +77,7 @@ def _sample(
             )
         tasks = [Task(chain, state) for chain, state in enumerate(states)]
         states = job.map(f"chains-{stage}", partial(advance, problem, plan, sets, end), tasks, stamp=str(end))
-        if not options.iterations and _settled(states, stage, job.table.p):
+        if not options.iterations and _may_stop(states, plan, stage, job.table.p):
             break
     return states
 

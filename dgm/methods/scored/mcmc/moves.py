@@ -13,7 +13,7 @@ import numpy as np
 from dgm.kernels.counts import popcount
 from dgm.kernels.jit import inlined, subroutine
 from dgm.kernels.structs import Struct
-from dgm.methods.scored.dag import Dag, closes_cycle, copy_without, position
+from dgm.methods.scored.dag import Dag, closes_cycle, copy_without, position, rank_nodes
 from dgm.methods.scored.mcmc.proposals import Proposals, draw_parent, proposal_probability
 from dgm.scores.scorer import FamilyScorer, is_costly, local_score, trial_score
 
@@ -25,11 +25,12 @@ class Mover(Struct):
     proposals: Proposals
     rows: np.ndarray  # three lists of nodes
     marks: np.ndarray  # for `closes_cycle`
+    nodes: np.ndarray  # all of them
 
 
 def new_mover(scorer: FamilyScorer, proposals: Proposals) -> Mover:
     rows = np.empty((3, 2 * scorer.max_parents + 2), np.int64)
-    return Mover(proposals, rows, np.zeros((2, scorer.p), np.int64))
+    return Mover(proposals, rows, np.zeros((3, scorer.p), np.int64), np.arange(scorer.p))
 
 
 @inlined
@@ -222,6 +223,7 @@ def move(
     scorer: FamilyScorer, dag: Dag, mover: Mover, beta: float, count: int, rng: np.random.Generator
 ) -> None:
     """Propose `count` moves."""
+    rank_nodes(dag, mover.nodes, mover.marks[2], mover.marks[1])
     for _ in range(count):
         node, kind = int(rng.random() * len(dag.sizes)), rng.random()
         if kind >= ADD and dag.sizes[node] == 0:

@@ -23,6 +23,7 @@ class Plan:
     betas: np.ndarray
     searches: int  # joined into the start of each chain
     stretch: int  # iterations between checkpoints, and in the first stage
+    ample: int  # iterations, after which only chains that disagree go on
     longest: int  # iterations, unless the user gives a number
     widest: int  # the most candidate parents of a node
     draws: int  # the most DAGs that a chain keeps whole
@@ -35,8 +36,8 @@ class Plan:
         rungs = 1 if independent or p > 250 else 3 if p > 60 else 6
         moves = MOVES * p * rungs  # in an iteration
         stretch = min(max(STRETCH_MOVES // moves, 250), 20_000)
-        # More cells make more modes and deeper valleys, and a table of 2,000 is worth under a second.
-        longest = max(min(STRETCH_MOVES * (n * p / 2000) ** 1.5, MOST_MOVES) // moves // stretch, 1) * stretch
+        # A table of 2,000 cells is worth under a second of further precision.
+        ample = STRETCH_MOVES * (n * p / 2000) ** 1.5 // moves
         # Counting a family takes time in proportion to the rows; a regression does not.
         affordable = int(np.log2(1 + 2e8 / (p * max(n, 2000)))) if level_counts(table).any() else p
         return cls(
@@ -44,7 +45,8 @@ class Plan:
             betas=np.exp(-0.8 / np.sqrt(p) * np.arange(rungs)),
             searches=1 if independent else affordable_searches(table, 500),
             stretch=stretch,
-            longest=int(longest),
+            ample=int(ample),
+            longest=max(MOST_MOVES // moves // stretch, 1) * stretch,
             widest=min(p - 1, affordable),
             draws=min(max(100_000 // p, 8), 64),
         )

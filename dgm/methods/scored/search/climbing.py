@@ -41,7 +41,7 @@ def _climb(
     scorer: FamilyScorer, dag: Dag, gains: np.ndarray, bounds: np.ndarray, scratch: np.ndarray
 ) -> bool:
     """Take up to STEPS steps, and return whether the top was reached. A NaN bound marks stale gains."""
-    p, trial = len(dag.sizes), scratch[2]
+    p, trial = len(dag.sizes), scratch[3]
     for _ in range(STEPS):
         for node in range(p):
             if math.isnan(bounds[node]):
@@ -77,7 +77,7 @@ def climb(unit: Unit, scorer: FamilyScorer, dag: Dag) -> Dag:
     p = len(dag.sizes)
     if saved := unit.restore():
         dag = Dag.of(scorer, saved["arcs"])
-    gains, bounds, scratch = np.empty((p, p)), np.full(p, np.nan), np.zeros((3, p + 1), np.int64)
+    gains, bounds, scratch = np.empty((p, p)), np.full(p, np.nan), np.zeros((4, p + 1), np.int64)
     while not _climb(scorer, dag, gains, bounds, scratch):
         unit.checkpoint({"arcs": dag.arcs()})
         dag = Dag.of(scorer, dag.arcs())  # just as a resumed search would have it
