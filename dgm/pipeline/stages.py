@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from dgm.data.table import Table
 from dgm.engine.job import Job
@@ -106,6 +107,9 @@ def run_stages(
 
     # 4. Say what was done, and what that costs in certainty.
     estimate.tiers = knowledge.tiers
+    if stated and estimate.dag is not None:  # the arcs whose direction an effect need not doubt
+        fixed = estimate.dag[~knowledge.allows(*estimate.dag.T[::-1])]
+        estimate.tables["_fixed"] = pd.DataFrame(fixed, columns=["source", "target"])
     if stated:
         account.notes.append(stated.describe())
     annotate(estimate, dataset.nodes, account, method.directed)

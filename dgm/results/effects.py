@@ -65,9 +65,9 @@ def _is_known_to_follow(run: Record, cause: int, outcome: int) -> bool:
     """Whether prior knowledge, and not the data, put the outcome first."""
     if max(cause, outcome) >= run.p:  # one is a covariate
         return True
-    if (tiers := run.estimate.tiers) is None or tiers.max() < 0:
-        return bool(run.settings["options"].get("knowledge"))
-    return bool(0 <= tiers[outcome] < tiers[cause])
+    if (tiers := run.estimate.tiers) is not None and 0 <= tiers[outcome] < tiers[cause]:
+        return True
+    return Pdag(run.p, run.estimate.tables.get("_fixed", ())).reaches(outcome, cause)
 
 
 def _cases(

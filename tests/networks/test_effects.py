@@ -163,3 +163,5 @@ def test_an_arrow_that_the_data_chose_does_not_rule_an_effect_out(method):
     assert (found.effect, found.lower, found.sign) == (approx(0, abs=0.02), 0, "unknown")
     assert found.upper == approx(0.5, abs=0.05)  # the slope of a on c, given b
     assert fit(data, method, knowledge={"tiers": [["a", "b"], "c"]}).effect("c", "a").sign == "none"
+    assert fit(data, method, knowledge={"required_arcs": [("a", "c")]}).effect("c", "a").sign == "none"
+    assert fit(data, method, knowledge={"forbidden_edges": [("a", "b")]}).effect("c", "a").sign == "unknown"
