@@ -6,7 +6,7 @@ families that it touches.
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
 
@@ -18,14 +18,27 @@ from dgm.networks.nodes import Gaussian, check_size
 
 EXTRA_ROWS = 3  # a configuration needs this many more rows than coefficients for a regression of its own
 TRANSPOSED = 512  # rows at a time, which stay in the cache
+NARROW = 250  # columns, up to which the products of all are quicker than those of each family
 
 
-class _Batch(NamedTuple):
-    """Some rows of the table. `codes` and `values` have a row for each variable."""
+class _Batch:
+    """Some rows of the table, measured from an origin."""
 
-    codes: np.ndarray
-    values: np.ndarray  # and a last row of ones
-    incomplete: set[int]
+    def __init__(self, block: np.ndarray, origin: np.ndarray, codes: np.ndarray) -> None:
+        self.codes, self.rows = codes, np.empty((len(block), len(origin) + 1))  # and a last column of ones
+        np.subtract(block, origin, out=self.rows[:, :-1])
+        self.rows[:, -1] = 1
+        self.products = self.rows.T @ self.rows if len(origin) <= NARROW else None
+        totals = self.rows.sum(axis=0) if self.products is None else self.products[-1]
+        self.incomplete = set(np.flatnonzero(np.isnan(totals)).tolist())
+
+    @cached_property
+    def values(self) -> np.ndarray:
+        """Like `codes`, with a row for each variable."""
+        values = np.empty(self.rows.T.shape)
+        for start in range(0, len(self.rows), TRANSPOSED):
+            values[:, start : start + TRANSPOSED] = self.rows[start : start + TRANSPOSED].T
+        return values
 
 
 class FamilySums:
@@ -42,8 +55,12 @@ class FamilySums:
 
     def add(self, batch: _Batch) -> None:
         numbers = [-1, *self.linear, self.child]
+        whole = batch.incomplete.isdisjoint([*self.by, *numbers])
+        if whole and not self.by and batch.products is not None:
+            self.sums += batch.products.take(numbers, 0).take(numbers, 1)
+            return
         terms, codes = batch.values[numbers], batch.codes[self.by] if self.by else batch.codes[:0]
-        if not batch.incomplete.isdisjoint([*self.by, *numbers]):
+        if not whole:
             complete = ~np.isnan(terms).any(axis=0) & ~np.isnan(batch.values[self.by]).any(axis=0)
             terms, codes = (
                 terms.compress(complete, axis=1),
@@ -138,11 +155,7 @@ def add_up(table: Table, families: Sequence[FamilySums], counts: FamilyCounts) -
         if counts.families:
             counts.add(codes)
         if families:
-            values = np.ones((table.p + 1, len(block)))
-            for start in range(0, len(block), TRANSPOSED):
-                rows = slice(start, start + TRANSPOSED)
-                np.subtract(block[rows].T, origin[:, None], out=values[:-1, rows])
-            batch = _Batch(codes, values, set(np.flatnonzero(np.isnan(values.sum(axis=1))).tolist()))
+            batch = _Batch(block, origin, codes)
             for family in families:
                 family.add(batch)
     return origin
