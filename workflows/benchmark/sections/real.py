@@ -52,7 +52,8 @@ def fit(data: str, edges: str, options: dict[str, Any], timing: bool) -> dict[st
     work = partial(dgm.fit, pd.read_csv(data), workers=1, **options)
     seconds, result = timed(work) if timing else (nan, work())
     result.edges().to_csv(edges, index=False)
-    return {"cpu": seconds, "factors": result.loadings.shape[1]}
+    unsettled = int((~result.nodes.settled).sum()) if timing and "settled" in result.nodes else 0
+    return {"cpu": seconds, "factors": result.loadings.shape[1], "unsettled": unsettled}
 
 
 def _ours(bench: Bench, options: dict[str, Any], table: pd.DataFrame, timing: bool = True) -> Run:
@@ -81,6 +82,8 @@ def _judged(whole: Run, measure: Callable[[pd.DataFrame], Run], table: pd.DataFr
     if whole.edges is None:
         return {"CPU s": whole.problem}
     row: Row = {"CPU s": page.seconds(whole), "Edges": f"{len(selected(whole.edges)):,}"}
+    if whole["unsettled"] > 0:
+        row["CPU s"] = f"{row['CPU s']} ({whole['unsettled']:,} unsettled)"
     first = np.random.default_rng(seed).permutation(len(table)) % 2 == 0
     halves = [measure(table[rows]) for rows in (first, ~first)]
     if problem := halves[0].problem or halves[1].problem:
