@@ -7,6 +7,7 @@ import numpy as np
 
 from dgm.data.moments import moments
 from dgm.data.table import Column, Table
+from dgm.model.categories import variables
 from dgm.model.families.family import Family
 
 
@@ -24,6 +25,7 @@ def has_family(column: Column) -> bool:
 
 
 def varying_nodes(table: Table, targets: np.ndarray | None = None) -> list[np.ndarray]:
-    """The columns that are not constant, by family. `targets` is a mask of those that are wanted."""
+    """The columns that are not constant: levels, then the rest by kind. `targets` masks those wanted."""
     varies = (table.cached(moments).sd > 0) & (True if targets is None else targets)
-    return [np.flatnonzero(varies & (table.kinds == kind)) for kind in np.unique(table.kinds[varies])]
+    kinds = np.where(table.cached(variables).is_level, "", table.kinds)
+    return [np.flatnonzero(varies & (kinds == kind)) for kind in np.unique(kinds[varies])]

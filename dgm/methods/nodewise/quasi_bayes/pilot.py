@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from dgm.data.moments import moments
 from dgm.data.table import Table
 from dgm.engine.files import Arrays
 from dgm.engine.job import Job
@@ -42,10 +43,13 @@ def _updated(table: Table, prior: Prior, samplers: list[NodeSampler]) -> Prior:
             continue
         squares = found["pairs/coefficient"].astype(float) ** 2 + found["pairs/variance"]
         owner = np.searchsorted(sampler.nodes, node)
-        if sampler.family.conjugate:
-            slab = _typical(squares / found["nodes/dispersion"][owner], weights, owner)
+        dispersion = found["nodes/dispersion"][owner]
+        if sampler.family.conjugate and not sampler.is_level:
+            slab = _typical(squares / dispersion, weights, owner)
             prior = replace(prior, slab=max(slab, floor))
         else:
+            if sampler.is_level:  # to log odds, as in discriminant analysis
+                squares /= (dispersion * table.cached(moments).sd[node]) ** 2
             coupling = _typical(squares / table.cached(coupling_units)[neighbour] ** 2, weights, owner)
             prior = replace(prior, coupling=float(np.clip(max(coupling, 4 * floor), *_COUPLINGS)))
     return replace(prior, q=min(edges / pairs, _DENSEST))

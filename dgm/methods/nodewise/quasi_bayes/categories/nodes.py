@@ -1,6 +1,6 @@
 """Judge again, term by term, every node that is a category or has one among its candidates.
 
-The sampler has taken each level for a binary column of its own. That serves as the screen.
+The sampler has taken each level for a column of its own. That serves as the screen.
 """
 
 from dataclasses import replace

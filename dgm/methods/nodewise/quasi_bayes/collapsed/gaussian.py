@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dgm.kernels.jit import inner, lean_kernel
+from dgm.kernels.jit import inner, lean_kernel, subroutine
 from dgm.kernels.lanes import (
     LANES,
     aligned_zeros,
@@ -70,7 +70,7 @@ def _scratch(m: int) -> np.ndarray:
     return out
 
 
-@inner
+@subroutine
 def _conditionals(
     fit: Tableau, m: int, n: int, ridge: float, prior: np.ndarray, pace: np.ndarray, out: np.ndarray
 ) -> float:

@@ -7,6 +7,7 @@ With a flat intercept and N(0, 1 / penalty_k) slabs, at the posterior mode b wit
 The response enters only through X'y. So when the neighbours are binary, rows with the same pattern merge.
 """
 
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,14 +15,16 @@ import numpy as np
 from dgm.data.moments import moments
 from dgm.kernels.cholesky import invert
 from dgm.kernels.counts import popcount
-from dgm.kernels.jit import inner, lean_kernel
+from dgm.kernels.jit import inner, lean_kernel, subroutine
+from dgm.kernels.structs import Struct
 from dgm.model.dataset import Dataset
 from dgm.model.regressors import residual_share, unit_regressors
 
 _PATTERN_BITS = 8  # rows merge for up to this many neighbours
 
 
-class Predictors(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Predictors(Struct):
     unit: np.ndarray  # standardised to length 1
     bits: np.ndarray  # column x level x word; the rows that have that level
     levels: np.ndarray  # column x level, at variance 1; NaN unless the column is binary
@@ -50,7 +53,8 @@ class Problems(NamedTuple):
     coefficients: np.ndarray  # in that set, or where Newton's method starts
 
 
-class Glm(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Glm(Struct):
     """Room to fit one set of terms."""
 
     predictors: Predictors
@@ -81,7 +85,7 @@ def workspace(predictors: Predictors, m: int) -> Glm:
     )
 
 
-@inner
+@subroutine
 def _lay_out_rows(model: Glm, s: int) -> int:
     x, counts, n = model.design, model.by_row[0], model.design.shape[1]
     for i in range(n):
@@ -93,7 +97,7 @@ def _lay_out_rows(model: Glm, s: int) -> int:
     return n
 
 
-@inner
+@subroutine
 def _lay_out_patterns(model: Glm, s: int) -> int:
     """Bit a - 1 of a pattern's number is the level of neighbour a."""
     masks, bits, words = model.masks, model.predictors.bits, model.masks.shape[1]
@@ -120,7 +124,7 @@ def _lay_out_patterns(model: Glm, s: int) -> int:
     return seen
 
 
-@inner
+@subroutine
 def _products(vector: np.ndarray, x: np.ndarray, count: int, rows: int, out: np.ndarray) -> None:
     """With the first `count` rows of x. Four at a time share each load of `vector`."""
     for b in range(0, count - 3, 4):
@@ -138,7 +142,7 @@ def _products(vector: np.ndarray, x: np.ndarray, count: int, rows: int, out: np.
         out[b] = total
 
 
-@inner
+@subroutine
 def _derivatives(cumulant: Any, model: Glm, s: int, rows: int) -> float:
     """The log posterior at the present point. Fills in its gradient and the Hessian's lower triangle."""
     x, scratch, penalties, products = (
@@ -172,7 +176,7 @@ def _derivatives(cumulant: Any, model: Glm, s: int, rows: int) -> float:
     return value
 
 
-@inner
+@subroutine
 def _newton(cumulant: Any, model: Glm, s: int, rows: int) -> float:
     """Find the mode, and return the log posterior there less half the Hessian's log determinant."""
     point, gradient, step = model.by_term[_POINT], model.by_term[_GRADIENT], model.by_term[_STEP]
@@ -202,7 +206,7 @@ def _newton(cumulant: Any, model: Glm, s: int, rows: int) -> float:
     return best + (decrement - log_determinant) / 2
 
 
-@inner
+@subroutine
 def _use(model: Glm, problems: Problems, node: int, s: int, term: int) -> None:
     model.used[s], model.columns[s] = term, problems.columns[node, term]
     model.by_term[_POINT, s] = problems.coefficients[node, term]

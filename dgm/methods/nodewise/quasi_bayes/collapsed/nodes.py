@@ -31,7 +31,10 @@ class NodeSampler:
         screen: Screen | None = None,
     ) -> None:
         self.table, self.prior, self.nodes = unit.table, prior, nodes
-        self.family = FAMILIES[self.table.columns[nodes[0]].kind]
+        # A category's levels only screen its neighbours, for which linear regressions will do.
+        column = self.table.columns[nodes[0]]
+        self.is_level = bool(column.level_of)
+        self.family = FAMILIES["continuous" if self.is_level else column.kind]
         self.found, self.inflation = find_candidates(self.table, prior, nodes, starts, screen)
         self.linear = self.found.regressions(self.table, prior)
         streams = [unit.rng("chain", nodes[0], chain) for chain in range(chains)]

@@ -14,18 +14,20 @@ rows of the t variables that have been flipped, in or out, since then. A flip co
 number of members that stay.
 """
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
-from dgm.kernels.jit import inner
+from dgm.kernels.jit import inner, subroutine
 from dgm.kernels.lanes import LANES, aligned_zeros, counting_from, load, padded, store, where
+from dgm.kernels.structs import Struct
 
 DIAGONAL, PIVOT, RESPONSE = range(3)  # the first rows of a tableau; those of flipped variables follow
 UNFLIPPED = RESPONSE + 1  # the rows in use at the base
 
 
-class Tableau(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Tableau(Struct):
     rows: np.ndarray
     variables: np.ndarray  # whose each row is
     signs: np.ndarray  # 1 if that variable has joined, -1 if it has left, and 0 for the response
@@ -66,7 +68,7 @@ def fetch(fit: Tableau, base_row: np.ndarray, m: int, used: int, k: int) -> int:
     return used
 
 
-@inner
+@subroutine
 def flip(fit: Tableau, base_row: np.ndarray, m: int, used: int, k: int, joins: bool, ridge: float) -> int:
     """Let k join the regression, or leave it. Returns the number of rows now in use."""
     rows, held = fit.rows, fetch(fit, base_row, m, used, k)
