@@ -440,3 +440,11 @@ def test_normal_columns_are_not_skewed_together(shape):
     for seed in range(5):
         table = open_table(np.random.default_rng(seed).normal(size=shape), ReadOptions())
         assert not len(diagnose(table, np.arange(table.p), Dataset.of(table).covariates).skewed)
+
+
+@pytest.mark.parametrize(("n", "seed"), [(12, 0), (12, 1), (20, 2), (20, 3)])
+def test_two_groups_of_a_few_sequenced_samples_are_a_factor(n, seed):
+    rng = np.random.default_rng(seed)
+    changes = np.outer(rng.permutation(n) % 2, 1.2 * rng.normal(size=1000) * (rng.random(1000) < 0.2))
+    logs = 0.4 * rng.normal(size=(n, 1000)) + changes + rng.normal(4, 2, 1000) + 0.4 * rng.normal(size=(n, 1))
+    assert len(fit(rng.poisson(np.exp(logs))).edges()) <= 4

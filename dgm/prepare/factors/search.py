@@ -28,6 +28,7 @@ _SETTLED = 0.25  # a gain in deviance per column
 # factors do far better. For each arc that they leave they must save this share of an arc's cost, and more
 # with the square of the columns' parents, as a column's parents must be joined if it comes too early.
 _SAVING, _DENSE = 0.75, 6.5
+_CHANCE = 0.2  # parents that any column gets, and that do not count against factors
 _SPARSER = 0.7  # the share of the arcs that promising factors leave
 _HOPELESS = 0.4  # the share of the arcs' cost that a first guess at a small table's factors may lose
 _SPARSE = 2.5  # the parents per column that factors may leave, if they need the milder rules
@@ -62,9 +63,9 @@ class Factors:
         """Their mean number, among the columns that the factors move."""
         return float(self._moved @ whitening.parents)
 
-    def arcs(self, whitening: Whitening) -> float:
-        """That, times the effective number of those columns."""
-        return 1 + self.parents(whitening) / float(self._moved @ self._moved)
+    def arcs(self, whitening: Whitening, less: float = 0) -> float:
+        """That, `less` some, times the effective number of those columns."""
+        return 1 + max(self.parents(whitening) - less, less / 2) / float(self._moved @ self._moved)
 
 
 def most_factors(n: int, p: int) -> int:
@@ -155,7 +156,7 @@ class _Search:
 
     def are_worthwhile(self, factors: Factors) -> bool:
         needed = _SAVING + (factors.parents(factors.whitening) / _DENSE) ** 2
-        return factors.count > 0 and self.saving(factors) > needed * factors.arcs(factors.whitening)
+        return factors.count > 0 and self.saving(factors) > needed * factors.arcs(factors.whitening, _CHANCE)
 
     def step(self, loadings: np.ndarray, most: int) -> Factors:
         whitening = self.whitening(loadings) if loadings.size else self.graph

@@ -42,13 +42,26 @@ def _weights(information: np.ndarray, typical: np.ndarray) -> np.ndarray:
     return np.maximum(information / typical[:, None].astype(np.float32), _SHALLOWEST) ** -_EVENING
 
 
+def _drift(scores: np.ndarray, seen: np.ndarray, curves: np.ndarray) -> np.ndarray:
+    """The scores' regressions on curves in depth, with the slopes shrunk as James and Stein's are.
+
+    Among few rows they are mostly noise, and taking that away would cost degrees of freedom.
+    """
+    solve = np.linalg.pinv(curves)
+    drift = scores @ solve
+    squares = drift[:, 1:] ** 2 / (np.mean(scores**2, axis=1, keepdims=True) + 1e-300)
+    noise = np.sum(solve[:, 1:] ** 2, axis=0)
+    drift[:, 1:] *= 1 - noise / np.maximum(squares.mean(axis=0), noise + 1e-300)
+    return drift / seen.mean(axis=1, keepdims=True)
+
+
 def _figures(margins: Margins, counts: np.ndarray, rows: Setting) -> Arrays:
     """Those of a `Scorer`."""
     prior, seen = margins.prior(rows.depth, rows.design), counts == counts
     cells, information = margins.posterior(counts, prior), _information(margins, prior)
     mean, typical = cells.mean, information.mean(axis=1, dtype=float)
     weights = _weights(information, typical)
-    drift = (mean * weights) @ np.linalg.pinv(rows.curves) / seen.mean(axis=1, keepdims=True)
+    drift = _drift(mean * weights, seen, rows.curves)
     scores = np.where(seen, mean * weights - drift @ rows.curves, np.nan)
     shape, z = shape_of(scores.T), mean / np.sqrt(margins.variance[:, None])
     hermite = np.zeros((len(counts), TERMS))
