@@ -71,9 +71,10 @@ class Struct:
             else:
                 kinds.append(value._numba_type_)
                 words += value._words.tolist()
+        owner: Any = type(self)
         held = np.array(words, np.int64)
         vars(self).update(
-            _numba_type_=_reference(type(self), tuple(kinds)), _words=held, _address=held.ctypes.data
+            _numba_type_=_reference(owner, tuple(kinds)), _words=held, _address=held.ctypes.data
         )
 
 

@@ -27,7 +27,7 @@ def survivor(trial, unbroken):
 
 
 def test_a_killed_driver(survivor):
-    assert faults.kill_driver(survivor, times=4, longest=2, seed=0) >= 2
+    assert faults.kill_driver(survivor, times=4, longest=0.2, seed=0) >= 3
 
 
 def test_a_killed_worker(survivor):

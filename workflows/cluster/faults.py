@@ -121,13 +121,14 @@ def dask_cluster(*workers: Sequence[str]) -> Iterator[tuple[str, list[subprocess
 
 
 def kill_driver(trial: Trial, times: int, longest: float, seed: int) -> int:
-    """SIGKILL once in a checkpoint, then at random moments up to `longest` seconds in. Returns the kills."""
+    """SIGKILL once in a checkpoint, then up to `longest` seconds after a further unit. Returns the kills."""
     command = [sys.executable, "-c", DIES_IN_A_CHECKPOINT, *trial.arguments("fit", "--workers", 1)]
     kills = int(subprocess.run(command, capture_output=True, check=False).returncode == -9)
     rng = random.Random(seed)
     for _ in range(times - 1):
         trial.note()
         with trial.started("fit", "--workers", 1) as process:
+            until(lambda: process.poll() is not None or len(trial.units()) > len(trial.before), 900, 0.01)
             with suppress(subprocess.TimeoutExpired):
                 process.wait(rng.uniform(0, longest))
             kills += process.poll() is None
