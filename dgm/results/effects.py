@@ -32,6 +32,10 @@ DISPUTED = (
     "The tests of pc contradict each other near these variables, so the interval also covers other "
     "directions of the arrows there. Tiers in --knowledge, or --method search, would narrow it."
 )
+NO_PATH = (
+    "No arcs lead from the cause to the outcome, but a weak one may have been missed. The cause is known to "
+    "come first, so the effect was estimated all the same."
+)
 SURE = 0.9  # the share of DAGs from which the others hardly show in an interval
 REVERSED = (
     "In the graph the outcome comes before the cause, but only the data say so. The interval also covers the "
@@ -61,13 +65,16 @@ def _graphs(run: Record, network: Factorisation, *, doubting: bool = False) -> I
     return (Pdag(p, np.vstack([arcs[numbers == i], given])) for i in range(run.info["draws"]))
 
 
-def _is_known_to_follow(run: Record, cause: int, outcome: int) -> bool:
-    """Whether prior knowledge, and not the data, put the outcome first."""
-    if max(cause, outcome) >= run.p:  # one is a covariate
+def _precedes(run: Record, network: Factorisation, first: int, second: int) -> bool:
+    """Whether time or prior knowledge, and not the data, put `first` before `second`."""
+    when = steps_back(network.names, network.history.lags)
+    if steps := when[network.names[first]][1] - when[network.names[second]][1]:
+        return steps > 0
+    if max(first, second) >= run.p:  # covariates come before the variables
+        return second < run.p
+    if (tiers := run.estimate.tiers) is not None and 0 <= tiers[first] < tiers[second]:
         return True
-    if (tiers := run.estimate.tiers) is not None and 0 <= tiers[outcome] < tiers[cause]:
-        return True
-    return Pdag(run.p, run.estimate.tables.get("_fixed", ())).reaches(outcome, cause)
+    return Pdag(run.p, run.estimate.tables.get("_fixed", ())).reaches(first, second)
 
 
 def _cases(
@@ -79,14 +86,14 @@ def _cases(
         found = _graphs(run, network, doubting=doubting)
         return map(unrolled.graph, found) if unrolled else found
 
-    shares = (
-        cases_of_draws(graphs(), *ends)
-        if "_dags" in run.estimate.tables
-        else cases_of_class(next(graphs()), *ends)
-    )
-    remarks = []
-    if sum(shares[case] for case in shares if case.follows) > SURE and not _is_known_to_follow(run, *ends):
+    if _precedes(run, network, *reversed(ends)):
+        return {Adjustment(frozenset(), frozenset(), affects=False, follows=True): 1.0}, []
+    posterior, remarks = "_dags" in run.estimate.tables, []
+    shares = cases_of_draws(graphs(), *ends) if posterior else cases_of_class(next(graphs()), *ends)
+    if sum(shares[case] for case in shares if case.follows) > SURE:
         shares, remarks = shares | reversed_case(next(graphs()), *ends), [REVERSED]
+    elif _precedes(run, network, *ends) and not posterior and not any(case.affects for case in shares):
+        shares, remarks = {case._replace(affects=True): share for case, share in shares.items()}, [NO_PATH]
     if "disputed" in run.estimate.edges and run.estimate.edges["disputed"].any():
         doubted = doubted_cases(next(graphs(doubting=True)), *ends)
         if doubted.keys() - shares.keys():
@@ -165,11 +172,8 @@ def effect(run: Record, cause: str, outcome: str, start: Any, end: Any, state: A
     study = _study(run, network, (cause, outcome), _rows_behind(run, network, cause, outcome))
     ends = network.number[cause], network.number[outcome]
     unrolled = Unrolled(network, steps) if (steps := when[cause][1]) else None
-    study, remarks = _over_more_steps(study, unrolled) if unrolled else study, list[str]()
-    if when[outcome][1] > steps:
-        shares = {Adjustment(frozenset(), frozenset(), affects=False, follows=True): 1.0}
-    else:
-        shares, remarks = _cases(run, network, unrolled, ends)
+    study = _over_more_steps(study, unrolled) if unrolled else study
+    shares, remarks = _cases(run, network, unrolled, ends)
     found = total_effect(study, question, shares, level, posterior)
     found["summary"] = "\n".join([found.summary, *map(spelled, [*remarks, *_remarks(run, posterior)])])
     if MOMENTS not in tables:

@@ -86,6 +86,17 @@ def test_an_effect_too_weak_for_an_arc_stays_in_the_interval():
     )
 
 
+@pytest.mark.parametrize("method", ["search", "pc"])
+def test_a_known_order_decides_the_effect_where_there_is_no_arc(method):
+    x, noise = np.linalg.qr(np.random.default_rng(0).normal(size=(400, 2)))[0].T * 20
+    data = pd.DataFrame({"x": x, "y": 0.115 * x + noise})  # t = 2.3
+    result = fit(data, method, knowledge={"tiers": ["x", "y"]})
+    assert result.edges().empty
+    found, backwards = result.effect("x", "y"), result.effect("y", "x")
+    assert (found.effect, found.sign) == (approx(0.115, abs=0.01), "positive")
+    assert (backwards.lower, backwards.upper, backwards.sign) == (0, 0, "none")
+
+
 def test_a_discrete_effect_is_the_difference_of_two_interventions():
     rng = np.random.default_rng(0)
     tables = [rng.dirichlet(np.full(shape[-1], 3), shape[:-1]) for shape in [(3,), (3, 3), (3, 3, 2)]]

@@ -87,7 +87,7 @@ def estimate_cases(study: Study, question: Question, shares: dict[Adjustment, fl
     size = int(np.clip(20 * study.n, *SAMPLES))
     sample, cases = draw(network, names, {}, size, seed=0)[0], []
     if moments and (flat := [name for name in ends if not moments.among([name])[1].any()]):
-        raise InputError(f"{flat[0]!r} does not vary in the data, so they say nothing of this effect.")
+        raise InputError(f"{flat[0]!r} does not vary in the data, so this effect cannot be estimated.")
     if moments and network.gaussian.keys() >= sample.keys():
         sample = moments.imposed_on(study.features, sample)
     if question.cause.name in network.discrete:

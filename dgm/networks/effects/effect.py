@@ -53,7 +53,7 @@ def _mixture_interval(cases: Sequence[Case], level: float) -> tuple[float, float
 def _sentences(effect: Effect, cases: Sequence[Case], posterior: bool) -> Iterable[str]:
     affected = sum(case.share for case in cases if case.affects)
     if effect.sign == "none":
-        yield "In the graph the outcome comes before the cause, so there is no effect."
+        yield "The outcome is known to come before the cause, so there is no effect."
     elif not affected:
         yield (
             "No arcs lead from the cause to the outcome. The interval covers an effect too weak to have "

@@ -45,7 +45,9 @@ class Question:
         if constant := [
             node.name for node in (x, y) if not isinstance(node, Gaussian) and len(node.states) < 2
         ]:
-            raise InputError(f"{constant[0]!r} never varies in the data, so they say nothing of this effect.")
+            raise InputError(
+                f"{constant[0]!r} does not vary in the data, so this effect cannot be estimated."
+            )
         low, high = (None if value is None else observed(x, value) for value in (start, end))
         usual = _default_range(network, x) if isinstance(x, Gaussian) else (int(high == 0), int(low != 1))
         ends = usual[0] if low is None else low, usual[1] if high is None else high
