@@ -11,7 +11,7 @@ from dgm.cluster import check
 from dgm.cluster.jobs import Jobs
 from dgm.cluster.monitor import cancel, status
 from dgm.engine.run import Run
-from workflows.cluster.local_slurm import ask, local_slurm, site_file
+from workflows.cluster.local_slurm import IDLE_DRIVER, ask, local_slurm, site_file
 from workflows.cluster.wrappers import wrapped
 
 pytestmark = pytest.mark.usefixtures("slurm")
@@ -51,18 +51,18 @@ def test_a_task_that_a_node_failed_to_start_is_replaced(submit, is_right, run, t
     sbatch = '[[ $* == *--array* && ! -e $0.held ]] && touch "$0.held" && set -- --hold "$@"'
     squeue = 'real "$@" | sed "s/JobHeldUser/launch failed requeued held/"; exit'
     with wrapped(tmp_path / "bin", sbatch=sbatch, squeue=squeue):
-        submit(own={"driver-memory": "1GB"}, mode="array", workers=1, wait=True)
+        submit(own=IDLE_DRIVER, mode="array", workers=1, wait=True)
     assert is_right() and "could not be started (launch failed" in status(run)
 
 
 def test_an_array_shrinks_to_the_sites_limit(submit, is_right, run):
     with local_slurm(MaxJobCount=4):
-        submit(mode="array", workers=3, wait=True)
+        submit(own=IDLE_DRIVER, mode="array", workers=3, wait=True)
         assert is_right() and 0 < len(list(run.path.glob("logs/task-*"))) < 3
 
 
 def test_workers_that_cannot_connect_give_way_to_arrays(submit, is_right, run):
-    submit(CLOSED, wait=True)
+    submit(CLOSED, IDLE_DRIVER, wait=True)
     assert is_right() and "goes on as job arrays" in status(run) and list(run.path.glob("logs/task-*"))
 
 

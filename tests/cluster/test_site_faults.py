@@ -28,7 +28,7 @@ from dgm import InputError, RunError
 from dgm.cluster.monitor import cancel, status
 from dgm.engine.run import Run
 from workflows.cluster import wrappers
-from workflows.cluster.local_slurm import LOOPBACK, ask, site_file, until
+from workflows.cluster.local_slurm import IDLE_DRIVER, LOOPBACK, ask, site_file, until
 from workflows.cluster.wrappers import refusing, wrapped
 
 HELD = {"job-extra-directives": ["--hold"]}
@@ -105,7 +105,7 @@ def test_a_busy_controller_costs_no_job_and_doubles_none(
     """The answer that is lost is that for the first driver, or that for the array."""
     monkeypatch.setenv("OFFSET", str(offset))
     with wrapped(tmp_path / "bin", **dict.fromkeys(("sbatch", "squeue", "scancel"), wrappers.BUSY)):
-        submit(mode=mode, wait=True)
+        submit(own=IDLE_DRIVER, mode=mode, wait=True)
     roles = sorted(re.findall(r"--job-name=dgm-(\w+)-", (tmp_path / "bin/sbatch.log").read_text()))
     # The first worker may finish the work before the second is submitted.
     assert is_right() and roles in (["driver", "driver", *others], ["driver", "driver", others[0]])
@@ -186,7 +186,7 @@ def test_an_array_shrinks_to_the_users_limit(submit, is_right, run, tmp_path):
     sbatch = refusing("[[ $* == *--array=0-[1-9]* || -e $0.array ]]", "QOSMaxSubmitJobPerUserLimit")
     sbatch = sbatch.replace("\nreal", '\n[[ $* == *--array* ]] && touch "$0.array"\nreal')
     with wrapped(tmp_path / "bin", sbatch=sbatch):
-        submit(mode="array", workers=3, wait=True)
+        submit(own=IDLE_DRIVER, mode="array", workers=3, wait=True)
     assert is_right() and len(list(run.path.glob("logs/task-*"))) == 1
 
 

@@ -13,18 +13,16 @@ from dgm.engine.run import Run
 from workflows.cluster import faults
 from workflows.cluster.__main__ import analyse
 from workflows.cluster.faults import Trial
-from workflows.cluster.local_slurm import LARGEST_ARRAY, ask, site_file, until
+from workflows.cluster.local_slurm import IDLE_DRIVER, LARGEST_ARRAY, LONE_WORKER, ask, site_file, until
 
 pytestmark = pytest.mark.usefixtures("slurm")
-
-LONE_WORKER = {"workers": 1, "driver-memory": "1GB"}  # such a driver leaves it every unit
 
 
 @pytest.fixture(scope="module")
 def unbroken(tmp_path_factory):
     folder = tmp_path_factory.mktemp("long")
     dgm.simulate(n=150, p=40, seed=0, out=folder)
-    trial = Trial(folder / "data.csv", folder / "run", ["--iterations", "40000"])
+    trial = Trial(folder / "data.csv", folder / "run", ["--iterations", "20000"])
     trial.complete()
     return trial
 
@@ -51,7 +49,8 @@ def test_the_workflow_and_both_modes_give_the_bytes_of_threads(run_dgm, tmp_path
     )
     dgm.fit(tmp_path / "data.zarr", out=tmp_path / "threads")
     assert len({(tmp_path / run / "edges.csv").read_bytes() for run in ("run", awkward, "threads")}) == 1
-    assert len(list(awkward.glob("logs/task-*_*.log"))) == LARGEST_ARRAY
+    assert f"of size {LARGEST_ARRAY}." in (awkward / "logs/dgm.log").read_text()
+    assert list(awkward.glob("logs/task-*_*.log"))
     assert not (tmp_path / "d").exists() and not ask("squeue", "-h")
 
 
@@ -89,12 +88,13 @@ def test_a_cancelled_worker_job_is_replaced(trial, unbroken):
 
 @pytest.mark.parametrize(("mode", "role"), [("dask", "driver"), ("array", "task")])
 def test_a_killed_job_only_delays_the_run(trial, unbroken, tmp_path, mode, role):
-    config = site_file(tmp_path, LONE_WORKER)
-    with trial.started("submit", "--cluster", config, "--mode", mode, "--wait") as process:
+    config = site_file(tmp_path, LONE_WORKER | {"mode": mode})
+    with trial.gated(1) as go_on, trial.started("submit", "--cluster", config, "--wait") as process:
         trial.note(1)
         (job,) = [job for job in Jobs.of(Run(trial.run)).queued(role) if job.state == "RUNNING"]
         own = ask("squeue", "-h", "-j", job.id, "-o", "%A")[0]
         os.kill(pids(job._replace(id=own))[0], signal.SIGKILL)
+        go_on()
         faults.succeed(process)
     assert trial.edges() == unbroken.edges() and not trial.redone()
     assert ("takes over" if role == "driver" else "is being replaced") in trial.log()
@@ -147,7 +147,7 @@ def test_tasks_that_always_die_end_the_chain(trial, tmp_path):
 
 def test_a_tasks_error_reaches_the_user(trial, tmp_path):
     prologue = [f'[ -z "$SLURM_ARRAY_TASK_ID" ] || rm -rf {trial.run}/data.zarr/values/c']
-    config = site_file(tmp_path, **{"job-script-prologue": prologue})
+    config = site_file(tmp_path, IDLE_DRIVER, **{"job-script-prologue": prologue})
     with pytest.raises(InputError, match="a chunk is missing"):
         dgm.submit(trial.data, out=trial.run, cluster=config, mode="array", wait=True)
     assert "Array task" in status(Run(trial.run))

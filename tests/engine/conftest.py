@@ -26,8 +26,8 @@ def csv(frame, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def unbroken(csv):
-    """A run of a few seconds in a dozen units."""
-    trial = Trial(csv, csv.with_name("unbroken"), ["--iterations", "80000"])
+    """A run whose long round has ten units."""
+    trial = Trial(csv, csv.with_name("unbroken"), ["--iterations", "20000"])
     trial.complete()
     return trial
 

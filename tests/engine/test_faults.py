@@ -27,7 +27,7 @@ def survivor(trial, unbroken):
 
 
 def test_a_killed_driver(survivor):
-    assert faults.kill_driver(survivor, times=4, longest=0.2, seed=0) >= 3
+    assert faults.kill_driver(survivor, times=4, longest=0.2, seed=0) == 4
 
 
 def test_a_killed_worker(survivor):
@@ -39,9 +39,10 @@ def test_a_truncated_result(survivor):
 
 
 def test_a_disk_that_takes_no_more(survivor):
-    with survivor.started("fit", "--workers", 1) as process:
+    with survivor.gated(3) as go_on, survivor.started("fit", "--workers", 1) as process:
         survivor.note(3)
         resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (0, 0))
+        go_on()
         message = process.communicate()[1]
     assert process.returncode == 1 and "Free some space" in message and "Traceback" not in message
     survivor.complete()
@@ -60,11 +61,9 @@ def test_ctrl_c_stops_cleanly(trial, place):
 
 def test_a_local_run_can_be_followed_and_cancelled(survivor):
     run = Run(survivor.run)
-    with survivor.started("fit", "--workers", 1) as process:
+    with survivor.gated(2), survivor.started("fit", "--workers", 1) as process:
         survivor.note(2)
-        process.send_signal(signal.SIGSTOP)
         report = status(run)
-        process.send_signal(signal.SIGCONT)
         assert cancel(run) and process.wait() == 1
     assert "State: running" in report and "of the fit, about" in report
     survivor.complete()

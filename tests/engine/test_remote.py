@@ -109,9 +109,22 @@ def test_a_fit_with_no_folder_leaves_nothing_on_the_workers(client, frame):
     until(lambda: not any(client.has_what().values()))
 
 
+def meeting(folder):
+    """A function that returns once both workers have called it, so that neither can take every unit."""
+    folder.mkdir()
+
+    def meet():
+        (folder / str(os.getpid())).touch()
+        until(lambda: len(list(folder.iterdir())) == 2, pause=0.02)
+
+    return meet
+
+
 def test_a_worker_that_cannot_see_the_folder_is_sent_the_data(job, tmp_path):
+    meet = meeting(tmp_path / "met")
+
     def work(unit, task):
-        time.sleep(0.1)
+        meet()
         return {"sum": unit.table.read().sum(), "blind": unit.checkpoint_path is None}
 
     (folder := tmp_path / "unshared").mkdir()
@@ -135,13 +148,13 @@ def test_a_large_table_of_a_stage_goes_through_the_folder(job, tmp_path, monkeyp
     assert all(np.array_equal(result["cells"], job.table.read()) for result in results)
 
 
-def test_each_worker_keeps_one_table_for_all_units_and_rounds(job):
-    def work(unit, task):
-        time.sleep(0.1)
+def test_each_worker_keeps_one_table_for_all_units_and_rounds(job, tmp_path):
+    def work(meet, unit, task):
+        meet()
         return {"pid": os.getpid(), "opened": unit.table._cache.setdefault("opened", time.time_ns())}
 
-    results = job.map("first", work, range(8)) + job.map("second", work, range(8))
-    assert len({(int(result["pid"]), int(result["opened"])) for result in results}) == 2
+    rounds = [job.map(name, partial(work, meeting(tmp_path / name)), range(8)) for name in "ab"]
+    assert len({(int(result["pid"]), int(result["opened"])) for results in rounds for result in results}) == 2
 
 
 def test_a_unit_that_raises_gives_its_cause(job):
@@ -214,7 +227,7 @@ def test_the_dashboard_names_the_round(browser, trial):
 
 
 def test_a_scheduler_that_goes_away_ends_in_a_message(trial):
-    with ExitStack() as cluster:
+    with trial.gated(1), ExitStack() as cluster:
         address, _ = cluster.enter_context(dask_cluster([]))
         with trial.started("fit", "--scheduler", address) as process:
             trial.note(1)

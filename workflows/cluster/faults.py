@@ -4,17 +4,19 @@ import os
 import random
 import subprocess
 import sys
-from collections.abc import Iterator, Sequence
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import psutil
 
 from dgm.cluster.jobs import Jobs
 from dgm.engine.run import Run
-from workflows.cluster.local_slurm import LOOPBACK, ask, site_file, until
+from workflows.cluster.local_slurm import LONE_WORKER, LOOPBACK, ask, site_file, until
 
 # `dgm`, but it dies by SIGKILL when a checkpoint is half written.
 DIES_IN_A_CHECKPOINT = """
@@ -25,6 +27,17 @@ def hook(event, arguments):
         os.kill(os.getpid(), 9)
 sys.addaudithook(hook)
 runpy.run_module("dgm", run_name="__main__")
+"""
+
+# A sitecustomize. While the file `shut` lies beside it, no process commits more than so many long units.
+GATE = """
+import glob, os, sys, time
+shut = os.path.join(os.path.dirname(__file__), "shut")
+def hook(event, arguments):
+    if event == "os.rename" and os.path.basename(folder := os.path.dirname(arguments[1])) == "chains":
+        while os.path.exists(shut) and len(glob.glob("[0-9]*-*.npz", root_dir=folder)) >= {units}:
+            time.sleep(0.02)
+sys.addaudithook(hook)
 """
 
 
@@ -59,9 +72,26 @@ class Trial:
         paths = (self.run / "units").rglob("[0-9]*.npz")
         return {path: path.stat().st_mtime_ns for path in paths if ".checkpoint" not in path.name}
 
+    def done(self) -> int:
+        """How many units of the long round are finished."""
+        return sum(path.parent.name == "chains" for path in self.units())
+
+    @contextmanager
+    def gated(self, units: int) -> Iterator[Callable[[], None]]:
+        """Processes and jobs that start in here stop after so many `units`, however fast the machine is.
+
+        They go on once the function that is yielded has been called.
+        """
+        with tempfile.TemporaryDirectory(dir=self.run.parent) as folder:
+            Path(folder, "sitecustomize.py").write_text(GATE.format(units=units))
+            (shut := Path(folder, "shut")).touch()
+            paths = filter(None, [folder, os.environ.get("PYTHONPATH")])
+            with patch.dict(os.environ, PYTHONPATH=os.pathsep.join(paths)):
+                yield shut.unlink
+
     def note(self, at_least: int = 0) -> None:
         """Wait for so many units of the long round, and remember all that are finished."""
-        until(lambda: sum(path.parent.name == "chains" for path in self.units()) >= at_least, 900, 0.05)
+        until(lambda: self.done() >= at_least, 900, 0.02)
         self.before = self.units() | self.before
 
     def redone(self) -> int:
@@ -126,9 +156,9 @@ def kill_driver(trial: Trial, times: int, longest: float, seed: int) -> int:
     kills = int(subprocess.run(command, capture_output=True, check=False).returncode == -9)
     rng = random.Random(seed)
     for _ in range(times - 1):
-        trial.note()
-        with trial.started("fit", "--workers", 1) as process:
-            until(lambda: process.poll() is not None or len(trial.units()) > len(trial.before), 900, 0.01)
+        further = trial.done() + 1
+        with trial.gated(further + 1), trial.started("fit", "--workers", 1) as process:
+            trial.note(further)
             with suppress(subprocess.TimeoutExpired):
                 process.wait(rng.uniform(0, longest))
             kills += process.poll() is None
@@ -138,24 +168,31 @@ def kill_driver(trial: Trial, times: int, longest: float, seed: int) -> int:
 
 
 def kill_worker(trial: Trial, after: int) -> None:
-    with dask_cluster([], []) as (address, workers), trial.started("fit", "--scheduler", address) as process:
+    with (
+        trial.gated(after) as go_on,
+        dask_cluster([], []) as (address, workers),
+        trial.started("fit", "--scheduler", address) as process,
+    ):
         trial.note(after)
         workers[0].kill()
+        go_on()
         succeed(process)
 
 
 def scancel_worker(trial: Trial, after: int) -> None:
     """Of the only worker job, so the run cannot finish unless it is replaced."""
-    with trial.started(
-        "submit", "--cluster", site_file(trial.run.parent), "--workers", 1, "--wait"
-    ) as process:
+    config = site_file(trial.run.parent, LONE_WORKER)
+    with trial.gated(after) as go_on, trial.started("submit", "--cluster", config, "--wait") as process:
         trial.note(after)
-        ask("scancel", *(job.id for job in Jobs.of(Run(trial.run)).queued("worker")))
+        (job,) = Jobs.of(Run(trial.run)).queued("worker")
+        ask("scancel", job.id)
+        until(lambda: job.id not in ask("squeue", "-h", "-o", "%i"))
+        go_on()
         succeed(process)
 
 
 def truncate_result(trial: Trial, after: int) -> None:
-    with trial.started("fit", "--workers", 1):
+    with trial.gated(after), trial.started("fit", "--workers", 1):
         trial.note(after)
     trial.note()
     cut = max(trial.before, key=trial.before.__getitem__)

@@ -24,6 +24,9 @@ T = TypeVar("T")
 LOOPBACK = "127.0.0.1"
 NODES = ("n1", "n2")
 LARGEST_ARRAY = 3  # far below a real site's, so that small runs meet it
+# For `site_file`. A driver with a memory of its own runs no unit, however long the others take to start.
+IDLE_DRIVER = {"driver-memory": "2GB"}
+LONE_WORKER = IDLE_DRIVER | {"workers": 1}
 SEARCH_PATH = f"{os.environ.get('PATH', '')}:/usr/sbin"
 
 CONFIGURATION = """\

@@ -15,7 +15,7 @@ import psutil
 
 import dgm
 from workflows.cluster.faults import Trial, succeed
-from workflows.cluster.local_slurm import local_slurm, site_file, until
+from workflows.cluster.local_slurm import IDLE_DRIVER, local_slurm, site_file, until
 
 
 def wide_table(n: int, p: int, path: Path, seed: int = 201) -> Path:
@@ -32,7 +32,7 @@ def wide_table(n: int, p: int, path: Path, seed: int = 201) -> Path:
 
 def measure(data: Path, run: Path, mode: str, options: Sequence[str] = ()) -> Counter[str]:
     """The CPU seconds of the command, which imports the data, of the driver, and of the other jobs."""
-    config = site_file(run.parent, {"driver-memory": "2GB"})  # such a driver leaves all units to the others
+    config = site_file(run.parent, IDLE_DRIVER)
     seen, seconds = set(psutil.pids()), {}
     with Trial(data, run, options).started(
         "submit", "--cluster", config, "--mode", mode, "--wait"
