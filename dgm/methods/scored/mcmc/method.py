@@ -45,7 +45,7 @@ def _warm_chains(job: Job, problem: Problem, plan: Plan, chains: int) -> list[Ar
 def _affinity(table: Table, scorer: FamilyScorer, pilots: list[Arrays]) -> np.ndarray:
     """Each [node, parent]'s claim to be a candidate: visits either way, then pairwise dependence."""
     p, nodes, no_arcs = scorer.p, np.arange(scorer.p), np.empty((0, 2), np.int64)
-    arcs, visits, alone = pool(pilots, p), np.zeros((p, p)), np.full((p, p), -np.inf)
+    arcs, visits, alone = pool(pilots), np.zeros((p, p)), np.full((p, p), -np.inf)
     visits[arcs["target"], arcs["source"]] = arcs["probability"]
     additions, gains = best_additions(table, scorer, Dag.of(scorer, no_arcs), nodes, p, no_arcs)
     alone[additions[:, 1], additions[:, 0]] = gains
@@ -53,13 +53,13 @@ def _affinity(table: Table, scorer: FamilyScorer, pilots: list[Arrays]) -> np.nd
     return np.where(np.isfinite(scorer.arc_prior.of(nodes, nodes[:, None])), affinity, -1)
 
 
-def _may_stop(states: list[Arrays], plan: Plan, stage: int, p: int) -> bool:
+def _may_stop(states: list[Arrays], plan: Plan, stage: int) -> bool:
     """Past the ample length a run goes on only if it would end in a warning, and could get rid of it."""
     done = int(states[0]["done"])
     ample = 2 * done > plan.ample
     if len(states) == 1:  # with nothing to compare, as long as most problems take
         return ample or stage >= 4
-    error = np.max(pool(states, p)["mc_error"].to_numpy(), initial=0)
+    error = np.max(pool(states)["mc_error"].to_numpy(), initial=0)
     curable = error * np.sqrt(done / plan.longest) < DOUBTFUL < error
     return bool(error < SETTLED or (ample and not curable))
 
@@ -77,7 +77,7 @@ def _sample(
             )
         tasks = [Task(chain, state) for chain, state in enumerate(states)]
         states = job.map(f"chains-{stage}", partial(advance, problem, plan, sets, end), tasks, stamp=str(end))
-        if not options.iterations and _may_stop(states, plan, stage, job.table.p):
+        if not options.iterations and _may_stop(states, plan, stage):
             break
     return states
 
@@ -140,7 +140,7 @@ def fit(job: Job, options: DagMcmcOptions) -> Estimate:
     scorer = problem.scorer(table)
     states = _sample(job, problem, plan, scorer, options)
 
-    arcs = pool(states, table.p)
+    arcs = pool(states)
     spreads = table.cached(problem.score).spreads
     arcs[["weight", "lower", "upper"]] *= (spreads[arcs["source"]] / spreads[arcs["target"]])[:, None]
     arcs["selected"] = consensus(arcs, scorer, job.knowledge)

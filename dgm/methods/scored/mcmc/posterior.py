@@ -15,7 +15,7 @@ from dgm.model.knowledge import Knowledge
 from dgm.scores.scorer import FamilyScorer, evaluate
 
 
-def pool(states: Sequence[Arrays], p: int) -> pd.DataFrame:
+def pool(states: Sequence[Arrays]) -> pd.DataFrame:
     """One row for each arc that any chain visited.
 
     `adjacency` is the probability of an arc either way, `lowest` and `highest` are the extremes of the
