@@ -10,7 +10,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from distributed import Client, Security
+from distributed import Client, Scheduler, SchedulerPlugin, Security
 from distributed.utils import get_ip_interface
 
 from dgm.cluster.fleet import IDLE_SECONDS, Fleet, Unreachable
@@ -29,6 +29,16 @@ STARTUP_SECONDS = 120  # for a running job to connect, beyond the site's `death-
 REMEDY = "Check `interface` and `python` in the cluster's configuration, or use --mode array."
 
 
+class _Arrivals(SchedulerPlugin):
+    """The names of all workers that have ever connected. One may come and go between two looks."""
+
+    def __init__(self) -> None:
+        self.names: set[str] = set()
+
+    def add_worker(self, scheduler: Scheduler, worker: str) -> None:
+        self.names.add(str(scheduler.workers[worker].name))
+
+
 class Workers(Fleet):
     role, noun = "worker", "Worker job"
 
@@ -38,9 +48,11 @@ class Workers(Fleet):
         self.seen: dict[str, float] = {}  # when each job was last pending or connected
         self.connected: set[str] = set()  # at any time
         self.failed = 0  # how many never were
+        self._arrivals = _Arrivals()
+        client.cluster.scheduler.add_plugin(self._arrivals)
 
     def __call__(self) -> None:
-        self._greet()  # at every turn, since a job may come and go between two looks at the queue
+        self._greet()
         self.tend()
         if self.needs_driver and not self.client.cluster.plan:
             self.progress.say("No worker job is running, so the driver works on its own core.")
@@ -54,11 +66,11 @@ class Workers(Fleet):
         return {str(worker["name"]): address for address, worker in workers.items()}
 
     def _greet(self) -> None:
-        if awaited := self.members - self.connected:
+        if arrived := (self.members & self._arrivals.names) - self.connected:
             for id, address in self._present().items():
-                if id in awaited:
+                if id in arrived:
                     self._call_back(id, address)
-                    self.connected.add(id)
+            self.connected |= arrived
 
     def review(self, queue: dict[str, SlurmJob]) -> str | None:
         now, present = time.monotonic(), self._present()
@@ -79,6 +91,7 @@ class Workers(Fleet):
             raise Unreachable(f"The driver cannot reach worker job {id} at {address}. {REMEDY}")
 
     def lose(self, id: str, how: str) -> None:
+        self._greet()
         if id not in self.connected:
             how = "ended before it connected" if how == "ended" else how
             self.failed += 1

@@ -86,6 +86,16 @@ def test_a_cancelled_worker_job_is_replaced(trial, unbroken):
     assert "is being replaced" in status(Run(trial.run))
 
 
+def test_a_worker_that_dies_as_it_connects_is_no_fault_of_the_network(submit, is_right, run, tmp_path):
+    (preload := tmp_path / "first_dies.py").write_text(
+        "import os\ndef dask_setup(worker):\n"
+        f"    os.remove({str(preload)!r})\n    worker.handle_scheduler = lambda comm: os._exit(1)"
+    )
+    arguments = f"$([ -e {preload} ] && echo --preload {preload})"
+    submit({"worker-extra-args": [arguments]}, LONE_WORKER, mode="dask", wait=True)
+    assert is_right() and "ended, and is being replaced" in status(run)
+
+
 @pytest.mark.parametrize(("mode", "role"), [("dask", "driver"), ("array", "task")])
 def test_a_killed_job_only_delays_the_run(trial, unbroken, tmp_path, mode, role):
     config = site_file(tmp_path, LONE_WORKER | {"mode": mode})
