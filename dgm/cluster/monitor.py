@@ -21,6 +21,7 @@ VERDICTS = ("finished", "failed")
 SHOWN_FAILURES = 5
 STATUS_SECONDS = 5  # for which `dgm status` tries the controller
 STOP_SECONDS = 120
+LINGER_SECONDS = 45  # to wait for jobs that can no longer matter. A node that hangs keeps them for good
 
 
 def _progress(run: Run, state: dict[str, Any], *, active: bool) -> str:
@@ -52,7 +53,7 @@ def _vanished(jobs: Jobs) -> str:
 def _waiting_driver(jobs: Jobs, queue: list[SlurmJob]) -> SlurmJob | None:
     """The driver that the run waits for, if none is at work. Other jobs are a running driver's concern."""
     drivers = [job for job in queue if job.name == jobs.name("driver")]
-    if any(job.running for job in drivers):
+    if any(job.running for job in drivers) or all(job.ending for job in drivers):
         return None
     return next((job for job in drivers if job.held_up and not job.follows_another), None)
 
@@ -65,9 +66,10 @@ def status(run: Run) -> str:
         except RunError as error:
             lines.append(f"The queue cannot be seen from here. {error}")
     driven, state = run.lock.is_held(), run.state()
-    active, word = driven or bool(queue), "running" if driven else state["state"]
+    alive = [job for job in queue if not job.ending]
+    active, word = driven or bool(alive), "running" if driven else state["state"]
     if word not in VERDICTS and not (lines and word == "queued"):
-        waiting = queue and not driven and all(job.pending for job in queue)
+        waiting = alive and not driven and all(job.pending for job in alive)
         word = "queued" if waiting else "running" if active else "stopped"
     lines[:0] = [f"State: {word}", f"Progress: {_progress(run, state, active=active)}"]
     if jobs and queue:
@@ -91,7 +93,7 @@ def wait_for(jobs: Jobs) -> None:
     """Report progress until the last job has ended, then raise unless the run finished."""
     run, said = jobs.run, 0.0
     old_failures, told = len(_failures(run)), set()
-    started = answered = time.monotonic()
+    started = answered = needed = time.monotonic()
     while True:
         time.sleep(min(0.5 + (time.monotonic() - started) / 60, 20))  # spares the controller on long runs
         try:
@@ -103,8 +105,10 @@ def wait_for(jobs: Jobs) -> None:
                 log.warning(f"{error}\nThe run may be going on all the same.")
                 answered = time.monotonic()
             continue
-        state, driver = run.state(), _waiting_driver(jobs, queue)
-        if not queue:
+        state, driver = run.state(), None
+        if state["state"] not in VERDICTS and not all(job.ending for job in queue):
+            needed, driver = answered, _waiting_driver(jobs, queue)
+        if not queue or answered - needed > LINGER_SECONDS:
             break
         if driver and driver.outlook is not Outlook.WAIT:
             cancel(run)
@@ -126,12 +130,13 @@ def wait_for(jobs: Jobs) -> None:
 
 
 def _cancel_jobs(jobs: Jobs) -> bool:
-    stopped, deadline = bool(jobs.queued()), time.monotonic() + STOP_SECONDS  # without Slurm, fail at once
+    stopped = not all(job.ending for job in jobs.queued())  # without Slurm, fail at once
     remove(jobs.order)
-    while jobs.queued():  # a driver may submit more before it goes
-        if time.monotonic() > deadline:
-            raise RunError("Slurm has cancelled the jobs, but some have not ended yet.")
-        jobs.cancel()
+    needed = time.monotonic()
+    while (queue := jobs.queued()) and time.monotonic() - needed < LINGER_SECONDS:
+        if not all(job.ending for job in queue):  # a driver may submit more before it goes
+            jobs.cancel()
+            needed = time.monotonic()
         time.sleep(1)
     remove(jobs.keys)
     return stopped

@@ -7,11 +7,11 @@ import pytest
 
 import dgm
 from dgm import RunError
-from dgm.cluster import check
+from dgm.cluster import check, monitor
 from dgm.cluster.jobs import Jobs
 from dgm.cluster.monitor import cancel, status
 from dgm.engine.run import Run
-from workflows.cluster.local_slurm import IDLE_DRIVER, ask, local_slurm, site_file
+from workflows.cluster.local_slurm import IDLE_DRIVER, ask, local_slurm, site_file, until
 from workflows.cluster.wrappers import wrapped
 
 pytestmark = pytest.mark.usefixtures("slurm")
@@ -39,6 +39,30 @@ def test_a_suspended_driver_is_explained(submit, run, tmp_path):
         tmp_path / "bin", squeue='real "$@" | sed "s/PENDING/SUSPENDED/; s/JobHeldUser/None/"; exit'
     ):
         assert re.search(r"Waiting: Job \d+ is suspended", status(run))
+
+
+def stuck(role):
+    """An squeue that always lists one more job, which a node that hangs keeps from ending."""
+    job = "999|${BASH_REMATCH[0]}|COMPLETING|local|None"
+    return f'[[ $* =~ dgm-{role}-[0-9a-f]+ ]] && echo "{job}"'
+
+
+def test_a_job_that_never_finishes_ending_holds_up_nothing(submit, is_right, run, tmp_path, monkeypatch):
+    monkeypatch.setattr(monitor, "LINGER_SECONDS", 1)
+    with wrapped(tmp_path / "bin", squeue=stuck("task")):
+        submit(HELD)
+        assert "State: queued" in status(run) and cancel(run)
+        assert "State: stopped" in status(run)
+        submit(mode="array", workers=1, wait=True)
+    until(lambda: not ask("squeue", "-h"))
+    assert is_right()
+
+
+def test_a_driver_that_keeps_its_successor_waiting_is_explained(submit, run, tmp_path):
+    submit(HELD)
+    squeue = f'{stuck("driver")}; real "$@" | sed s/JobHeldUser/Dependency/; exit'
+    with wrapped(tmp_path / "bin", squeue=squeue):
+        assert "Waiting: Job 999 is ending" in status(run)
 
 
 def test_workers_that_no_node_can_hold_are_refused_before_the_queue(submit, run):

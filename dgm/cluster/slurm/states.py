@@ -40,6 +40,7 @@ _REASONS = (
 _STALLED = {
     "CONFIGURING": "is waiting for its node to boot.",
     "SUSPENDED": "is suspended, as for a job of higher priority. A `queue` without preemption avoids that.",
+    "COMPLETING": "is ending. If that lasts, its node hangs: `dgm cancel` the run, and submit it again.",
     "STOPPED": "was stopped by a signal. `scancel --full --signal=CONT {id}` lets it go on.",
 }
 
