@@ -259,6 +259,14 @@ def test_transposed_rows_take_their_names_from_a_later_column(read):
     assert read(frame.to_csv(index=False), transpose=True).names.tolist() == IDS
 
 
+def test_transposed_counts_of_the_first_sample_are_no_names(read):
+    frame = pd.DataFrame(np.arange(180).reshape(30, 6) ** 2 + 100).add_prefix("sample")
+    table = read(frame.assign(gene=IDS).to_csv(index=False), transpose=True)
+    assert (table.n, table.names.tolist()) == (6, IDS)
+    table = read(frame.rename(columns={"sample0": "entrez"}).to_csv(index=False), transpose=True)
+    assert (table.n, table.names[0]) == (5, "100") and "under 'entrez'" in " ".join(table.notes)
+
+
 def test_a_labelled_covariance_with_a_row_too_many_is_not_square(read):
     with pytest.raises(InputError, match="is square, apart from"):
         read(lines(",a,b", "a,1,0.5", "b,0.5,1", "c,0.1,0.2"), covariance=20)

@@ -1,5 +1,6 @@
 """Rows of text, from a delimited file or a worksheet, become a sheet."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
@@ -63,6 +64,12 @@ def _rectangle(rows: Lines, width: int, origin: str, keep_empty: bool) -> pa.Arr
     return cells.take((starts[keep, None] + np.arange(width)).ravel())
 
 
+def _is_one_of_many(titles: list[str]) -> bool:
+    """Whether the first title differs from another only by a number, as those of samples do."""
+    first, *others = (re.sub(r"\d+", "0", title) for title in titles)
+    return first in others
+
+
 def read_text(
     blocks: Iterator[Lines],
     separator: str,
@@ -101,8 +108,11 @@ def read_text(
         notes.append("Numbers have decimal commas.")
 
     leading = [parse_number(row[0], decimal) for row in sample[header.body :]]
-    are_names = None in leading or (header.line is not None and all(x is None or x % 1 == 0 for x in leading))
-    skip = int(options.transpose and (plain or are_names or not header.names[0]))
+    are_named = plain or None in leading or not header.names[0]
+    are_numbered = all(x is not None and x % 1 == 0 for x in leading) and not _is_one_of_many(header.names)
+    skip = int(options.transpose and (are_named or are_numbered))
+    if skip and not are_named:
+        notes.append(f"Took the whole numbers under {header.names[0]!r} for the variables' names.")
     names = [clean(name) for name in header.names[skip:]]
     if not names:
         raise InputError(
