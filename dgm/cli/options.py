@@ -25,12 +25,19 @@ def _placeholder(name: str, spec: Spec) -> str:
     return next((word for kind, word in _PLACEHOLDERS.items() if isinstance(spec.type, kind)), otherwise)
 
 
-def flags(*groups: type, shown: Container[str] | None = None) -> Callable[[Any], Any]:
-    """Give a command one flag per option. Values stay text, or None: the library checks them.
+def flags(
+    *groups: type, shown: Container[str] | None = None, only: Container[str] | None = None
+) -> Callable[[Any], Any]:
+    """Give a command one flag per option, or `only` for some. Values stay text, or None, for the library.
 
     If only some are `shown` in the help, `write_sections` can list the rest.
     """
-    options = {name: (spec, getattr(group, name)) for group in groups for name, spec in specs(group).items()}
+    options = {
+        name: (spec, getattr(group, name))
+        for group in groups
+        for name, spec in specs(group).items()
+        if only is None or name in only
+    }
 
     def decorate(command: Any) -> Any:
         for name, (spec, default) in reversed(options.items()):

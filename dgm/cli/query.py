@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from dgm.cli.options import flags
+from dgm.data.options import OF_NEW_ROWS, ReadOptions
 from dgm.errors import InputError, listing, log
 
 if TYPE_CHECKING:
@@ -49,7 +51,7 @@ def _print_marginals(answer: "Answer", as_json: bool) -> None:
     errors = by_text(answer.errors or {})
     if errors:
         log.info(
-            "Likelihood weighting: %s effective samples, and a largest standard error of %.2g.",
+            "Estimated by sampling: the effective sample size is %s, and the largest standard error %.2g.",
             f"{answer.effective_samples:,.0f}",
             max(max(row.values()) for row in errors.values()),
         )
@@ -163,20 +165,14 @@ def effect(run: str, cause: str, outcome: str, as_json: bool, **options: Any) ->
 @click.argument("model")
 @click.argument("data")
 @click.argument("variable")
-@click.option("--missing", multiple=True, metavar="VALUE", help="A value that marks a missing cell.")
-@click.option("--not-missing", multiple=True, metavar="VALUE", help="A real value that looks like one.")
-@click.option("--transpose", is_flag=True, default=None, help="The variables are in rows.")
-@click.option("--header", metavar="N", help="The line of the column names.")
-@click.option("--sheet", metavar="NAME", help="The worksheet that holds the table.")
-@click.option("--decimal", metavar="NAME", help="The decimal mark: point or comma.")
-@click.option("--encoding", metavar="NAME", help="The encoding of a text file that is not UTF-8.")
-@click.option("--layer", metavar="NAME", help="The layer of an AnnData file.")
+@flags(ReadOptions, only=OF_NEW_ROWS)
 @click.option("--seed", default="0", metavar="N", help="For the rows that have to be sampled.")
 def predict(model: str, data: str, variable: str, **options: Any) -> None:
     """Predict a variable for each row of a table.
 
     Prints as CSV the distribution of VARIABLE in each row of DATA, given the row's other values. MODEL is a
-    network file, or the folder of a search, dag-mcmc or pc run.
+    network file, or the folder of a search, dag-mcmc or pc run. Repeat any options that told the fit how to
+    read values, such as --missing.
     """
     from dgm.networks.files import read_network
     from dgm.results.sheets import formulas, write_csv

@@ -15,6 +15,11 @@ def clean(text: str) -> str:
     return unicodedata.normalize("NFC", text.strip().strip("\0\ufeff"))
 
 
+def plain_word(text: str) -> str:
+    """Without what typing adds to a word: a full stop, or full-width letters."""
+    return unicodedata.normalize("NFKC", text).removesuffix(".")
+
+
 def numbered(count: int) -> list[str]:
     return [f"v{j}" for j in range(count)]
 

@@ -103,6 +103,13 @@ class EveryRow(ReadOptions):
     keeps_empty_rows = True
 
 
+# Those that say how to read new rows, whose columns and kinds a network has settled.
+OF_NEW_ROWS = (
+    *("missing", "not_missing", "zero", "percent", "decimal", "date_order"),
+    *("transpose", "header", "sheet", "encoding", "layer"),
+)
+
+
 def changed(options: ReadOptions) -> list[str]:
     """The options that are not at their defaults. A DataFrame cannot be compared, so its type is."""
     defaults = vars(ReadOptions())

@@ -241,7 +241,7 @@ def _bif(result: Record, path: Path, cut: Cut) -> None:
     if given := list(map(flag, cut.given)):
         raise InputError(f"A .bif file holds the run's fitted network, which {given[0]} cannot change.")
     if result.network().gaussian:
-        raise InputError("BIF holds only discrete variables. This run's network is in RUN/network.json.")
+        raise InputError("BIF holds only discrete variables. The run's network.json holds any kind.")
     result.network().save(path)
 
 

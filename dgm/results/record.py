@@ -275,7 +275,7 @@ class Record:
         if self.estimate.precision is None:
             raise InputError(
                 "This run has no precision matrix, which exists only when all columns are modelled as "
-                "continuous. The edges' weights are in `edges()`."
+                "continuous. The edges' weights are in the list of edges."
             )
         return self.estimate.precision
 

@@ -11,6 +11,8 @@ from dgm.results.record import INDEFINITE, Record
 from dgm.results.sheets import formulas
 from dgm.spelling import spelled
 
+NO_HUB = "No variable stands out as a hub."
+
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
@@ -24,16 +26,18 @@ def headline(result: Record) -> str:
 def _hubs(central: pd.DataFrame) -> str:
     """Name a hub only as surely as the data allow."""
     if central["hub_probability"].isna().all():
-        best = central.nlargest(3, "degree").query("degree > 0")
+        best = central.nlargest(3, "degree").query("degree > 1")
         named = ", ".join(
             f"{name!r} ({degree})" for name, degree in zip(best["name"], best["degree"], strict=True)
         )
-        return f"Most connected: {named}. This run gives no uncertainty for that ranking."
+        return (
+            f"Most connected: {named}. This run gives no uncertainty for that ranking." if named else NO_HUB
+        )
     sure = central[central["hub_probability"] >= SURE_HUB].sort_values(
         "strength", ascending=False, kind="stable"
     )
     among = f"among the {HUB_SHARE:.0%} most strongly connected with probability {SURE_HUB} or more"
-    return f"Hubs, {among}: {listing(sure['name'], 3)}." if len(sure) else "No variable stands out as a hub."
+    return f"Hubs, {among}: {listing(sure['name'], 3)}." if len(sure) else NO_HUB
 
 
 def findings(result: Record) -> list[str]:

@@ -72,6 +72,7 @@ def test_the_order_of_day_and_month_is_not_guessed():
 def test_a_named_column_may_have_any_number_of_levels(role):
     frame = FRAME.assign(family=[f"f{k}" for k in WHO])
     table = open_table(frame, ReadOptions(columns=("a,b",)), roles={role: ["family"]})
+    assert "Left out" not in " ".join(table.notes)
     found, positions = named_columns(table, ["family", "b"], "--covariates")
     assert (found.names.tolist(), found.columns[1].levels, positions) == (
         ["b", "family"],

@@ -126,6 +126,18 @@ def test_marks_for_missing_values_are_read_as_a_fit_reads_them(tmp_path, from_fi
         network.predict(data.assign(x="tall"), "y")
 
 
+def test_values_are_read_with_the_options_of_a_fit(tmp_path):
+    Network([Gaussian("x"), Gaussian("y", coefficients={"x": 2})]).save(model := tmp_path / "model.json")
+    (path := tmp_path / "new.csv").write_text("id,x\na,3%\nb,None\nc,1.5%\n")
+    done = CliRunner().invoke(predict, [str(model), str(path), "y", "--percent", "whole", "--zero", "None"])
+    assert pd.read_csv(io.StringIO(done.stdout))["mean"].tolist() == approx([6, 0, 3])
+
+
+def test_states_may_be_spelled_as_a_fit_allows(fuel_gauge):
+    data = pd.DataFrame({"gauge": ["empty", "Empty.", "\uff45mpty"], "battery": None})
+    assert fuel_gauge.predict(data, "fuel")["none"].tolist() == approx([9 / 35] * 3)
+
+
 def assert_like_least_squares(found, predictors, y):
     design = np.column_stack([np.ones(len(y)), predictors])
     expected = design @ np.linalg.lstsq(design, y)[0]

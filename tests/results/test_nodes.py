@@ -180,6 +180,11 @@ def test_your_own_modules(arrows, given, tmp_path):
     ]
 
 
+def test_spellings_of_a_module_are_one(arrows):
+    modules = arrows.centrality(modules={"a": "Mood", "b": "mood", "c": "mood", "d": "mood."})["module"]
+    assert modules.tolist() == ["mood"] * 4 + ["unassigned"]
+
+
 @pytest.mark.parametrize(
     ("given", "message"),
     [

@@ -1,10 +1,11 @@
 """What the names and the words of a column suggest: identifiers, quantities, or spellings of a category."""
 
 import re
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
+
+from dgm.data.names import plain_word
 
 # What R, readr and pandas call a column of row names once they have read it back.
 ROW_NAMES = re.compile(r"|Unnamed: \d+(\.\d+)?|\.\.\.1|row\.?names|__index_level_\d+__", re.IGNORECASE)
@@ -36,7 +37,7 @@ def spellings(counts: dict[str, int]) -> tuple[dict[str, str], list[str]]:
     'yes', 'Yes', 'YES' and 'yes.' are one category. The genotypes 'AA', 'Aa' and 'aa' are three.
     """
     groups = defaultdict(list)
-    plain = {word: unicodedata.normalize("NFKC", word).removesuffix(".") for word in counts}
+    plain = {word: plain_word(word) for word in counts}
     for word in sorted(counts, key=lambda word: (-counts[word], word)):
         groups[plain[word].casefold()].append(word)
     merged: dict[str, str] = {}

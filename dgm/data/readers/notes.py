@@ -1,6 +1,7 @@
 """How a table was read, in words. Reports show these, so they never name a row."""
 
 from collections import Counter, defaultdict
+from collections.abc import Container
 from typing import Any
 
 import numpy as np
@@ -49,18 +50,20 @@ def missing_notes(sheet: Sheet, typing: Typing) -> list[str]:
     return notes
 
 
-def typing_notes(sheet: Sheet, typing: Typing, transposed: bool) -> list[str]:
+def typing_notes(sheet: Sheet, typing: Typing, transposed: bool, needed: Container[int]) -> list[str]:
+    """The `needed` columns have a role, such as the subject's, and so were not left out."""
     notes = []
     ordinal = [j for j, column in typing.columns.items() if column.kind == "ordinal"]
     if counted := [sheet.names[j] for j in ordinal if max(typing.codes[j]) < WORD]:
         notes.append(
-            f"Ordinal, since they hold only a few distinct whole numbers: {listing(counted)}. --continuous "
-            "overrides this."
+            f"Ordinal, since they hold only a few distinct whole numbers: {listing(counted)}. Name any codes "
+            "with no order in --categorical, and any measurements in --continuous."
         )
     notes += sheet.notes
     left_out = defaultdict(list)
     for j, reason in typing.left_out.items():
-        left_out[reason].append(sheet.title(j))
+        if j not in needed or reason == "empty":
+            left_out[reason].append(sheet.title(j))
     notes += [f"Left out, as {reason}: {listing(names)}." for reason, names in left_out.items()]
     if set(left_out) - {"empty", "row names"}:
         notes[-1] += " To keep a column, name it in --continuous or --categorical."

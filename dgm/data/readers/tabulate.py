@@ -137,7 +137,7 @@ def _observations(
         sheet.notes += other.notes
     if unused := [order for order in options.levels if order not in typing.used_orders]:
         raise InputError(f"--levels {unused[0]!r} does not cover the labels of any column. List all of them.")
-    notes = typing_notes(sheet, typing, options.transpose)
+    notes = typing_notes(sheet, typing, options.transpose, needed)
     _require_enough(sheet.origin, sheet.n, len(typing.columns), notes)
 
     table = _encoded(sheet, found, typing)

@@ -100,7 +100,8 @@ def weighted_marginals(
     if effective < FEW_SAMPLES:
         answer.warnings = [
             f"The {samples:,} weighted samples are worth only {effective:.0f}, so neither the answer nor its "
-            "errors can be trusted. Use more samples."
+            "errors can be trusted. The evidence is very unlikely in this network: check its values and "
+            "units, or use more samples."
         ]
     return answer
 

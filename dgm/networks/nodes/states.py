@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from dgm.data.names import plain_word
 from dgm.data.table import Label
 from dgm.errors import InputError, listing
 
@@ -26,7 +27,7 @@ def _plain(label: Any) -> Any:
     with suppress(TypeError, ValueError, OverflowError):
         if not isinstance(label, bool | np.bool_):
             return float(label)
-    return str(label).strip().casefold()
+    return plain_word(str(label).strip()).casefold()
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dgm.data.options import EveryRow
+from dgm.data.options import OF_NEW_ROWS, EveryRow
 from dgm.data.readers.dates import seconds_of, seconds_of_words
 from dgm.data.readers.sentinels import CODES, FAMILY, far_codes, is_among
 from dgm.data.readers.vocabulary import WORD, Vocabulary
@@ -22,12 +22,12 @@ from dgm.networks.prediction.rows import predict_rows
 from dgm.networks.sampling import draw
 from dgm.options import parse
 
-READING = ("missing", "not_missing", "transpose", "header", "sheet", "decimal", "encoding", "layer")
-
 
 def _read(data: Any, reading: Mapping[str, Any]) -> pd.DataFrame:
-    if unknown := reading.keys() - READING:
-        raise InputError(f"Predicting does not take {listing(sorted(unknown))}. It takes {listing(READING)}.")
+    if unknown := reading.keys() - OF_NEW_ROWS:
+        raise InputError(
+            f"Predicting does not take {listing(sorted(unknown))}. It takes {listing(OF_NEW_ROWS, 20)}."
+        )
     if isinstance(data, pd.DataFrame) and all(value is None for value in reading.values()):
         return data.rename(columns=str)
     from dgm.data.sources import read_frame
@@ -62,11 +62,11 @@ def _without_markers(node: Node, column: pd.Series, vocabulary: Vocabulary) -> p
     return pd.Series(np.array([*cells, None], object)[codes])
 
 
-def _times(column: pd.Series) -> np.ndarray:
+def _times(column: pd.Series, date_order: str | None) -> np.ndarray:
     if column.dtype.kind == "M":
         times = seconds_of(column)
     elif np.isnan(times := pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)).all():
-        times = seconds_of_words(list(map(str, column)), None)
+        times = seconds_of_words(list(map(str, column)), date_order)
     if unread := int(np.isnan(times).sum()):
         raise InputError(
             f"{column.name!r} gives the time, and is no number or date in {unread:,} of the rows."
@@ -74,7 +74,9 @@ def _times(column: pd.Series) -> np.ndarray:
     return times
 
 
-def _past(frame: pd.DataFrame, cells: Mapping[str, np.ndarray], history: History) -> dict[str, np.ndarray]:
+def _past(
+    frame: pd.DataFrame, cells: Mapping[str, np.ndarray], history: History, date_order: str | None
+) -> dict[str, np.ndarray]:
     """The lagged variables, from the rows before. As in a fit, they never cross subjects or gaps in time."""
     if not history.lags or (history.subject is not None and history.subject not in frame):
         return {}
@@ -83,7 +85,7 @@ def _past(frame: pd.DataFrame, cells: Mapping[str, np.ndarray], history: History
         codes = pd.factorize(frame[history.subject])[0]
         subject = subject_numbers(np.where(codes < 0, np.nan, codes))
     if history.time is not None and history.time in frame:
-        time = _times(frame[history.time])
+        time = _times(frame[history.time], date_order)
     earlier = earlier_rows(Rows(subject, time), len(frame), history.lags)
     return {
         lagged_name(name, lag): np.append(column, np.nan)[earlier[lag]]
@@ -144,8 +146,9 @@ def predict(
     if repeated := [name for name in frame.columns[frame.columns.duplicated()].unique() if name in used]:
         raise InputError(f"The data have more than one column called {listing(repeated)}. Keep one.")
     present = [name for name in network if name in used and name in frame]
-    cells = _cells(network, frame, present, parse(EveryRow, reading), cautions)
-    cells = _past(frame, cells, history) | cells
+    options = parse(EveryRow, reading)
+    cells = _cells(network, frame, present, options, cautions)
+    cells = _past(frame, cells, history, options.date_order) | cells
     cells = {name: cells[name] for name in others if name in cells}
     if others and not cells:
         raise InputError(

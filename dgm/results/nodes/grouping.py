@@ -1,6 +1,7 @@
 """The user's own modules, such as a questionnaire's scales or a pathway for each gene."""
 
 import os
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import zip_longest
 from pathlib import Path
@@ -10,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from dgm.data.names import clean
+from dgm.data.readers.labels import spellings
 from dgm.data.table import Column
 from dgm.errors import InputError, listing, log
 from dgm.results.nodes.modules import UNASSIGNED, Modules
@@ -75,6 +77,8 @@ def read_modules(given: Grouping, columns: Sequence[Column]) -> Modules:
         raise InputError(f"--modules names none of the run's variables. They are {names}.")
     if strangers:
         log.warning(f"--modules names {listing(strangers, 3)}, which the run does not have.")
+    usual = spellings(Counter(title for _, title in pairs))[0]
+    pairs = [(name, usual.get(title, title)) for name, title in pairs]
     titles: dict[str, int] = {}
     number = np.full(len(columns), -1)
     for name, title in pairs:
