@@ -29,6 +29,9 @@ _SETTLED = 0.25  # a gain in deviance per column
 # with the square of the columns' parents, as a column's parents must be joined if it comes too early.
 _SAVING, _DENSE = 0.75, 6.5
 _CHANCE = 0.2  # parents that any column gets, and that do not count against factors
+# A dense graph also takes many more arcs than it has edges. So factors that replace arcs must save this share
+# of their cost. Pruning looks on past a factor that saves less than the second share.
+_REPLACED, _DOUBTFUL = 0.6, 0.8
 _SPARSER = 0.7  # the share of the arcs that promising factors leave
 _HOPELESS = 0.4  # the share of the arcs' cost that a first guess at a small table's factors may lose
 _SPARSE = 2.5  # the parents per column that factors may leave, if they need the milder rules
@@ -66,6 +69,10 @@ class Factors:
     def arcs(self, whitening: Whitening, less: float = 0) -> float:
         """That, `less` some, times the effective number of those columns."""
         return 1 + max(self.parents(whitening) - less, less / 2) / float(self._moved @ self._moved)
+
+    def replaces(self, whitening: Whitening) -> int:
+        """How many more arcs it has than their own sparse model."""
+        return max(int(whitening.parents.sum() - self.whitening.parents.sum()), 0)
 
 
 def most_factors(n: int, p: int) -> int:
@@ -154,6 +161,10 @@ class _Search:
         alone = self.n * (np.log(variances).sum() + self.p) + self.graph.parents.sum() * (cost - 1)
         return (alone - factors.criterion) / cost
 
+    def strictly(self, factors: Factors) -> float:
+        """Their criterion, with less credit for the arcs that they replace."""
+        return factors.criterion + _REPLACED * arc_penalty(self.p) * factors.replaces(self.graph)
+
     def are_worthwhile(self, factors: Factors) -> bool:
         needed = _SAVING + (factors.parents(factors.whitening) / _DENSE) ** 2
         return factors.count > 0 and self.saving(factors) > needed * factors.arcs(factors.whitening, _CHANCE)
@@ -232,16 +243,19 @@ class _Search:
             best = more
         return best
 
-    def pruned(self, best: Factors) -> Factors:
-        """Without the weakest factors, for as long as the sparse model does better with them."""
-        while best.count > 1:
-            fewer = self.step(best.loadings[:, :-1], best.count - 1)
-            if 0 < fewer.count < best.count - 1:  # another went with it, which the sparse model must take up
+    def pruned(self, best: Factors) -> Factors | None:
+        """Without the weakest factors, for as long as the sparse model does nearly as well with them."""
+        fewer = best
+        while (count := fewer.count - 1) > 0:
+            fewer = self.step(fewer.loadings[:, :-1], count)
+            if 0 < fewer.count < count:  # another went with it, which the sparse model must take up
                 fewer = self.step(fewer.loadings, fewer.count)
-            if not fewer.count or fewer.criterion >= best.criterion:
+            saving = (fewer.criterion - best.criterion) / arc_penalty(self.p)
+            if not fewer.count or saving >= _DOUBTFUL * best.replaces(fewer.whitening):
                 break
-            best = fewer
-        return best
+            if saving < _REPLACED * best.replaces(fewer.whitening):
+                best = fewer
+        return best if self.saving(best) >= _REPLACED * best.replaces(self.graph) else None
 
 
 def _gain(variance: np.ndarray) -> np.ndarray:
@@ -272,8 +286,9 @@ def learn_factors(sample: Sample, p: int, small: bool = False) -> Factors | None
         search.mild = True
         whole = search.annealed(search.guess(spikes))
         grown = _better(search.settled(grown, grown.count), search.settled(whole, spikes))
-        if search.are_worthwhile(grown) and grown.parents(grown.whitening) <= _SPARSE:
-            found = _better(search.pruned(grown), found or grown)
+        is_sparse = grown.parents(grown.whitening) <= _SPARSE
+        if is_sparse and search.are_worthwhile(grown) and (pruned := search.pruned(grown)):
+            found = min(pruned, found or pruned, key=search.strictly)
     return found
 
 
