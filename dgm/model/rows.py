@@ -12,9 +12,7 @@ class Rows:
     subject: np.ndarray | None = None  # 0, 1, 2...; rows with the same number are repeated measures
     time: np.ndarray | None = None  # in any unit
     weight: np.ndarray | None = None  # a row's precision, relative to the others'
-
-    def __bool__(self) -> bool:
-        return any(fact is not None for fact in vars(self).values())
+    seen: np.ndarray | None = None  # the share of its cells that were recorded, if others have been imputed
 
     def sequence(self, n: int) -> tuple[np.ndarray, np.ndarray]:
         """The rows in order of subject and time and, for each, how many of its subject's come before it."""

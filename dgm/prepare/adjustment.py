@@ -9,6 +9,7 @@ from dgm.errors import InputError, listing
 from dgm.model.dataset import Dataset
 from dgm.model.lags import lagged_name
 from dgm.model.roles import FEWEST_ROWS
+from dgm.model.rows import Rows
 from dgm.prepare.account import COUNT, Account
 from dgm.prepare.context import Context
 from dgm.prepare.glimpse import mostly_tied
@@ -16,7 +17,7 @@ from dgm.prepare.profile import profile
 from dgm.prepare.residuals import residuals
 from dgm.prepare.rewriting import rewrite
 from dgm.prepare.rows.resemblance import serial_inflation
-from dgm.prepare.rows.scales import are_unequal, row_weights
+from dgm.prepare.rows.scales import are_unequal, row_weights, seen_shares
 from dgm.prepare.rows.series import independent_rows
 
 MOST_INFLATION = 0.2  # of the variance of a correlation, beyond which probabilities plainly mislead
@@ -94,8 +95,8 @@ def alike_rows(context: Context, dataset: Dataset) -> Table | None:
     if dataset.rows.are_dependent:
         dataset = independent_rows(context.job, dataset)[0]
     table, measured = dataset.nodes, measured_columns(context, dataset.nodes)
-    if context.mends and are_unequal(table, dataset.covariates, measured):
-        weight, sums = row_weights(table, dataset.covariates, measured), np.zeros((2, table.p))
+    if context.mends and are_unequal(table, dataset.covariates, measured, seen := seen_shares(table)):
+        weight, sums = row_weights(table, dataset.covariates, measured, seen), np.zeros((2, table.p))
         for rows, block in table.batches():
             sums += weight[rows] @ np.nan_to_num(block), weight[rows] @ (block == block)
         root, mean = np.sqrt(weight)[:, None], sums[0] / sums[1].clip(1e-300)
@@ -115,7 +116,9 @@ def _weighted(context: Context, dataset: Dataset) -> Dataset:
     table, account = dataset.nodes, context.account
     if dataset.rows.weight is not None or not context.options.automatic or context.options.discretise:
         return dataset
-    if not are_unequal(table, dataset.covariates, measured := measured_columns(context, table)):
+    if not are_unequal(
+        table, dataset.covariates, measured := measured_columns(context, table), dataset.rows.seen
+    ):
         return dataset
     if not context.mends:
         account.misfits.append(
@@ -123,7 +126,7 @@ def _weighted(context: Context, dataset: Dataset) -> Dataset:
             "same weight; an undirected one would not."
         )
         return dataset
-    weight = row_weights(table, dataset.covariates, measured)
+    weight = row_weights(table, dataset.covariates, measured, dataset.rows.seen)
     say_weighted(account, weight, "The rows differ in scale")
     return replace(dataset, rows=replace(dataset.rows, weight=weight))
 
@@ -139,4 +142,5 @@ def adjust(context: Context, dataset: Dataset) -> Dataset:
     adjusted = residuals(context.job, dataset)
     if context.logistic and (adjusted.kinds != "continuous").any():
         return replace(dataset, residuals=adjusted)
-    return Dataset.of(replace(adjusted, columns=tuple(as_continuous(adjusted, context.account))))
+    linear = Dataset.of(replace(adjusted, columns=tuple(as_continuous(adjusted, context.account))))
+    return replace(linear, rows=Rows(seen=dataset.rows.seen).take(slice(-adjusted.n, None)))

@@ -16,6 +16,7 @@ from dgm.prepare.factors.search import learn_factors
 from dgm.prepare.factors.whitening import fit_whitening
 from dgm.prepare.rows.scales import weights_given
 from dgm.prepare.selection import select_forward
+from workflows.benchmark.hard_cases import accuracy
 
 pytestmark = pytest.mark.filterwarnings("ignore::dgm.errors.DgmWarning")
 
@@ -233,6 +234,24 @@ def test_a_small_dense_dag_has_no_factor_however_many_rows(n, p, density):
         np.triu(rng.random((p, p)) < density, 1) * rng.uniform(0.25, 1, (p, p)) * rng.choice([-1, 1], (p, p))
     )
     assert learned(rng.normal(size=(n, p)) @ np.linalg.inv(np.eye(p) - arcs), small=True) is None
+
+
+@pytest.mark.parametrize(("n", "p", "degree"), [(200, 20, 6), (300, 30, 8), (300, 100, 10), (500, 100, 14)])
+def test_a_dense_graph_of_weak_edges_gets_next_to_no_factors(n, p, degree):
+    tables = (dgm.simulate(n=n, p=p, degree=degree, seed=seed).data.to_numpy() for seed in range(8))
+    assert np.mean([getattr(learned(x, small=True), "count", 0) for x in tables]) < 1
+
+
+def test_a_dense_graph_adds_few_factors_to_the_true_ones():
+    tables = (dgm.simulate(n=300, p=100, degree=10, factors=2, seed=s).data.to_numpy() for s in range(4))
+    assert np.median([learned(x, small=True).count for x in tables]) <= 3
+
+
+def test_items_under_factors_get_few_false_edges():
+    simulations = [dgm.simulate("ordinal", n=1_000, p=35, factors=2, seed=seed) for seed in range(3)]
+    pairs = [list(zip(one.truth.source, one.truth.target, strict=True)) for one in simulations]
+    found = map(accuracy, (dgm.fit(one.data, workers=1) for one in simulations), pairs)
+    assert np.mean([one["f1"] for one in found]) > 0.88
 
 
 def test_a_market_and_its_sectors_are_found_although_the_graph_soaks_most_of_them_up():

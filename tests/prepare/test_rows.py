@@ -115,6 +115,21 @@ def test_weights_follow_the_noise_and_not_the_factor_scores():
     assert np.corrcoef(np.log(weights), np.log(scale))[0, 1] < -0.95
 
 
+@pytest.mark.parametrize(("p", "factors"), [(40, 0), (200, 4)])
+@pytest.mark.parametrize("pattern", ["a skipped section", "some rows more than others"])
+@pytest.mark.filterwarnings("ignore::dgm.DgmWarning")
+def test_rows_with_many_missing_cells_do_not_pass_for_quiet_ones(p, factors, pattern):
+    rng, data = np.random.default_rng(0), dgm.simulate(p=p, n=600, factors=factors, seed=0).data
+    if pattern == "a skipped section":
+        missing = np.outer(rng.random(600) < 0.5, rng.random(p) < 0.35)
+    else:
+        missing = rng.random(data.shape) < rng.beta(1, 3, (600, 1))
+    scales = np.exp(0.4 * rng.normal(size=(600, 1)))
+    alike, unequal = (dgm.fit(cells.mask(missing), workers=1).summary() for cells in (data, data * scales))
+    assert "noisier ones count for less" not in alike
+    assert "noisier ones count for less" in unequal
+
+
 @pytest.mark.parametrize("method", ["quasi-bayes", "glasso"])
 def test_a_column_that_is_constant_within_subjects_is_judged_between_them(method):
     """Three traits of 60 subjects. Counted once for each of 20 visits, they would be joined to everything."""

@@ -18,6 +18,7 @@ from dgm.prepare.context import Context
 from dgm.prepare.profile import profile
 from dgm.prepare.rewriting import rewrite
 from dgm.prepare.rows.lags import add_lags
+from dgm.prepare.rows.scales import seen_shares
 
 
 def _only(terms: Terms, which: np.ndarray) -> Terms:
@@ -28,6 +29,7 @@ def _completed(context: Context, dataset: Dataset, items: Coarse, counts: Coarse
     from dgm.prepare.columns.completion import complete
 
     table, covariates = dataset.nodes, dataset.covariates
+    dataset = replace(dataset, rows=replace(dataset.rows, seen=seen_shares(table)))
     partial = np.isnan(covariates.cells).any(axis=0)
     if not partial.any():
         return replace(dataset, nodes=complete(context, table, covariates, items, counts))

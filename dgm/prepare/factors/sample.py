@@ -44,7 +44,7 @@ def _whitened(root: Any, matrix: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class _Tall:
+class Tall:
     matrix: np.ndarray
     n: int
 
@@ -95,7 +95,7 @@ def sample_of(table: Table, columns: np.ndarray) -> Sample:
     chosen: Any = columns if len(columns) < table.p else slice(None)
     if table.covariance_of or (is_dense(table) and 2 * table.n > table.p):
         matrix = table.cached(correlation_matrix)[chosen][:, chosen]
-        return _Tall(np.ascontiguousarray(matrix, np.float32), table.n - 1)
+        return Tall(np.ascontiguousarray(matrix, np.float32), table.n - 1)
     if table.n > MOST_ROWS:
         table = Table(take_rows(table, spread_over(table.n, MOST_ROWS)), table.columns)
     unit = table.cached(unit_columns)[chosen]

@@ -32,6 +32,7 @@ _CHANCE = 0.2  # parents that any column gets, and that do not count against fac
 # A dense graph also takes many more arcs than it has edges. So factors that replace arcs must save this share
 # of their cost. Pruning looks on past a factor that saves less than the second share.
 _REPLACED, _DOUBTFUL = 0.6, 0.8
+_LEFT = 0.2  # in place of _SAVING, for those that pruning leaves beside a dense graph
 _SPARSER = 0.7  # the share of the arcs that promising factors leave
 _HOPELESS = 0.4  # the share of the arcs' cost that a first guess at a small table's factors may lose
 _SPARSE = 2.5  # the parents per column that factors may leave, if they need the milder rules
@@ -255,7 +256,8 @@ class _Search:
                 break
             if saving < _REPLACED * best.replaces(fewer.whitening):
                 best = fewer
-        return best if self.saving(best) >= _REPLACED * best.replaces(self.graph) else None
+        needed = max(_REPLACED * best.replaces(self.graph), _LEFT * best.arcs(best.whitening))
+        return best if self.saving(best) >= needed else None
 
 
 def _gain(variance: np.ndarray) -> np.ndarray:

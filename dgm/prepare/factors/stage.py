@@ -64,10 +64,12 @@ def _covariance_given(table: Table, loadings: np.ndarray) -> Table:
     return replace(table, values=covariance, covariance_of=n)
 
 
-def _row_weights(context: Context, table: Table, scores: Terms) -> np.ndarray | None:
+def _row_weights(context: Context, dataset: Dataset, scores: Terms) -> np.ndarray | None:
+    table = dataset.table
     if not context.mends or (table.kinds != "continuous").any():
         return None
-    if (weight := weights_given(table, scores, measured_columns(context, table))) is not None:
+    seen = dataset.rows.take(slice(-table.n, None)).seen  # residuals lack the first rows
+    if (weight := weights_given(table, scores, measured_columns(context, table), seen)) is not None:
         say_weighted(context.account, weight, "The rows differ in what the hidden factors leave of them")
     return weight
 
@@ -78,7 +80,7 @@ def conditioned(context: Context, dataset: Dataset, found: Arrays, *, weighted: 
         given = Dataset.of(_covariance_given(table, found["loadings"]))
     else:
         scores = score_terms(found["scores"])
-        rows = Rows(weight=_row_weights(context, table, scores) if weighted else None)
+        rows = Rows(weight=_row_weights(context, dataset, scores) if weighted else None)
         rest = residuals(context.job, Dataset(table, scores, rows))
         if context.logistic and (table.kinds != "continuous").any():
             covariates = dataset.covariates + score_terms(found.get("node_scores", found["scores"]))

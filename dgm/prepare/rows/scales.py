@@ -4,6 +4,9 @@ The model is elliptical: a row is Gaussian times a scale of its own. If the squa
 coefficient of variation k, every correlation varies 1 + k times as much as its test assumes. The weights are
 those of a multivariate t (Finegold and Drton, 2011). They come from Mahalanobis distances, in which a hidden
 factor counts as one column among many, so a large factor score does not pass for a noisy row.
+
+An imputed cell holds no noise, so a row with many would pass for a quiet one. Each function takes the rows'
+shares of `seen` cells, and ignores whatever goes with those.
 """
 
 import numpy as np
@@ -28,23 +31,40 @@ def _middle(values: np.ndarray) -> float:
     return np.sort(values)[len(values) // 2]
 
 
-def _mostly_shared(rest: np.ndarray, freedom: int) -> bool:
+def seen_shares(table: Table) -> np.ndarray | None:
+    """Each row's share of the cells that are not missing, unless that is all of them."""
+    if (table.cached(profile).shape.seen == table.n).all():
+        return None
+    return np.concatenate([1 - np.isnan(block).mean(axis=1) for _, block in table.batches()])
+
+
+def _levelled(sizes: np.ndarray, seen: np.ndarray | None) -> np.ndarray:
+    """A positive figure for each row, without its trend in the share of cells that are `seen`."""
+    if seen is None:
+        return sizes
+    logs, known = np.log(sizes.clip(1e-4 * _middle(sizes) + 1e-300)), centred(np.log(seen.clip(0.05)))
+    return sizes * np.exp(-known * (known @ logs) / (known @ known + 1e-9))
+
+
+def _mostly_shared(rest: np.ndarray, freedom: int, seen: np.ndarray | None) -> bool:
     """Whether, in most pairs of columns, the magnitudes are correlated."""
     rest = unit_length(rest)
     sizes = np.minimum(np.abs(rest), 2.5 / np.sqrt(len(rest)))  # so that a few far cells decide nothing
-    sizes = unit_length(sizes - sizes.mean(axis=0))
+    sizes = unit_length(centred(sizes) if seen is None else given(sizes, seen[:, None]))
     # Gaussian columns with correlation r have magnitudes with a correlation between 0.88 r^2 and r^2.
     excess = (sizes.T @ sizes - (rest.T @ rest) ** 2)[np.tri(rest.shape[1], k=-1, dtype=bool)]
     return bool(_middle(excess) > max(MATTERS, CLEAR * 1.25 / np.sqrt(freedom * len(excess))))
 
 
-def _row_sizes(cells: np.ndarray) -> np.ndarray:
+def _row_sizes(cells: np.ndarray, seen: np.ndarray | None) -> np.ndarray:
     """Each row's mean magnitude, but for its largest few, over the usual row's."""
-    sizes = np.sort(np.abs(cells), axis=1)[:, : -2 - cells.shape[1] // 10].sum(axis=1)
+    sizes = _levelled(np.sort(np.abs(cells), axis=1)[:, : -2 - cells.shape[1] // 10].sum(axis=1), seen)
     return sizes / max(_middle(sizes), 1e-300)
 
 
-def are_unequal(table: Table, covariates: Terms, measured: np.ndarray) -> bool:
+def are_unequal(
+    table: Table, covariates: Terms, measured: np.ndarray, seen: np.ndarray | None = None
+) -> bool:
     """Whether what the other columns leave of each `measured` one is large in the same rows."""
     rows = some_rows(table.n, TESTED[0])
     freedom = len(rows) - covariates.width
@@ -57,11 +77,12 @@ def are_unequal(table: Table, covariates: Terms, measured: np.ndarray) -> bool:
         return False
     rest = z @ np.linalg.inv(z.T @ z + 1e-3 * np.eye(m))
     outside = 1 - np.einsum("ij,ij->i", rest, z)[:, None]  # a row pulls the regressions towards itself
-    if _mostly_shared(rest / np.sqrt(outside), freedom):
+    seen = None if seen is None else seen[rows]
+    if _mostly_shared(rest / np.sqrt(outside), freedom, seen):
         return True
     # A few wild rows hardly show in that. One far cell does not make its whole row large.
-    wild = _row_sizes(unit_length(rest) / outside) > np.exp(WILD / np.sqrt(m))
-    return bool(wild.any() and (_row_sizes(z)[wild] > 1.5).any())
+    wild = _row_sizes(unit_length(rest) / outside, seen) > np.exp(WILD / np.sqrt(m))
+    return bool(wild.any() and (_row_sizes(z, seen)[wild] > 1.5).any())
 
 
 def _weights(distances: np.ndarray, m: int) -> np.ndarray:
@@ -77,7 +98,9 @@ def _noise(z: np.ndarray) -> float:
     return max(sizes[: -1 - len(sizes) // 10].sum() / z.shape[1], 1e-6)
 
 
-def row_weights(table: Table, covariates: Terms, measured: np.ndarray) -> np.ndarray:
+def row_weights(
+    table: Table, covariates: Terms, measured: np.ndarray, seen: np.ndarray | None = None
+) -> np.ndarray:
     """Weights that leave every row with the variance of the average row."""
     rows, columns = some_rows(table.n, LEARNED[0]), some_columns(measured, LEARNED[1])
     m, means = len(columns), table.cached(profile).shape.mean[columns]
@@ -103,18 +126,20 @@ def row_weights(table: Table, covariates: Terms, measured: np.ndarray) -> np.nda
         whitening = lapack.dtrtri(root.T)[0] * ((scale > 1e-300) / scale)[:, None]
         inside = np.sum((rest @ whitening) ** 2, axis=1)
         distances = inside / (1 - weights * inside)  # from the scatter of the other rows
-        weights = _weights(distances, m)
+        weights = _weights(_levelled(distances, None if seen is None else seen[rows]), m)
 
     if len(rows) < table.n:
         parts = (np.arange(batch.start, batch.stop) for batch in row_batches(table.n, table.p))
         whitened = ((cells_of(part) - design(part) @ effects) @ whitening for part in parts)
         learned, distances = distances, np.concatenate([np.sum(block**2, axis=1) for block in whitened])
         distances[rows] = learned
-        weights = _weights(distances, m)
+        weights = _weights(_levelled(distances, seen), m)
     return weights * distances.sum() / (weights @ distances)
 
 
-def weights_given(table: Table, factors: Terms, measured: np.ndarray) -> np.ndarray | None:
+def weights_given(
+    table: Table, factors: Terms, measured: np.ndarray, seen: np.ndarray | None = None
+) -> np.ndarray | None:
     """Weights from what the factors leave of a wide table's rows, unless that is alike in all.
 
     Among factors, a few columns cannot show differences this slight. Two halves of many columns measure each
@@ -126,7 +151,8 @@ def weights_given(table: Table, factors: Terms, measured: np.ndarray) -> np.ndar
     basis, rest = factors.basis(), centred(cells_at(table, np.arange(table.n), columns))
     rest = unit_length(rest - basis @ (basis.T @ rest))
     outside = (1 - 1 / table.n - np.sum(basis**2, axis=1)).clip(1e-3)
-    halves = [np.log(np.mean(half**2, axis=1) / outside + 1e-300) for half in np.array_split(rest, 2, axis=1)]
+    sizes = (np.mean(half**2, axis=1) / outside for half in np.array_split(rest, 2, axis=1))
+    halves = [np.log(_levelled(half, seen) + 1e-300) for half in sizes]
     (first, shared), (_, second) = np.cov(halves)
     if shared < max(SLIGHT, CLEAR * np.sqrt(first * second / (table.n - basis.shape[1]))):
         return None

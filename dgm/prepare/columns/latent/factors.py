@@ -3,10 +3,15 @@
 They only serve to keep the graph behind the missing and coarse cells sparse, and stay in the data.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from dgm.data.subsets import spread_over
 from dgm.prepare.columns.latent.graph import find_edges, normalised, sure_deviate
+from dgm.prepare.factors.breadth import SMALL
+from dgm.prepare.factors.sample import Tall
+from dgm.prepare.factors.search import learn_factors
 from dgm.prepare.factors.spectrum import count_spikes, spectrum
 
 _COUNTS = np.array([0, 1, 2, 3, 4, 5, 6, 8, 10, 13, 16, 20, 25])
@@ -14,6 +19,25 @@ _GLIMPSE, _JOINED = 768, 256  # columns whose components are found, and those of
 _WEAKEST = 3  # times the noise; a lesser component says little of any one row
 _WORTH = 0.15  # edges per column that a factor must save, besides
 _LEAST_SAVING = 15
+
+
+class Components(NamedTuple):
+    """The rest of a component, besides its signal, is the columns' own noise.
+
+    Without that they would be linearly dependent.
+    """
+
+    weights: np.ndarray  # column x factor: the cells times these are uncorrelated scores
+    slopes: np.ndarray  # likewise, each of length 1: of the columns on the scores
+    shares: np.ndarray  # of each score, that is signal
+
+    def scores(self, residuals: np.ndarray, missing: np.ndarray) -> np.ndarray:
+        """Each row's factors, given the cells that it has. The others are 0 in `residuals`."""
+        found = first = residuals @ self.weights
+        if self.weights.size and missing.any():
+            for _ in range(4):
+                found = first + (found @ self.slopes.T * missing) @ self.weights
+        return found
 
 
 def _directions(cells: np.ndarray) -> np.ndarray:
@@ -43,10 +67,7 @@ def _directions(cells: np.ndarray) -> np.ndarray:
 
 
 def loadings(residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Orthonormal columns, one for each factor of these centred cells, and the share of each that is signal.
-
-    The rest of a component is the columns' own noise. Without it they would be linearly dependent.
-    """
+    """Of the principal components of these centred cells, and the share of each that is signal."""
     p = residuals.shape[1]
     some = residuals[:, spread_over(p, _GLIMPSE)]
     scores = some @ _directions(some)
@@ -58,10 +79,17 @@ def loadings(residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return found, 1 - np.sqrt(noise / np.maximum(sizes, noise + 1e-300))
 
 
-def scores(residuals: np.ndarray, missing: np.ndarray, loadings: np.ndarray) -> np.ndarray:
-    """Each row's factors, given the cells that it has. The others are 0 in `residuals`."""
-    found = first = residuals @ loadings
-    if loadings.size and missing.any():
-        for _ in range(4):
-            found = first + (found @ loadings.T * missing) @ loadings
-    return found
+def components(residuals: np.ndarray, variables: int) -> Components:
+    """Of these centred cells, which stand for so many `variables` if some are a category's levels.
+
+    Among few columns, principal components would take a part of the graph too.
+    """
+    n, p = residuals.shape
+    if p in SMALL and variables in SMALL:
+        covariance = residuals.T @ residuals / n
+        if found := learn_factors(Tall(normalised(covariance).astype(np.float32), n - 1), p, small=True):
+            weights = found.weights / np.sqrt(covariance.diagonal().clip(1e-12))[:, None]
+            lengths = np.linalg.norm(slopes := covariance @ weights, axis=0)
+            return Components(weights * lengths, slopes / lengths, 1 - np.sqrt(1 - found.reliabilities))
+    directions, shares = loadings(residuals)
+    return Components(directions, directions, shares)

@@ -73,7 +73,8 @@ class Standard:
     sd: np.ndarray
     guides: np.ndarray  # the columns from which the factors are estimated
     effects: np.ndarray  # of the covariates, on those
-    loadings: np.ndarray
+    weights: np.ndarray  # these two are the factors', as in `Components`
+    slopes: np.ndarray
     shares: np.ndarray  # of each predictor's effect, that is taken out
 
     def scaled(self, cells: np.ndarray, which: np.ndarray) -> np.ndarray:
@@ -85,23 +86,21 @@ class Standard:
 
     def design(self, cells: np.ndarray, covariates: np.ndarray) -> np.ndarray:
         missing = np.isnan(scaled := self.scaled(cells, self.guides))
-        scores = factors.scores(
-            np.where(missing, 0, scaled - covariates @ self.effects), missing, self.loadings
-        )
+        hidden = factors.Components(self.weights, self.slopes, self.shares[1 + len(self.effects) :])
+        scores = hidden.scores(np.where(missing, 0, scaled - covariates @ self.effects), missing)
         return np.column_stack([np.ones(len(scaled)), covariates, scores])
 
 
-def _standard(cells: np.ndarray, shape: Shape, covariates: np.ndarray) -> Arrays:
+def _standard(cells: np.ndarray, shape: Shape, covariates: np.ndarray, variables: int) -> Arrays:
     """The fields of `Standard`, and the design of these rows."""
     guides = spread_over(cells.shape[1], _GUIDES)
-    units = Standard(shape.mean, shape.sd * (shape.high > shape.low), guides, *np.empty((3, 0)))
+    units = Standard(shape.mean, shape.sd * (shape.high > shape.low), guides, *np.empty((4, 0)))
     scaled = units.scaled(cells, guides)
     filled = np.where(np.isnan(scaled), 0, scaled)
     effects = np.linalg.pinv(covariates) @ filled
-    loadings, shares = factors.loadings(filled - covariates @ effects)
-    found = replace(
-        units, effects=effects, loadings=loadings, shares=np.r_[np.ones(1 + len(effects)), shares]
-    )
+    weights, slopes, shares = factors.components(filled - covariates @ effects, variables)
+    shares = np.r_[np.ones(1 + len(effects)), shares]
+    found = replace(units, effects=effects, weights=weights, slopes=slopes, shares=shares)
     return vars(found) | {"design": found.design(cells, covariates)}
 
 
@@ -221,7 +220,7 @@ def learn_model(
     data = nameless(table.values if is_table and table.path else cells)
 
     def standardise() -> Arrays:
-        return _standard(cells, table.cached(profile).shape if is_table else shape_of(cells), known)
+        return _standard(cells, table.cached(profile).shape if is_table else shape_of(cells), known, table.p)
 
     figures = once(job, f"{name}-standard", cells, standardise)
     design, standard = figures.pop("design"), Standard(**figures)
