@@ -236,10 +236,10 @@ def test_a_small_dense_dag_has_no_factor_however_many_rows(n, p, density):
     assert learned(rng.normal(size=(n, p)) @ np.linalg.inv(np.eye(p) - arcs), small=True) is None
 
 
-@pytest.mark.parametrize(("n", "p", "degree"), [(200, 20, 6), (300, 30, 8), (300, 100, 10), (500, 100, 14)])
-def test_a_dense_graph_of_weak_edges_gets_next_to_no_factors(n, p, degree):
-    tables = (dgm.simulate(n=n, p=p, degree=degree, seed=seed).data.to_numpy() for seed in range(8))
-    assert np.mean([getattr(learned(x, small=True), "count", 0) for x in tables]) < 1
+def test_dense_graphs_of_weak_edges_get_next_to_no_factors():
+    designs = (200, 20, 6), (300, 30, 8), (300, 100, 10), (500, 100, 14)
+    tables = (dgm.simulate(n=n, p=p, degree=d, seed=seed).data for n, p, d in designs for seed in range(8))
+    assert np.mean([getattr(learned(x.to_numpy(), small=True), "count", 0) for x in tables]) < 0.6
 
 
 def test_a_dense_graph_adds_few_factors_to_the_true_ones():

@@ -143,6 +143,18 @@ def test_random_walks_do_not_predict_each_other(subjects, persistence, drift):
     assert ((found.source == "v0@1") & (found.target == "v1")).any() and "wander" in result.summary()
 
 
+@pytest.mark.parametrize("persistence", [0.6, 1])
+def test_series_that_share_shocks_do_not_lead_each_other(persistence):
+    x = np.random.default_rng(0).multivariate_normal(np.zeros(4), 0.6 + 0.4 * np.eye(4), 1_500)
+    for t in range(1, len(x)):
+        x[t] += persistence * x[t - 1]
+    result = dgm.fit(pd.DataFrame(x, columns=list("abcd")), lags=1, workers=1)
+    edges = result.edges()
+    lagged = edges[edges.directed]
+    assert set(zip(lagged.source, lagged.target, strict=True)) == {(f"{v}@1", v) for v in "abcd"}
+    assert len(edges) - len(lagged) == 6
+
+
 def test_a_recent_level_is_of_the_subjects_own_past_alone():
     rng, rows = np.random.default_rng(0), Rows(np.arange(60) % 2)
     cells, windows = rng.normal(size=(60, 3)).cumsum(axis=0), _windows(rows, 60, 2, Account())

@@ -15,6 +15,7 @@ from dgm.methods.nodewise.quasi_bayes.options import QuasiBayesOptions
 from dgm.methods.nodewise.quasi_bayes.pilot import learn_prior
 from dgm.methods.nodewise.quasi_bayes.reducer import symmetrise
 from dgm.methods.nodewise.quasi_bayes.separation import binary_warnings
+from dgm.methods.nodewise.quasi_bayes.series import fit_series
 from dgm.methods.nodewise.quasi_bayes.targets import about_targets, with_second_opinions
 from dgm.model.categories import variables
 from dgm.model.estimate import SMALLEST_PROBABILITY, Estimate, sparse_precision
@@ -42,8 +43,8 @@ def _tables(found: Neighbourhoods, table: Table) -> dict[str, pd.DataFrame]:
     return {"nodes": nodes, "neighbourhoods": pd.DataFrame(listed, copy=False)} | found.tables
 
 
-def _convergence(found: Neighbourhoods, table: Table, estimate: Estimate) -> None:
-    nodes = found.nodes
+def _convergence(table: Table, estimate: Estimate) -> None:
+    nodes = estimate.tables["nodes"]
     rhat = f"; the largest R-hat is {nodes.rhat.max():.2f}" if nodes.rhat.notna().any() else ""
     if nodes.settled.all():
         estimate.notes.append(f"All nodes settled (their Markov chains converged){rhat}.")
@@ -66,6 +67,13 @@ def check(job: Job, options: QuasiBayesOptions) -> None:
 
 def fit(job: Job, options: QuasiBayesOptions) -> Estimate:
     check(job, options)
+    once = partial(_fit, options=options)
+    estimate = once(job) if job.knowledge.lagged is None else fit_series(job, once)
+    _convergence(job.table, estimate)
+    return estimate
+
+
+def _fit(job: Job, options: QuasiBayesOptions) -> Estimate:
     table = job.table
     traced, knowledge = _traced(table, options.trace), job.knowledge
     layout = table.cached(variables)
@@ -115,5 +123,4 @@ def fit(job: Job, options: QuasiBayesOptions) -> Estimate:
     estimate.notes.append(f"Prior ({origin}): edge probability {prior.q:.3g}{learned}.")
     estimate.notes += found.notes
     estimate.warnings += found.warnings + separated
-    _convergence(found, table, estimate)
     return estimate

@@ -40,8 +40,8 @@ def binary_warnings(table: Table, pairs: pd.DataFrame) -> list[str]:
     ]
     if separated:
         warnings.append(
-            "Binary columns that their neighbours separate perfectly (predict without error): "
-            f"{listing(table.names[separated])}. Their edges are valid, but the size of their weights comes "
-            "from the prior."
+            "Binary columns that their neighbours separate, so that only one value occurs in some range of "
+            f"those: {listing(table.names[separated])}. Their edges are valid, but the size of their weights "
+            "comes from the prior."
         )
     return warnings

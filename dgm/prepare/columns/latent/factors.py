@@ -79,17 +79,18 @@ def loadings(residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return found, 1 - np.sqrt(noise / np.maximum(sizes, noise + 1e-300))
 
 
-def components(residuals: np.ndarray, variables: int) -> Components:
+def components(residuals: np.ndarray, variables: int, coarse: bool) -> Components:
     """Of these centred cells, which stand for so many `variables` if some are a category's levels.
 
-    Among few columns, principal components would take a part of the graph too.
+    Among few columns, principal components would take a part of the graph too. The model of hidden factors
+    does not, but it could mistake the noise in `coarse` scores for a factor, so there it only refines them.
     """
     n, p = residuals.shape
-    if p in SMALL and variables in SMALL:
+    directions, shares = loadings(residuals)
+    if p in SMALL and variables in SMALL and (len(shares) or not coarse):
         covariance = residuals.T @ residuals / n
         if found := learn_factors(Tall(normalised(covariance).astype(np.float32), n - 1), p, small=True):
             weights = found.weights / np.sqrt(covariance.diagonal().clip(1e-12))[:, None]
             lengths = np.linalg.norm(slopes := covariance @ weights, axis=0)
             return Components(weights * lengths, slopes / lengths, 1 - np.sqrt(1 - found.reliabilities))
-    directions, shares = loadings(residuals)
     return Components(directions, directions, shares)

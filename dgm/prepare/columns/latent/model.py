@@ -91,14 +91,16 @@ class Standard:
         return np.column_stack([np.ones(len(scaled)), covariates, scores])
 
 
-def _standard(cells: np.ndarray, shape: Shape, covariates: np.ndarray, variables: int) -> Arrays:
+def _standard(
+    cells: np.ndarray, shape: Shape, covariates: np.ndarray, variables: int, coarse: bool
+) -> Arrays:
     """The fields of `Standard`, and the design of these rows."""
     guides = spread_over(cells.shape[1], _GUIDES)
     units = Standard(shape.mean, shape.sd * (shape.high > shape.low), guides, *np.empty((4, 0)))
     scaled = units.scaled(cells, guides)
     filled = np.where(np.isnan(scaled), 0, scaled)
     effects = np.linalg.pinv(covariates) @ filled
-    weights, slopes, shares = factors.components(filled - covariates @ effects, variables)
+    weights, slopes, shares = factors.components(filled - covariates @ effects, variables, coarse)
     shares = np.r_[np.ones(1 + len(effects)), shares]
     found = replace(units, effects=effects, weights=weights, slopes=slopes, shares=shares)
     return vars(found) | {"design": found.design(cells, covariates)}
@@ -220,7 +222,8 @@ def learn_model(
     data = nameless(table.values if is_table and table.path else cells)
 
     def standardise() -> Arrays:
-        return _standard(cells, table.cached(profile).shape if is_table else shape_of(cells), known, table.p)
+        shape = table.cached(profile).shape if is_table else shape_of(cells)
+        return _standard(cells, shape, known, table.p, bool((columns.hermite[:, 0] < 1).any()))
 
     figures = once(job, f"{name}-standard", cells, standardise)
     design, standard = figures.pop("design"), Standard(**figures)

@@ -38,8 +38,9 @@ def _length(coefficients: np.ndarray, covariance: np.ndarray) -> tuple[float, fl
     """By the delta method."""
     if len(coefficients) == 1:
         return coefficients.item(), covariance.item()
-    length = np.linalg.norm(coefficients) + 1e-300
-    return float(length), float(coefficients @ covariance @ coefficients / length**2)
+    if not (length := float(np.linalg.norm(coefficients))) > 1e-100:  # as in a balanced design
+        return 0.0, float(covariance.diagonal().mean())
+    return length, float(coefficients @ covariance @ coefficients / length**2)
 
 
 class Linear:
