@@ -135,7 +135,10 @@ def _prepare(
                 raise InputError(f"In the group {label!r}: {error}") from None
         subjects = {fit.account.subject for fit in fits}
         kept = [set(fit.dataset.nodes.names) for fit in fits]
-        scored, counted = _treated(fits, "normal scores"), _treated(fits, COUNT)
+        scales, counted = (
+            [_treated(fits, scale) for scale in ("normal scores", "logarithm")],
+            _treated(fits, COUNT),
+        )
         if len(subjects) > 1:
             subject = min(filter(None, subjects))
             tables = {label: _first_visits(table, subject) for label, table in tables.items()}
@@ -151,7 +154,7 @@ def _prepare(
             )
         elif any(counted) and not all(counted):
             preparation = replace(preparation, transform="rank")
-        elif disputed := set.union(*scored) - set.intersection(*scored) - ranked:
+        elif disputed := set().union(*(set.union(*own) - set.intersection(*own) for own in scales)) - ranked:
             ranked |= disputed
         else:
             break

@@ -30,6 +30,7 @@ from dgm.prepare.factors.stage import model_factors
 from dgm.prepare.indicators import expand_categories
 from dgm.prepare.options import PrepareOptions
 from dgm.prepare.rewriting import shareable
+from dgm.prepare.rows.carried import drop_carried_values
 from dgm.prepare.rows.lags import add_lags
 from dgm.prepare.rows.recognition import recognise_rows
 from dgm.prepare.rows.repeats import count_repeats_once
@@ -42,6 +43,7 @@ TRAINING = "training", "observed"  # commits
 RECOGNISING = (
     count_repeats_once,
     recognise_rows,  # subjects and time
+    drop_carried_values,
     model_derived,  # totals, copies, proportions and dummies
 )
 MODELLING = (  # after `model_columns`, for scales, outliers, missing values and ties

@@ -340,3 +340,35 @@ def test_correlated_columns_do_not_pass_for_autocorrelated():
     assert abs(serial_inflation(dataset_of(cells))) < 0.12
     series = signal.lfilter([1], [1, -0.5], rng.normal(size=(2000, 20)), axis=0)
     assert serial_inflation(dataset_of(series)) == pytest.approx(2 * 0.25 / (1 - 0.25), rel=0.1)
+
+
+def series_errors(cells, simulation):
+    found = dgm.fit(pd.DataFrame(cells, columns=simulation.data.columns), workers=1).edges()
+    pairs = (set(map(frozenset, zip(e.source, e.target, strict=True))) for e in (found, simulation.truth))
+    return len(set.symmetric_difference(*pairs))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_prices_get_the_graph_of_their_returns(seed):
+    returns = dgm.simulate(p=20, n=1_000, seed=seed)
+    assert series_errors(np.exp(0.03 * returns.data.to_numpy().cumsum(axis=0)), returns) <= 3
+
+
+@pytest.mark.filterwarnings("ignore::dgm.DgmWarning")
+def test_weekly_figures_in_a_daily_table_get_few_false_edges():
+    def errors(seed):
+        simulation = dgm.simulate(p=20, n=1_000, seed=seed)
+        cells = simulation.data.to_numpy().copy()
+        cells[:, :10] = cells[np.arange(1_000) // 5 * 5, :10]
+        return series_errors(cells, simulation)
+
+    assert np.mean([errors(seed) for seed in range(3)]) < 8
+
+
+def test_dry_days_and_rounded_readings_are_not_carried_forward():
+    rng = np.random.default_rng(0)
+    walks = rng.normal(size=(1_000, 4)).cumsum(axis=0)
+    data = pd.DataFrame(walks, columns=list("abcd"))
+    data = data.assign(a=(data.a / 3).round(), rain=rng.exponential(size=1_000) * (rng.random(1_000) < 0.2))
+    summary = dgm.fit(data, workers=1).summary()
+    assert "a series" in summary and "carried forward" not in summary

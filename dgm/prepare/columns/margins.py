@@ -17,8 +17,9 @@ from dgm.prepare.columns.normality import Diagnosis, diagnose
 from dgm.prepare.columns.scales import COARSE, Coarse, View, as_number, describe
 from dgm.prepare.columns.units import cells_of, groups_of, share_out
 from dgm.prepare.context import Context
-from dgm.prepare.profile import profile
+from dgm.prepare.profile import profile, shape_of
 from dgm.prepare.rewriting import rewrite
+from dgm.prepare.rows.wandering import steadiest_scales
 
 _CACHED_CELLS = 50_000  # so many stay in the processor's cache
 
@@ -135,7 +136,9 @@ def reshape(context: Context, dataset: Dataset, counts: list[int]) -> tuple[Tabl
     ranked = ranked[np.fmax.reduce(cells[:, ranked]) > np.fmin.reduce(cells[:, ranked])]  # in the sample too
     scores, coarse = _scored(job, cells, ranked, smooth=transform == "auto")
     linear = ranked[:0]
-    if transform == "auto" and len(doubted := np.setdiff1d(ranked[kinds[ranked] != "binary"], forced)):
+    steady, logged, scored = steadiest_scales(dataset, skewed if transform == "auto" else linear)
+    settled = np.concatenate([forced, steady, logged, scored])
+    if transform == "auto" and len(doubted := np.setdiff1d(ranked[kinds[ranked] != "binary"], settled)):
         tied = (kinds != "continuous") | np.isin(np.arange(table.p), list(coarse))
         if covariates or not tied.all():
             from dgm.prepare.columns.linearity import linear_as_recorded
@@ -143,8 +146,11 @@ def reshape(context: Context, dataset: Dataset, counts: list[int]) -> tuple[Tabl
             linear = linear_as_recorded(
                 job, cells, scores, doubted, tied, covariates.basis(sampled_rows(table)), context.directed
             )
+    linear = np.union1d(linear, steady)
     scores[:, linear], ranked = cells[:, linear], np.setdiff1d(ranked, linear)
-    coarse = {j: view for j, view in coarse.items() if j not in linear}
+    logs = shape_of(np.log(cells[:, logged]))
+    scores[:, logged] = (np.log(cells[:, logged]) - logs.mean) / logs.sd
+    coarse = {j: view for j, view in coarse.items() if j not in linear and j not in logged}
 
     columns = list(table.columns)
     for j in converted:
@@ -167,13 +173,19 @@ def reshape(context: Context, dataset: Dataset, counts: list[int]) -> tuple[Tabl
         if transform == "rank"
         else ", since they are clearly not normal (--transform none keeps the values)"
     )
-    exact = [j for j in ranked if j not in coarse]
+    exact = [j for j in ranked if j not in coarse and j not in logged]
     describe(account, names[exact], "normal scores", f"Transformed to normal scores{why}")
     describe(
         account,
         names[linear],
         "linear as recorded",
         "Not normal, but kept as recorded, since they relate to other columns more linearly that way",
+    )
+    describe(
+        account,
+        names[logged],
+        "logarithm",
+        "Transformed to logarithms, since their steps grow with their level",
     )
     if fences:
         outliers = round((shape.seen - reshaped.cached(profile).shape.seen).sum())

@@ -10,12 +10,14 @@ Shin, 1999).
 import numpy as np
 import pandas as pd
 
+from dgm.model.dataset import Dataset
 from dgm.model.rows import Rows
-from dgm.prepare.glimpse import centred, unit_length
-from dgm.prepare.profile import shape_of
+from dgm.prepare.glimpse import cells_at, centred, unit_length
+from dgm.prepare.profile import profile, shape_of
 
 SHORTEST = 4  # rows
 MOST_LOST = 0.2  # in series of under 15 rows, wandering cannot be told from noise
+_JUDGED = 4_000  # rows
 
 
 def memory(n: int) -> float:
@@ -28,6 +30,28 @@ def wander(now: np.ndarray, before: np.ndarray, subjects: int) -> bool:
     autocorrelations = np.einsum("ij,ij->j", unit_length(centred(now)), unit_length(centred(before)))
     lost = 3 * subjects / len(now)  # what a random walk's loses when each subject's mean is taken off
     return bool(np.sum(autocorrelations + min(lost, MOST_LOST) > 1 - 1 / memory(len(now))) >= 2)
+
+
+def steadiest_scales(dataset: Dataset, columns: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The `columns` that wander, split by where their steps are most even: as recorded, as logs, as scores.
+
+    The distribution of such a column's values is an accident of its path, and says little of its scale.
+    """
+    if dataset.rows.time is None or not len(columns):
+        return (columns[:0],) * 3
+    from scipy.special import ndtri
+
+    order, visit = (part[:_JUDGED] for part in dataset.rows.sequence(dataset.nodes.n))
+    cells, subject = pd.DataFrame(cells_at(dataset.nodes, order, columns)), np.cumsum(visit == 0)
+    scales = cells, np.log(cells.where(cells > 0)), ndtri(cells.rank() / (cells.count() + 1))
+    steps = [scale.groupby(subject).diff().abs() for scale in scales]
+    wanders = (steps[2] ** 2).mean() < 2 * scales[2].groupby(subject).transform("var").mean() / memory(
+        len(order)
+    )
+    # Laplace's log-likelihood per step, with the scale's Jacobian and up to a constant.
+    evenness = np.array([np.log(s := one.where(one > 0)).mean() - np.log(s.mean()) for one in steps])
+    evenness[1, dataset.nodes.cached(profile).shape.low[columns] <= 0] = -np.inf
+    return tuple(columns[wanders & (evenness.argmax(axis=0) == k)] for k in range(3))
 
 
 def from_recent_level(cells: np.ndarray, rows: Rows, windows: np.ndarray) -> np.ndarray:
