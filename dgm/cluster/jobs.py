@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import shutil
 import time
 import uuid
 from contextlib import suppress
@@ -18,7 +17,7 @@ from dgm.cluster.slurm.commands import (
     patiently,
 )
 from dgm.cluster.slurm.states import SlurmJob, why_stopped
-from dgm.engine.files import load_record, read_text, save_record
+from dgm.engine.files import is_full, load_record, read_text, save_record
 from dgm.engine.run import Run
 from dgm.errors import InputError
 
@@ -137,8 +136,8 @@ class Jobs:
     def log_tail(self, role: str = "*", id: str = "*") -> str:
         """The end of the newest log, and whether the disk is full, to explain why jobs died."""
         found = []
-        if shutil.disk_usage(self.run.path).free < 1_000_000:
-            found.append(f"The disk that holds {self.path} is full.")
+        if is_full(self.run.path):
+            found.append(f"The disk that holds {self.path} is full, or your quota on it is spent.")
         logs = [path for path in (self.run.path / "logs").glob(f"{role}-{id}.log") if path.stat().st_size]
         if logs:
             newest = max(logs, key=lambda path: path.stat().st_mtime)

@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import struct
+import tempfile
 import time
 import uuid
 import zipfile
@@ -24,6 +25,7 @@ Arrays = dict[str, np.ndarray]
 FORMAT_VERSION = 2  # of a run folder and the records in it
 CHECKSUM_BYTES = 4
 STALE_TRIES = 8
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _LENGTHS_AT = 26  # in a zip member's header: those of the two fields between it and the contents
 
 
@@ -57,6 +59,18 @@ def remove(path: Path) -> None:
         shutil.rmtree(path, ignore_errors=True)
     else:
         path.unlink(missing_ok=True)
+
+
+def is_full(folder: Path) -> bool:
+    """Only a write shows that a quota is spent, and NFS refuses one only when it reaches the server."""
+    try:
+        with tempfile.TemporaryFile(dir=folder, prefix=".", suffix=".partial") as file:
+            file.write(os.urandom(1_000_000))  # zeros could be compressed away
+            file.flush()
+            os.fsync(file.fileno())
+    except OSError as error:
+        return error.errno in NO_ROOM
+    return False
 
 
 @contextmanager

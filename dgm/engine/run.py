@@ -7,7 +7,6 @@ progress.json  the state, for `dgm status`
 logs/          dgm.log, and the output of Slurm jobs
 """
 
-import errno
 import hashlib
 import os
 import time
@@ -19,7 +18,7 @@ from typing import Any
 
 from dgm.data.store import is_intact, open_store
 from dgm.data.table import Table
-from dgm.engine.files import list_folder, load_record, remove, save_record, stored_checksum
+from dgm.engine.files import NO_ROOM, list_folder, load_record, remove, save_record, stored_checksum
 from dgm.engine.fingerprint import Fingerprint
 from dgm.engine.lock import Lock
 from dgm.engine.progress import PROGRESS_FILE, Progress, Stretch
@@ -97,7 +96,7 @@ class Run:
                 self.report(error)
             raise
         except OSError as error:
-            if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            if error.errno not in NO_ROOM:
                 self.report(error)
                 raise
             full = RunError(

@@ -1,7 +1,10 @@
 """A real Slurm, with the limits and the faults of a real site."""
 
+import errno
+import os
 import re
 import shutil
+from unittest.mock import Mock
 
 import pytest
 
@@ -11,7 +14,7 @@ from dgm.cluster import check, monitor
 from dgm.cluster.jobs import Jobs
 from dgm.cluster.monitor import cancel, status
 from dgm.engine.run import Run
-from workflows.cluster.local_slurm import IDLE_DRIVER, ask, local_slurm, site_file, until
+from workflows.cluster.local_slurm import IDLE_DRIVER, ask, empty_queue, local_slurm, site_file, until
 from workflows.cluster.wrappers import wrapped
 
 pytestmark = pytest.mark.usefixtures("slurm")
@@ -39,6 +42,15 @@ def test_a_suspended_driver_is_explained(submit, run, tmp_path):
         tmp_path / "bin", squeue='real "$@" | sed "s/PENDING/SUSPENDED/; s/JobHeldUser/None/"; exit'
     ):
         assert re.search(r"Waiting: Job \d+ is suspended", status(run))
+
+
+def test_jobs_that_vanish_under_a_spent_quota_are_explained(submit, run, monkeypatch):
+    """They could write neither their state nor a log, and the disk itself has room."""
+    submit(HELD)
+    empty_queue()
+    assert "quota" not in status(run).replace(str(run.path), "")
+    monkeypatch.setattr(os, "fsync", Mock(side_effect=OSError(errno.EDQUOT, "Disk quota exceeded")))
+    assert "your quota on it is spent" in status(run)
 
 
 def stuck(role):
