@@ -9,9 +9,10 @@ from dgm.data.table import Table
 from dgm.kernels.pairs import edge_keys
 from dgm.model.estimate import Z_95, Estimate, sparse_precision
 from dgm.prepare.account import Account
-from dgm.prepare.factors.description import add_loadings
+from dgm.prepare.factors.description import MISFIT, add_loadings
 
 _TYPICAL_WEIGHT = 1 / 3  # the prior standard deviation of an edge's partial correlation
+_WIDE = 100  # columns
 
 
 def correction(
@@ -54,6 +55,17 @@ def _allow_for_information(found: Estimate, table: Table, account: Account, dire
         found.precision = sparse_precision(found.edges, found.precision.diagonal())
 
 
+def _related_rows(found: Estimate, table: Table) -> list[str]:
+    """In a tall table, a multitude of slight edges inflates the tests. A wide one is too short for that."""
+    inflation = found.tables.get("nodes", pd.DataFrame()).get("inflation")
+    if inflation is None or table.p < max(table.n / 4, _WIDE) or not inflation.median() > MISFIT:
+        return []
+    return [
+        "Unrelated columns are more correlated than chance explains. If some rows belong together, as "
+        "samples of one person or one litter do, name the column that says so in --subject."
+    ]
+
+
 def _judge_fit(found: Estimate, misfits: list[str]) -> None:
     """Probabilities are called calibrated only here, where it is known whether the model fits."""
     if misfits:
@@ -68,7 +80,7 @@ def _judge_fit(found: Estimate, misfits: list[str]) -> None:
 def annotate(found: Estimate, table: Table, account: Account, directed: bool) -> None:
     found.notes[:0] = account.notes
     found.warnings[:0] = account.warnings
-    _judge_fit(found, account.misfits)
+    _judge_fit(found, account.misfits or _related_rows(found, table))
     names = dict.fromkeys([*table.names, *account.treatments])  # and those that were left out
     if treated := [name for name in names if name in account.treatments or name in account.missing]:
         found.tables["preparation"] = pd.DataFrame(

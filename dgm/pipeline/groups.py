@@ -19,7 +19,7 @@ from dgm.model.roles import one_column, subject_numbers, without
 from dgm.pipeline.annotation import annotate, correction
 from dgm.pipeline.checks import check_method, check_roles, knowledge_of_nodes
 from dgm.pipeline.stages import Fitted, context_of, run_stages
-from dgm.prepare.account import BETWEEN, COUNT, Account
+from dgm.prepare.account import BETWEEN, COUNT, UNDETECTED, Account
 from dgm.prepare.adjustment import as_continuous
 from dgm.prepare.context import Context
 from dgm.prepare.options import PrepareOptions
@@ -135,9 +135,9 @@ def _prepare(
                 raise InputError(f"In the group {label!r}: {error}") from None
         subjects = {fit.account.subject for fit in fits}
         kept = [set(fit.dataset.nodes.names) for fit in fits]
-        scales, counted = (
+        scales, modelled = (
             [_treated(fits, scale) for scale in ("normal scores", "logarithm")],
-            _treated(fits, COUNT),
+            [_treated(fits, model) for model in (COUNT, UNDETECTED)],
         )
         if len(subjects) > 1:
             subject = min(filter(None, subjects))
@@ -152,7 +152,7 @@ def _prepare(
                 "Left out, as in some group they are computed from other columns or record the time: "
                 f"{listing(sorted(lost))}."
             )
-        elif any(counted) and not all(counted):
+        elif any(any(own) and not all(own) for own in modelled):
             preparation = replace(preparation, transform="rank")
         elif disputed := set().union(*(set.union(*own) - set.intersection(*own) for own in scales)) - ranked:
             ranked |= disputed

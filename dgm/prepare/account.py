@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 COUNT = "count, given each row's depth"  # a treatment that later stages look for
+UNDETECTED = "missing values below the limit of detection"  # likewise
 BETWEEN = "Constant within subjects"  # how the note on such columns begins
 
 

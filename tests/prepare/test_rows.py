@@ -372,3 +372,11 @@ def test_dry_days_and_rounded_readings_are_not_carried_forward():
     data = data.assign(a=(data.a / 3).round(), rain=rng.exponential(size=1_000) * (rng.random(1_000) < 0.2))
     summary = dgm.fit(data, workers=1).summary()
     assert "a series" in summary and "carried forward" not in summary
+
+
+@pytest.mark.filterwarnings("ignore::dgm.DgmWarning")
+def test_siblings_with_no_identifier_are_not_called_calibrated():
+    cells = dgm.simulate(p=300, n=400, seed=0).data.to_numpy()
+    assert dgm.fit(cells[:200], workers=1).info["calibrated"]
+    siblings = np.random.default_rng(0).permutation(cells[:200] + cells[200 + np.arange(200) // 4])
+    assert "one litter" in dgm.fit(siblings, workers=1).summary()

@@ -11,6 +11,7 @@ from dgm.model.lags import Lags
 from dgm.model.terms import Terms
 from dgm.prepare.adjustment import make_independent
 from dgm.prepare.columns.counts.recognition import find_counts
+from dgm.prepare.columns.detection import censor_undetected
 from dgm.prepare.columns.discretise import discretise
 from dgm.prepare.columns.margins import reshape
 from dgm.prepare.columns.scales import Coarse
@@ -61,6 +62,7 @@ def _with_other_rows(
 
 
 def model_columns(context: Context, dataset: Dataset) -> Dataset:
+    dataset = censor_undetected(context, dataset)
     table, covariates = dataset.nodes, dataset.covariates
     if levels := context.options.discretise:
         table = discretise(context.job, table, levels, context.account)
