@@ -42,6 +42,14 @@ def test_a_column_that_is_missing_at_random_among_such_is_imputed():
     assert len(found) > 40 and "weight" not in found
 
 
+@pytest.mark.parametrize("count", [3, 10])
+def test_clinical_columns_neither_hide_a_limit_nor_get_one(count):
+    rng, proteins = np.random.default_rng(0), np.exp(dgm.simulate(p=60, n=600, seed=0).data)
+    clinical = pd.DataFrame(rng.normal(25, 4, (600, count))).mask(rng.random((600, count)) < 0.3)
+    data = limited(proteins, rng).join(clinical.add_prefix("c")).assign(change=rng.normal(size=600))
+    assert len(found := flagged(data)) > 40 and found <= set(proteins)
+
+
 @pytest.mark.parametrize("cause", ["chance", "a factor", "skew"])
 @pytest.mark.parametrize("seed", range(3))
 def test_values_that_are_missing_for_other_reasons_are_imputed(cause, seed):

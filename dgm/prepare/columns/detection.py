@@ -35,15 +35,26 @@ def cut_skewness(share: np.ndarray) -> np.ndarray:
     return mean * ((mean - limit) * (2 * mean - limit) - 1) / (1 - mean * (mean - limit)) ** 1.5
 
 
-def _are_cut_off(cells: np.ndarray) -> bool:
-    """Whether the columns' skewness grows with their missing share, as if they had lost their lower tails."""
-    cells = cells[:, np.isnan(cells).mean(axis=0) < _MOST_MISSING]
-    if cells.shape[1] < _FEWEST_COLUMNS:
-        return False
-    shape = shape_of(np.log(cells) if np.nanmin(cells) > 0 else cells)
-    x, y = centred(cut_skewness(1 - shape.seen / len(cells))), centred(shape.skew)
+def _cut_off(cells: np.ndarray) -> np.ndarray:
+    """A mask of the columns whose skewness grows with their missing share, as if they had no lower tails.
+
+    Those far off that trend, such as clinical measurements beside proteins, have no say in it.
+    """
+    missing, positive = np.isnan(cells).mean(axis=0), np.fmin.reduce(cells) > 0
+    logs = np.log(cells, out=cells.copy(), where=positive & (positive.mean() > 0.5))
+    judged, found = missing < _MOST_MISSING, np.zeros(len(missing), bool)
+    x, y = cut_skewness(missing[judged]), shape_of(logs[:, judged]).skew
+    if len(x) < _FEWEST_COLUMNS or np.ptp(x) == 0:
+        return found
+    high = x > x.mean()
+    rest = y - x * (np.median(y[high]) - np.median(y[~high])) / (np.median(x[high]) - np.median(x[~high]))
+    rest -= np.median(rest)
+    reach = _CLEAR * 1.48 * np.median(np.abs(rest))  # the factor makes that a standard deviation
+    x, y = (centred(part[np.abs(rest) <= reach]) for part in (x, y))
     slope = x @ y / (squares := x @ x + 1e-12)
-    return bool(slope > max(_SKEWED, _CLEAR * np.std(y - slope * x, ddof=2) / np.sqrt(squares)))
+    if slope > max(_SKEWED, _CLEAR * np.std(y - slope * x, ddof=2) / np.sqrt(squares)):
+        found[~judged], found[judged] = True, rest >= -reach
+    return found
 
 
 def _shifts(own: pd.DataFrame, others: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
@@ -67,17 +78,18 @@ def _shifts(own: pd.DataFrame, others: pd.DataFrame) -> tuple[pd.Series, pd.Seri
 
 
 def below_limits(table: Table) -> np.ndarray:
-    """The columns whose missing values are too low to detect: all with many, unless a partner denies it."""
+    """The columns whose missing values are too low to detect: all with many, unless a sign denies it."""
     shape, rows = table.cached(profile).shape, some_rows(table.n, _ROWS)
     measured = (table.kinds == "continuous") & (shape.sd > 0)
     columns = np.flatnonzero(measured & (shape.seen < (1 - _LEAST_MISSING) * table.n))
     if len(columns) < _FEWEST_COLUMNS:
         return columns[:0]
     others = some_columns(measured, _COLUMNS)
-    if not _are_cut_off(cells := cells_at(table, rows, others)):
-        return columns[:0]
-    own = pd.DataFrame(cells_at(table, rows, columns), columns=columns)
-    found, expected = _shifts(own, pd.DataFrame(cells, columns=others))
+    both = np.union1d(columns, others)
+    cells = pd.DataFrame(cells_at(table, rows, both), columns=both)
+    if not len(columns := np.intersect1d(columns, both[_cut_off(cells.to_numpy())])):
+        return columns
+    found, expected = _shifts(cells[columns], cells[others])
     is_clear = (found * expected).sum() > _CLEAR * np.sqrt((expected**2).sum())
     if not (is_clear and (found / expected).median() > _SHIFTED):
         return columns[:0]
