@@ -365,11 +365,22 @@ def test_weekly_figures_in_a_daily_table_get_few_false_edges():
     assert np.mean([errors(seed) for seed in range(3)]) < 8
 
 
+@pytest.mark.filterwarnings("ignore::dgm.DgmWarning")
+@pytest.mark.parametrize(("doses", "timetables"), [(1, 1), (3, 3), (3, 1)])
+def test_repeats_are_made_missing_only_in_columns_that_change_together(doses, timetables):
+    rng, day = np.random.default_rng(0), np.arange(800)
+    last_set = np.maximum.accumulate(day[:, None] * (rng.random((800, timetables)) < 0.15))
+    held = rng.normal(size=(800, doses))[last_set, np.arange(doses)]
+    data = pd.DataFrame(np.hstack([held, rng.normal(size=(800, 5))])).add_prefix("v").assign(day=day)
+    assert ("carried forward" in dgm.fit(data, time="day", workers=1).summary()) == (timetables < doses)
+
+
 def test_dry_days_and_rounded_readings_are_not_carried_forward():
     rng = np.random.default_rng(0)
     walks = rng.normal(size=(1_000, 4)).cumsum(axis=0)
     data = pd.DataFrame(walks, columns=list("abcd"))
-    data = data.assign(a=(data.a / 3).round(), rain=rng.exponential(size=1_000) * (rng.random(1_000) < 0.2))
+    rain = rng.exponential(size=(2, 1_000)) * (rng.random(1_000) < 0.2)
+    data = data.assign(a=(data.a / 3).round(), coarser=(data.a / 9).round(), rain=rain[0], runoff=rain[1])
     summary = dgm.fit(data, workers=1).summary()
     assert "a series" in summary and "carried forward" not in summary
 
