@@ -148,7 +148,10 @@ def test_series_that_share_shocks_do_not_lead_each_other(persistence):
     x = np.random.default_rng(0).multivariate_normal(np.zeros(4), 0.6 + 0.4 * np.eye(4), 1_500)
     for t in range(1, len(x)):
         x[t] += persistence * x[t - 1]
-    result = dgm.fit(pd.DataFrame(x, columns=list("abcd")), lags=1, workers=1)
+    result = dgm.fit(pd.DataFrame(x, columns=list("abcd")), lags=1, trace=["a"], workers=1)
+    traced = result.tables["trace"].groupby("neighbour").inclusion.mean()
+    assert set(traced.index[traced > 0.5]) == {"a@1", "b", "c", "d"}
+    np.testing.assert_allclose(result.nodes.expected_degree[:4], 4, atol=0.7)
     edges = result.edges()
     lagged = edges[edges.directed]
     assert set(zip(lagged.source, lagged.target, strict=True)) == {(f"{v}@1", v) for v in "abcd"}

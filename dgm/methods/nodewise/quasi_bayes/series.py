@@ -29,12 +29,15 @@ def fit_series(job: Job, fit: Callable[[Job], Estimate]) -> Estimate:
 
     estimate.edges = joined(estimate.edges, past.edges)
     estimate.rules = {rule: joined(edges, past.rules[rule]) for rule, edges in estimate.rules.items()}
-    layout, listed = job.table.cached(variables), estimate.tables["neighbourhoods"]
-    at_one_time = listed[~listed.neighbour.isin(layout.names[layout.owners[lagged]])]
-    estimate.tables["neighbourhoods"] = pd.concat(
-        [at_one_time, past.tables["neighbourhoods"]], ignore_index=True
-    )
+    layout = job.table.cached(variables)
+    names = pd.Series(layout.names[layout.owners])
+    for name in {"neighbourhoods", "trace"} & estimate.tables.keys():
+        listed = estimate.tables[name]
+        at_one_time = listed[~listed.neighbour.isin(names[lagged])]
+        estimate.tables[name] = pd.concat([at_one_time, past.tables.get(name)], ignore_index=True)
     nodes, others = estimate.tables["nodes"], past.tables["nodes"]
+    degrees = estimate.tables["neighbourhoods"].groupby("node").inclusion.sum().astype(float)
+    nodes["expected_degree"] = degrees.reindex(names, fill_value=0.0).to_numpy()
     nodes["settled"] &= others.settled
     nodes[["rhat", "mc_error"]] = np.fmax(nodes[["rhat", "mc_error"]], others[["rhat", "mc_error"]])
     return estimate
