@@ -177,10 +177,12 @@ def reshape(context: Context, dataset: Dataset, counts: list[int]) -> tuple[Tabl
     describe(account, names[exact], "normal scores", f"Transformed to normal scores{why}")
     describe(
         account,
-        names[linear],
+        names[np.setdiff1d(linear, steady)],
         "linear as recorded",
         "Not normal, but kept as recorded, since they relate to other columns more linearly that way",
     )
+    why = "Not normal, but kept as recorded, since their steps are most even that way"
+    describe(account, names[steady], "even steps as recorded", why)
     describe(
         account,
         names[logged],
