@@ -50,13 +50,13 @@ def test_clinical_columns_neither_hide_a_limit_nor_get_one(count):
     assert len(found := flagged(data)) > 40 and found <= set(proteins)
 
 
-@pytest.mark.parametrize("cause", ["chance", "a factor", "skew"])
+@pytest.mark.parametrize("cause", ["chance", "a factor", "skew", "skew and a factor"])
 @pytest.mark.parametrize("seed", range(3))
 def test_values_that_are_missing_for_other_reasons_are_imputed(cause, seed):
     rng, cells = np.random.default_rng(seed), dgm.simulate(p=60, n=600, seed=seed).data.to_numpy()
     factor, shares = rng.normal(size=(600, 1)), rng.uniform(0, 0.5, 60)
     cells = cells + factor * rng.uniform(0.4, 1.2, 60)
-    keys = pd.DataFrame(rng.logistic(size=cells.shape) + 2 * factor * (cause == "a factor"))
-    if cause == "skew":  # the columns that are seldom measured are the skewed ones
+    keys = pd.DataFrame(rng.logistic(size=cells.shape) + 2 * factor * ("a factor" in cause))
+    if "skew" in cause:  # the columns that are seldom measured are the skewed ones
         cells = np.expm1(shares * cells / 2)
     assert not flagged(pd.DataFrame(cells).mask(keys.rank(pct=True) < shares).add_prefix("v"))

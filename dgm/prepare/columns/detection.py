@@ -1,8 +1,8 @@
 """Values that are missing because they were too low to detect, as in mass spectrometry.
 
 Such a cell says that the value is low, and imputing it from its neighbours would lose that. Two signs must
-agree, since each has other causes too: skewed columns may be those that are seldom measured, and a common
-factor may decide what is recorded.
+agree, since each has other causes too: skewed columns may be those that are seldom measured, and one
+measurement may decide whether another is made.
 """
 
 from dataclasses import replace
@@ -15,7 +15,7 @@ from dgm.model.dataset import Dataset
 from dgm.prepare.account import UNDETECTED
 from dgm.prepare.columns.scales import describe
 from dgm.prepare.context import Context
-from dgm.prepare.glimpse import cells_at, centred, some_columns, some_rows, unit_length
+from dgm.prepare.glimpse import cells_at, centred, given, some_columns, some_rows, unit_length
 from dgm.prepare.profile import profile, shape_of
 from dgm.prepare.rewriting import rewrite
 
@@ -61,14 +61,19 @@ def _shifts(own: pd.DataFrame, others: pd.DataFrame) -> tuple[pd.Series, pd.Seri
     """How far each column's closest partner moves where it is missing, and would under a strict limit.
 
     Both are in standard errors, positive towards the column's low values, and NaN if no partner is sure.
+    Rows are compared given their mean and their missing share, which stand for any common factor.
     """
     from scipy.special import ndtri
 
-    z, scores = (ndtri(part.rank() / (part.count() + 1)).to_numpy() for part in (own, others))
+    def scored(part: pd.DataFrame) -> pd.DataFrame:
+        return ndtri(part.rank() / (part.count() + 1))
+
+    rows = np.column_stack([own.isna().mean(axis=1), scored(others).mean(axis=1)])
+    z, scores, filled = (given(scored(part).to_numpy(), rows) for part in (own, others, own.fillna(-np.inf)))
     close = np.abs(unit_length(np.nan_to_num(z)).T @ unit_length(np.nan_to_num(scores)))
     close[np.equal.outer(own.columns.to_numpy(), others.columns.to_numpy())] = 0
     partner, missing = pd.DataFrame(scores[:, close.argmax(axis=1)], columns=own.columns), own.isna()
-    censored = ndtri(own.fillna(-np.inf).rank() / (len(own) + 1)).where(partner.notna())
+    censored = pd.DataFrame(filled, columns=own.columns).where(partner.notna())
     x, y, low = censored.mask(missing), partner.mask(missing), censored.where(missing)
     products = ((x - x.mean()) * (y - y.mean())).sum()
     slope = products / ((x - x.mean()) ** 2).sum()
