@@ -16,6 +16,7 @@ from dgm.prepare.residuals import residuals
 from dgm.prepare.rows.resemblance import are_repeated_measures, serial_inflation
 from dgm.prepare.rows.scales import are_unequal, row_weights
 from dgm.prepare.rows.series import independent_rows
+from dgm.prepare.rows.wandering import steadiest_scales
 from workflows.benchmark import cases, hard_cases
 
 pytestmark = pytest.mark.filterwarnings("ignore::dgm.DgmWarning", "error::RuntimeWarning")
@@ -352,6 +353,13 @@ def series_errors(cells, simulation):
 def test_prices_get_the_graph_of_their_returns(seed):
     returns = dgm.simulate(p=20, n=1_000, seed=seed)
     assert series_errors(np.exp(0.03 * returns.data.to_numpy().cumsum(axis=0)), returns) <= 3
+
+
+def test_a_long_series_is_judged_over_all_its_length():
+    """Its first rows hardly move, so they cannot tell logarithms from the recorded values."""
+    steps = np.random.default_rng(0).normal(1e-5, 3e-4, (400_000, 8))
+    series = dataset_of(np.exp(steps.cumsum(axis=0)), time=np.arange(400_000.0))
+    assert [len(columns) for columns in steadiest_scales(series, np.arange(8))] == [0, 8, 0]
 
 
 @pytest.mark.filterwarnings("ignore::dgm.DgmWarning")

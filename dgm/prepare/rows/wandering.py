@@ -12,7 +12,7 @@ import pandas as pd
 
 from dgm.model.dataset import Dataset
 from dgm.model.rows import Rows
-from dgm.prepare.glimpse import cells_at, centred, unit_length
+from dgm.prepare.glimpse import cells_at, centred, some_rows, unit_length
 from dgm.prepare.profile import profile, shape_of
 
 SHORTEST = 4  # rows
@@ -41,10 +41,15 @@ def steadiest_scales(dataset: Dataset, columns: np.ndarray) -> tuple[np.ndarray,
         return (columns[:0],) * 3
     from scipy.special import ndtri
 
-    order, visit = (part[:_JUDGED] for part in dataset.rows.sequence(dataset.nodes.n))
-    cells, subject = pd.DataFrame(cells_at(dataset.nodes, order, columns)), np.cumsum(visit == 0)
+    order, visit = dataset.rows.sequence(dataset.nodes.n)
+    judged = some_rows(len(order), _JUDGED)  # a scale shows only where the level has moved far
+    cells, subject = (
+        pd.DataFrame(cells_at(dataset.nodes, order[judged], columns)),
+        np.cumsum(visit == 0)[judged],
+    )
+    runs = np.cumsum((visit[judged] == 0) | (np.diff(judged, prepend=-1) > 1))
     scales = cells, np.log(cells.where(cells > 0)), ndtri(cells.rank() / (cells.count() + 1))
-    steps = [scale.groupby(subject).diff().abs() for scale in scales]
+    steps = [scale.groupby(runs).diff().abs() for scale in scales]
     wanders = (steps[2] ** 2).mean() < 2 * scales[2].groupby(subject).transform("var").mean() / memory(
         len(order)
     )
