@@ -206,3 +206,15 @@ def test_a_category_is_no_number_in_the_series_of_several_subjects():
     result = dgm.fit(data, lags=1, subject="patient", trace="site")
     assert result.kinds[list(result.names).index("site")] == "nominal"
     assert {pair for pair in pairs(result) if "site" in pair} == {frozenset({"site", "v0"})}
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("seed", range(3))
+def test_a_crossover_whose_runs_determine_the_treatment_overflows_nothing(seed):
+    run, dose = np.divmod(np.arange(60), 6)
+    rng = np.random.default_rng(seed)
+    response = 4 * dose + rng.normal(0, 3, 5)[run % 5] + rng.normal(0, 3, 60)
+    labels = {"run": [f"r{k}" for k in run], "treated": np.where(run < 5, "no", "yes"), "animal": run % 5}
+    data = pd.DataFrame({"response": response, "dose": 6.25 * 2.0**dose} | labels)
+    edges = dgm.fit(data, subject="animal", workers=1).edges()
+    assert {("run", "treated"), ("response", "dose")} <= set(zip(edges.source, edges.target, strict=True))

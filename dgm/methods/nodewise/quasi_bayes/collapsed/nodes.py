@@ -75,8 +75,9 @@ class NodeSampler:
             "node": np.broadcast_to(self.nodes[:, None], listed.shape),
             "neighbour": found.sets,
             "inclusion": inside,
-            "coefficient": mean,
-            "variance": np.maximum(square - mean**2, 1e-30),
+            # Levels that determine the node exactly leave these unbounded, and are judged again later.
+            "coefficient": mean.clip(-1e15, 1e15),
+            "variance": (square - mean**2).clip(1e-30, 1e30),
             "z": np.copysign(np.sqrt(np.maximum(z_squared, 0)), mean),
             "conditional_variance": conditional_variance,
         }
