@@ -2,10 +2,12 @@
 
 import sys
 import warnings
+from pathlib import Path
 
 import numpy as np
 
 import dgm
+from dgm.results.markup import write_excel
 
 UNDIRECTED = ("quasi-bayes", "lasso", "scaled-lasso", "glasso", "shrinkage", "inverse")
 DIRECTED = ("pc", "search", "dag-mcmc")
@@ -27,7 +29,8 @@ for method in ("quasi-bayes", "search"):
         dgm.load(method).export(f"{method}.{suffix}")
 
 untidy = np.exp(simulation.data / 2).mask(np.random.default_rng(0).random(simulation.data.shape) < 0.05)
-untidy.to_excel("untidy.xlsx", index=False)
+with Path("untidy.xlsx").open("wb") as file:  # pandas would need a library that dgm does not install
+    write_excel({"data": untidy}, file)
 dgm.import_data("untidy.xlsx", "untidy.zarr")
 assert len(dgm.fit("untidy.zarr").edges())
 assert len(dgm.fit("untidy.zarr", sampler="moreau-yosida", iterations=300).edges())
